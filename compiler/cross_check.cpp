@@ -71,18 +71,20 @@ std::vector<Array> run_once(runtime::Context& context, const std::vector<Array>&
 }
 
 CrossCheck cross_check(const Module& module, size_t entry, const std::vector<Array>& inputs,
-                       const CompileOptions& options, const Cpu& cpu, double least_tolerance) {
-  const auto tolerance_of = [&](const Array& array) {
-    const DType dtype = array.dtype();
-    return std::max(tolerance_for(dtype), is_float(dtype) || is_quantized(dtype) ? least_tolerance : 0);
+                       const CompileOptions& options, const Cpu& cpu, const Tolerances& least) {
+  const auto tolerance_of = [&](const Value* value) {
+    const DType dtype = value->dtype();
+    const bool may_round = (is_float(dtype) || is_quantized(dtype)) && least.contains(value);
+    return std::max(tolerance_for(dtype), may_round ? least.at(value) : 0);
   };
+  const auto& outputs = module.entries[entry].graph.outputs();
   const std::vector<Array> actual = run_linked(cut(module, entry, std::nullopt), inputs, options, cpu);
   const std::vector<Array> expected =
       interpret_replicas(module, options.distribution.replicas, inputs, entry);
   CrossCheck report;
   for (size_t i = 0; i < expected.size(); ++i) {
     report.errors.push_back(relative_error(expected[i], actual[i]));
-    report.agrees = report.agrees && report.errors.back() <= tolerance_of(expected[i]);
+    report.agrees = report.agrees && report.errors.back() <= tolerance_of(outputs[i]);
   }
   if (report.agrees) return report;
 
@@ -101,7 +103,7 @@ CrossCheck cross_check(const Module& module, size_t entry, const std::vector<Arr
     const auto& [number, wanted] = results.at(node);
     const double error =
         relative_error(wanted, run_linked(cut(module, entry, number), inputs, uncut, cpu)[0]);
-    return error > tolerance_of(wanted) ? std::optional(error) : std::nullopt;
+    return error > tolerance_of(node->result()) ? std::optional(error) : std::nullopt;
   };
   const auto ancestors_of = [&](const Node* last) {
     std::map<size_t, const Node*> found{{results.at(last).first, last}};
@@ -114,8 +116,8 @@ CrossCheck cross_check(const Module& module, size_t entry, const std::vector<Arr
     return nodes;
   };
   size_t output = 0;
-  while (report.errors[output] <= tolerance_of(expected[output])) ++output;
-  for (const Node* suspect = module.entries[entry].graph.outputs()[output]->producer(); suspect;) {
+  while (report.errors[output] <= tolerance_of(outputs[output])) ++output;
+  for (const Node* suspect = outputs[output]->producer(); suspect;) {
     const std::vector<const Node*> nodes = ancestors_of(suspect);
     const Node* wrong = *std::partition_point(nodes.begin(), nodes.end() - 1,
                                               [&](const Node* node) { return !error_at(node); });

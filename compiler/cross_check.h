@@ -1,6 +1,8 @@
 // Compiled code against the reference interpreter.
 #pragma once
 
+#include <unordered_map>
+
 #include "kiln/compiler/options.h"
 #include "kiln/ir/module.h"
 #include "kiln/runtime.hpp"
@@ -35,9 +37,11 @@ struct CrossCheck {
   std::optional<Difference> first_difference;
 };
 
+using Tolerances = std::unordered_map<const Value*, double>;
+
 /// Links and runs an entry point on `cpu`. If an output differs, it bisects for the first node that does.
-/// Floats and quantised numbers may differ by `least_tolerance`, whatever their type.
+/// Floats and quantised numbers may differ by what `least` has for them, whatever their type.
 CrossCheck cross_check(const Module& module, size_t entry, const std::vector<Array>& inputs,
-                       const CompileOptions& options, const Cpu& cpu, double least_tolerance = 0);
+                       const CompileOptions& options, const Cpu& cpu, const Tolerances& least = {});
 
 }  // namespace kiln

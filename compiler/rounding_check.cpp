@@ -2,11 +2,11 @@
 
 #include <cmath>
 
-#include "kiln/compiler/cross_check.h"
 #include "kiln/compiler/pipeline.h"
 #include "kiln/compiler/precision.h"
 #include "kiln/ir/folding.h"
 #include "kiln/ir/interpreter.h"
+#include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/dequantize.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/indexing.h"
@@ -102,23 +102,38 @@ Module with_only_entry(const Module& module, size_t entry, const SymbolValues& f
   return part;
 }
 
+double rounding_step(const Node& node) {
+  if (!node.as<Cast>() || !is_float(node.operand(0)->dtype())) return 0;
+  const DType from = node.operand(0)->dtype(), to = node.result()->dtype();
+  if (is_quantized(to)) return tolerance_for(DType::bf16);
+  // What a half type has been widened from was computed in it, unless it is a weight.
+  const bool was_rounded = is_half(from) && !known_literal(node.operand(0));
+  return std::max(was_rounded ? tolerance_for(from) : 0, is_half(to) ? tolerance_for(to) : 0);
+}
+
+double rounding_step(const Graph& graph) {
+  double step = 0;
+  for_each_node(graph, [&](const Node& node) { step = std::max(step, rounding_step(node)); });
+  return step;
+}
+
 }  // namespace
 
 bool rounds_inputs(const Module& module) {
   return has_node(module, [](const Node& node) { return node.as<PackRows>() != nullptr; });
 }
 
-double rounding_step(const Graph& graph) {
-  double step = 0;
-  for_each_node(graph, [&](const Node& node) {
-    if (!node.as<Cast>() || !is_float(node.operand(0)->dtype())) return;
-    const DType from = node.operand(0)->dtype(), to = node.result()->dtype();
-    if (is_quantized(to)) step = tolerance_for(DType::bf16);
-    // What a half type has been widened from was computed in it, unless it is a weight.
-    if (is_half(from) && !known_literal(node.operand(0))) step = std::max(step, tolerance_for(from));
-    if (is_half(to)) step = std::max(step, tolerance_for(to));
-  });
-  return step;
+Tolerances rounding_steps(const Graph& graph) {
+  const double coarsest = rounding_step(graph);
+  Tolerances steps;
+  for (const Node* node : graph.nodes()) {
+    // What a node reads from a resource may have been rounded anywhere.
+    double step = node->op().effects().empty() ? rounding_step(*node) : coarsest;
+    for (const Body& body : bodies_of(node->op())) step = std::max(step, rounding_step(*body));
+    for (const Value* operand : node->operands()) step = std::max(step, steps[operand]);
+    for (const Value* result : node->results()) steps[result] = step;
+  }
+  return steps;
 }
 
 RoundingCheck check_rounding(const Module& module, size_t entry, const std::vector<Array>& inputs,

@@ -2,8 +2,7 @@
 // its next step, so only layers that start from the same inputs can agree closely.
 #pragma once
 
-#include "kiln/compiler/options.h"
-#include "kiln/ir/module.h"
+#include "kiln/compiler/cross_check.h"
 
 namespace kiln {
 
@@ -23,8 +22,8 @@ struct RoundingCheck {
 /// Whether the model has products with blocks that round their inputs, whatever the options are.
 bool rounds_inputs(const Module& module);
 
-/// The tolerance of the narrowest type that a graph rounds to by itself, or else 0.
-double rounding_step(const Graph& graph);
+/// The tolerance of the narrowest type that the graph rounds to on the way to each value, or else 0.
+Tolerances rounding_steps(const Graph& graph);
 
 RoundingCheck check_rounding(const Module& module, size_t entry, const std::vector<Array>& inputs,
                              const CompileOptions& options, const Cpu& cpu);

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "kiln/support/concat.h"
+#include "kiln/support/tensor_bytes.h"
 
 namespace kiln::exec_format {
 namespace {
@@ -90,14 +91,6 @@ std::optional<InputAxis> defining_axis(const fb::Entry& entry, uint32_t symbol) 
     }
   }
   return std::nullopt;
-}
-
-std::optional<int64_t> tensor_bytes(DType dtype, std::span<const int64_t> shape) {
-  // An empty tensor has strides too.
-  int64_t bytes = size_of(dtype);
-  for (const int64_t size : shape)
-    if (size < 0 || __builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes)) return std::nullopt;
-  return std::ranges::count(shape, 0) > 0 ? 0 : bytes;
 }
 
 std::optional<int64_t> stored_bytes(const fb::Executable& executable, const fb::Variable& variable) {

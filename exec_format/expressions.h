@@ -34,9 +34,7 @@ struct InputAxis {
 /// The axis that a symbol takes its value from. In a verified file every symbol has one.
 std::optional<InputAxis> defining_axis(const fb::Entry& entry, uint32_t symbol);
 
-/// The size of a dense tensor; nothing if a dimension is negative or the size overflows.
-std::optional<int64_t> tensor_bytes(DType dtype, std::span<const int64_t> shape);
-/// That of what one replica keeps of a variable.
+/// The size of what one replica keeps of a variable; nothing if it is impossible.
 std::optional<int64_t> stored_bytes(const fb::Executable& executable, const fb::Variable& variable);
 
 }  // namespace kiln::exec_format

@@ -6,6 +6,7 @@
 #include "kiln/exec_format/fields.h"
 #include "kiln/exec_format/route.h"
 #include "kiln/exec_format/verify_parts.h"
+#include "kiln/support/tensor_bytes.h"
 
 namespace kiln::exec_format {
 namespace {

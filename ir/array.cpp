@@ -8,7 +8,7 @@
 #include "kiln/ir/half.h"
 #include "kiln/ir/narrow.h"
 #include "kiln/ir/op.h"
-#include "kiln/ir/polynomial.h"
+#include "kiln/support/tensor_bytes.h"
 
 namespace kiln {
 namespace {
@@ -59,12 +59,10 @@ To convert(From value) {
 }
 
 int64_t byte_count(DType dtype, const Ints& shape) {
-  if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; }))
-    fail("the shape {} has a negative size", to_string(shape));
-  // An empty array has strides too, which must not overflow.
-  int64_t bytes = size_of(dtype);
-  for (const int64_t size : shape) bytes = checked_multiply(bytes, std::max<int64_t>(size, 1));
-  return std::ranges::count(shape, 0) > 0 ? 0 : bytes;
+  const std::optional<int64_t> bytes = tensor_bytes(dtype, shape);
+  if (bytes) return *bytes;
+  fail("the shape {} {}", to_string(shape),
+       std::ranges::min(shape) < 0 ? "has a negative size" : "does not fit in 64 bits");
 }
 
 }  // namespace

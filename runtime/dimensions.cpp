@@ -4,6 +4,7 @@
 
 #include "kiln/exec_format/fields.h"
 #include "kiln/support/concat.h"
+#include "kiln/support/tensor_bytes.h"
 
 namespace kiln::loader {
 
@@ -99,7 +100,7 @@ void Dimensions::require(const fb::Check& check) const {
 }
 
 void Dimensions::measure(const TensorInfo& info, Extent& extent) const {
-  const std::optional<int64_t> bytes = exec_format::tensor_bytes(info.element_type(), extent.shape);
+  const std::optional<int64_t> bytes = tensor_bytes(info.element_type(), extent.shape);
   if (!bytes)
     refuse({"'", info.name, "' would have the impossible type ", type_text(info.dtype, extent.shape),
             symbols_text()});

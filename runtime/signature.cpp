@@ -4,6 +4,7 @@
 
 #include "kiln/exec_format/fields.h"
 #include "kiln/support/concat.h"
+#include "kiln/support/tensor_bytes.h"
 
 namespace kiln::loader {
 
@@ -18,7 +19,7 @@ std::string type_text(const kiln_tensor_info& info) {
 
 size_t byte_count(const kiln_tensor& tensor) {
   const std::optional<int64_t> bytes =
-      exec_format::tensor_bytes(static_cast<DType>(tensor.dtype), {tensor.shape, tensor.rank});
+      tensor_bytes(static_cast<DType>(tensor.dtype), {tensor.shape, tensor.rank});
   if (!bytes) refuse({type_text(tensor.dtype, {tensor.shape, tensor.rank}), " is an impossible type"});
   return *bytes;
 }

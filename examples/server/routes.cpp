@@ -127,6 +127,11 @@ void add_routes(httplib::Server& http, Models& models, size_t most_request_bytes
     reply(response, infer(target.name, *target.version, split(request, body)));
   });
 
+  http.Get(model_path + "/infer", [](const Request&, Response& response) {
+    response.set_header("Allow", "POST");
+    reply_error(response, Status::method_not_allowed, "an inference request must be a POST");
+  });
+
   // Without these, the library would keep the body of any other request, whatever its size.
   const auto refusing = [most_request_bytes](Status status) {
     return [=](const Request& request, Response& response, const ContentReader& reader) {

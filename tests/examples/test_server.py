@@ -190,6 +190,7 @@ def test_a_bad_request_is_told_its_cause(serve, tmp_path):
     assert server.call("/v2/models/m/versions/7/infer", {"inputs": good})[0] == 404
     assert server.call("/v1/nothing") == (404, {"error": "cannot answer GET /v1/nothing"})
     assert server.call("/v2/models/m", "{}", "PUT")[0] == 405
+    assert server.call("/v2/models/m/infer") == (405, {"error": "an inference request must be a POST"})
     assert server.infer("m", *good)[1]["outputs"][0]["data"] == [2, 3]
 
 

@@ -219,6 +219,27 @@ def test_verify_names_the_first_node_that_differs(kiln: Kiln) -> None:
     assert "the first node that differs is cancel (sub)" in result.stderr
 
 
+def test_verify_allows_for_rounding_only_in_what_follows_it(kiln: Kiln) -> None:
+    # Rounding the sum to f16 loses 3% of x: too much for f16, but not for bf16.
+    graph = """
+        graph(%x: f16[4], %other: f32[4]) {
+          %big = constant value=f16[4] [100, 100, 100, 100]
+          %sum = add %x, %big
+          %back = sub %sum, %big from "cancel"
+          %wide = cast %back to=f32
+          %coarse = cast ROUNDED to=bf16
+          %y = cast %coarse to=f32
+          return %y, OTHER
+        }"""
+    np.save("x.npy", np.array([1.03, 1, 1, 1], "f2"))
+    Path("after.txt").write_text(graph.replace("ROUNDED", "%wide").replace("OTHER", "%other"))
+    assert "output0  error 3." in kiln("verify after.txt --target host --input x=x.npy")
+    Path("beside.txt").write_text(graph.replace("ROUNDED", "%other").replace("OTHER", "%wide"))
+    result = kiln.call("verify beside.txt --target host --input x=x.npy")
+    assert result.returncode == 1
+    assert "the first node that differs is cancel (sub)" in result.stderr
+
+
 def test_bench_takes_a_model(kiln: Kiln) -> None:
     report = json.loads(kiln("bench layer.txt --json --seconds 0"))
     assert {"median_ms", "p99_ms", "load_ms", "first_run_ms", "items_per_second"} <= report.keys()

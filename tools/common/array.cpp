@@ -4,13 +4,13 @@
 #include <bit>
 #include <cmath>
 
-#include "kiln/exec_format/expressions.h"
 #include "kiln/support/concat.h"
+#include "kiln/support/tensor_bytes.h"
 
 namespace kiln::tools {
 
 Array::Array(DType dtype, std::vector<int64_t> shape) : dtype_(dtype), shape_(std::move(shape)) {
-  const std::optional<int64_t> size = exec_format::tensor_bytes(dtype_, shape_);
+  const std::optional<int64_t> size = tensor_bytes(dtype_, shape_);
   if (!size) refuse({"no tensor can have the shape [", comma_separated(shape_), "]"});
   storage_.resize(*size);
 }

@@ -9,6 +9,7 @@
 #include "kiln/exec_format/expressions.h"
 #include "kiln/exec_format/fields.h"
 #include "kiln/runtime/signature.h"
+#include "kiln/support/tensor_bytes.h"
 
 namespace kiln::tools {
 namespace {
@@ -123,8 +124,7 @@ class Steps {
       fifos.push_back(
           {{"to", wire.last_consumer},
            {"depth", wire.depth},
-           {"bytes",
-            exec_format::tensor_bytes(exec_format::dtype_of(wire.tensor.type()), shape).value_or(0)}});
+           {"bytes", tensor_bytes(exec_format::dtype_of(wire.tensor.type()), shape).value_or(0)}});
     }
     return fifos;
   }

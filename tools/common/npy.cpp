@@ -9,12 +9,12 @@
 #include <utility>
 
 #include "kiln/exec_format/container.h"
-#include "kiln/exec_format/expressions.h"
 #include "kiln/support/concat.h"
 #include "kiln/support/error.h"
 #include "kiln/support/mapped_file.h"
 #include "kiln/support/open_file.h"
 #include "kiln/support/output_file.h"
+#include "kiln/support/tensor_bytes.h"
 
 namespace kiln::tools {
 namespace {
@@ -204,7 +204,7 @@ Array parse_npy(const OpenFile& file, std::optional<DType> wanted) {
   const std::string_view whole(reinterpret_cast<const char*>(mapping.bytes().data()), mapping.bytes().size());
   std::string_view rest = whole;
   const Header header = take_header(rest);
-  const std::optional<int64_t> size = exec_format::tensor_bytes(header.dtype, header.shape);
+  const std::optional<int64_t> size = tensor_bytes(header.dtype, header.shape);
   if (!size) refuse({"malformed header: no array has the shape (", comma_separated(header.shape), ")"});
   const int64_t start = take(rest, *size, "data").data() - whole.data(), element = size_of(header.dtype);
 

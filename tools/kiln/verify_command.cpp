@@ -64,7 +64,7 @@ void verify_entry(const Module& module, size_t index, const CallOptions& call, c
   // Without the options that round, every other node can be held to the usual tolerance.
   CompileOptions exact = options;
   exact.precision = {};
-  const CrossCheck report = cross_check(module, index, inputs, exact, cpu, rounding_step(entry.graph));
+  const CrossCheck report = cross_check(module, index, inputs, exact, cpu, rounding_steps(entry.graph));
   for (size_t i = 0; !options.precision.lowers() && i < report.errors.size(); ++i)
     fmt::print("{}  {}  error {:.1e} of the largest value\n", cpu.name, entry.output_names[i],
                report.errors[i]);
