@@ -19,13 +19,23 @@ std::pair<std::string, const Json&> alternative(const Json& tagged) {
   return {tagged.begin().key(), tagged.begin().value()};
 }
 
+bool is_int64(const Json& number) {
+  return number.is_number_unsigned() ? number.get<uint64_t>() <= INT64_MAX : number.is_number_integer();
+}
+
+/// The library would convert a number of any kind, whether or not it fits.
+int64_t read_integer(const Json& number) {
+  if (!is_int64(number)) fail("the archive has something else where a 64-bit integer belongs");
+  return number;
+}
+
 /// For a complex type, that of its parts.
 DType read_dtype(const Json& code) {
   using enum DType;
-  static const std::map<int, DType> dtypes{
+  static const std::map<int64_t, DType> dtypes{
       {1, u8},       {2, i8},    {3, i16},  {4, i32},  {5, i64},  {6, f16}, {7, f32},  {8, f64},
       {12, boolean}, {13, bf16}, {28, u16}, {34, u32}, {35, u64}, {9, f16}, {10, f32}, {11, f64}};
-  const int number = code;
+  const int64_t number = read_integer(code);
   if (dtypes.contains(number)) return dtypes.at(number);
   if (number >= 29 && number <= 33) fail("the model has 8-bit float tensors, which are not supported");
   fail("the model has tensors of the unknown element type {}", number);
@@ -42,10 +52,10 @@ Argument read_number(const Json& tagged, Formula::Kind formula_kind = Formula::K
   const auto [kind, value] = alternative(tagged);
   if (kind == "as_expr") return {Formula{formula_kind, value.at("expr_str")}};
   if (kind == "as_float") return {read_real(value)};
-  return kind == "as_bool" ? Argument{value.get<bool>()} : Argument{value.get<int64_t>()};
+  return kind == "as_bool" ? Argument{value.get<bool>()} : Argument{read_integer(value)};
 }
 
-bool is_complex_code(int code) { return code >= 9 && code <= 11; }
+bool is_complex_code(int64_t code) { return code >= 9 && code <= 11; }
 
 Argument doubled(const Argument& number) {
   if (const auto* formula = number.as<Formula>())
@@ -72,7 +82,7 @@ TensorMeta read_meta(const Json& stored) {
   for (const Json& size : stored.at("sizes")) meta.sizes.push_back(read_number(size));
   for (const Json& stride : stored.at("strides")) meta.strides.push_back(read_number(stride));
   if (meta.sizes.size() != meta.strides.size()) fail("a tensor does not have one stride for each axis");
-  return is_complex_code(stored.at("dtype")) ? as_parts(meta) : meta;
+  return is_complex_code(read_integer(stored.at("dtype"))) ? as_parts(meta) : meta;
 }
 
 /// The stack is "key,path,class;key,path,class;...", outermost module first.
@@ -127,7 +137,7 @@ class GraphReader {
   Argument single(const std::string& kind, const Json& value) const {
     if (kind == "as_none") return {};
     if (kind == "as_bool") return {value.get<bool>()};
-    if (kind == "as_int") return {value.get<int64_t>()};
+    if (kind == "as_int") return {read_integer(value)};
     if (kind == "as_float") return {read_real(value)};
     if (kind == "as_string") return {value.get<std::string>()};
     if (kind == "as_complex") return {std::complex(read_real(value.at("real")), read_real(value.at("imag")))};
@@ -260,16 +270,18 @@ std::string model_name(const Archive& archive) {
 Program read_program(const Archive& archive) {
   const std::string name = model_name(archive);
   const Json stored = Json::parse(archive.text(fmt::format("models/{}.json", name)));
-  if (const int major = stored.at("schema_version").at("major"); major != schema_major)
+  const Json& version = stored.at("schema_version");
+  if (const int64_t major = read_integer(version.at("major")); major != schema_major)
     fail("export schema version {}.{} is unknown; Kiln reads version {}", major,
-         stored["schema_version"].value("minor", 0), schema_major);
+         read_integer(version.at("minor")), schema_major);
   const Json& module = stored.at("graph_module");
   Program program{.graph = GraphReader(module.at("graph"), 0).read()};
   read_signature(module, Payloads(archive, name), program);
   for (const auto& [symbol, range] : stored.at("range_constraints").items()) {
     const Json &min = range.at("min_val"), &max = range.at("max_val");
-    program.ranges[symbol] = {min.is_null() ? 0 : min.get<int64_t>(),
-                              max.is_null() ? unbounded : max.get<int64_t>()};
+    // A bound is null, or a Python integer of any size.
+    program.ranges[symbol] = {is_int64(min) ? min.get<int64_t>() : 0,
+                              is_int64(max) ? max.get<int64_t>() : unbounded};
   }
   if (stored.contains("guards_code"))
     for (const Json& guard : stored["guards_code"]) program.guards.push_back(guard);

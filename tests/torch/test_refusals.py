@@ -81,6 +81,14 @@ def test_an_embedding_index_out_of_range_fails_the_run(export, index):
             lambda text: text.replace(b'"as_int": 2', b'"as_int": -2'),
             "a negative size",
         ),
+        *(
+            (
+                "model.json",
+                lambda text, size=size: text.replace(b'"as_int": 2', b'"as_int": ' + size),
+                "a 64-bit integer",
+            )
+            for size in (b"2.5", b"1e30", b"9223372036854775808")
+        ),
         ("weight_0", lambda _: None, "no uncompressed member data/weights/weight_0"),
     ],
 )
