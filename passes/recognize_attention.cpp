@@ -16,11 +16,10 @@ Value* same_matrices(Value* value) {
   return regroups ? value->operand(0) : value;
 }
 
-/// Steps back over multiplications by a number, collecting them in `scale`.
+/// Steps back over products and quotients with a number, collecting them in `scale`.
 Value* unscaled(Value* value, double& scale) {
-  for (auto scaled = match_with_number(value, Fn::mul);
-       scaled && std::isnormal(scaled->number) && value->only_user();
-       scaled = match_with_number(value, Fn::mul)) {
+  for (auto scaled = match_scaled(value); scaled && std::isnormal(scaled->number) && value->only_user();
+       scaled = match_scaled(value)) {
     scale *= scaled->number;
     value = scaled->other;
   }

@@ -10,7 +10,7 @@ namespace {
 Value* match_doubled_cdf(const Value* value) {
   const auto shifted = match_with_number(value, Fn::add);
   if (!shifted || shifted->number != 1 || !is_call(shifted->other, Fn::erf)) return nullptr;
-  const auto scaled = match_with_number(shifted->other->operand(0), Fn::mul);
+  const auto scaled = match_scaled(shifted->other->operand(0));
   return scaled && is_about(scaled->number, std::sqrt(0.5)) ? scaled->other : nullptr;
 }
 

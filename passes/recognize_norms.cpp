@@ -11,15 +11,13 @@ struct Mean {
 };
 
 std::optional<Mean> match_mean(const Value* value) {
-  const auto scaled = match_with_number(value, Fn::mul);
-  const bool is_quotient = is_call(value, Fn::div) && known_number(value->operand(1));
-  if (!scaled && !is_quotient) return std::nullopt;
-  const Value* sum = scaled ? scaled->other : value->operand(0);
+  const auto scaled = match_scaled(value);
+  if (!scaled) return std::nullopt;
+  const Value* sum = scaled->other;
   const auto* reduce = sum->made_by<Reduce>();
   if (!reduce || reduce->reduction != Reduction::sum) return std::nullopt;
   const Dim count = product(pick(sum->operand(0)->shape(), reduce->axes));
-  const double divisor = scaled ? 1 / scaled->number : *known_number(value->operand(1));
-  if (!count.is_constant() || !is_about(divisor, count.constant())) return std::nullopt;
+  if (!count.is_constant() || !is_about(1 / scaled->number, count.constant())) return std::nullopt;
   return Mean{sum->operand(0), reduce->axes};
 }
 

@@ -39,6 +39,11 @@ std::optional<WithNumber> match_with_number(const Value* value, Fn fn) {
   return std::nullopt;
 }
 
+std::optional<WithNumber> match_scaled(const Value* value) {
+  const auto divisor = is_call(value, Fn::div) ? known_number(value->operand(1)) : std::nullopt;
+  return divisor ? WithNumber{value->operand(0), 1 / *divisor} : match_with_number(value, Fn::mul);
+}
+
 Value* before_broadcast(Value* value) { return value->made_by<Broadcast>() ? value->operand(0) : value; }
 
 }  // namespace kiln

@@ -27,6 +27,8 @@ struct WithNumber {
 };
 /// Matches `fn(other, number)` or `fn(number, other)`.
 std::optional<WithNumber> match_with_number(const Value* value, Fn fn);
+/// Matches a product with a number, or a division by one, whose reciprocal it then gives.
+std::optional<WithNumber> match_scaled(const Value* value);
 
 /// What a broadcast repeats; `value` itself if it is no broadcast.
 Value* before_broadcast(Value* value);

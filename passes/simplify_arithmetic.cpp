@@ -29,9 +29,14 @@ bool commutes(Fn fn) {
   return fn == Fn::add || fn == Fn::mul || fn == Fn::bit_and || fn == Fn::bit_or || fn == Fn::bit_xor;
 }
 
+/// Any other would make 41 / 41 less than 1, which a floor or a comparison turns into a wrong answer.
+bool has_exact_reciprocal(double number) {
+  int exponent = 0;
+  return std::abs(std::frexp(number, &exponent)) == 0.5 && std::isnormal(static_cast<float>(1 / number));
+}
+
 Value* simplify_by_number(const Builder& build, Fn fn, Value* x, double number) {
-  const bool reciprocal_is_safe = !is_half(x->dtype()) && std::isnormal(static_cast<float>(1 / number));
-  if (fn == Fn::div && reciprocal_is_safe)
+  if (fn == Fn::div && !is_half(x->dtype()) && has_exact_reciprocal(number))
     return build.add(Fn::mul, {x, build.filled(x->type(), 1 / number)});
   if (fn != Fn::pow) return nullptr;
   if (number == 2) return build.add(Fn::mul, {x, x});

@@ -48,6 +48,8 @@ TEST(SimplifyArithmetic, MultipliesByAReciprocal) {
 
 TEST(SimplifyArithmetic, DividesWhereTheReciprocalWouldLoseDigits) {
   for (const Call& call : std::vector<Call>{{"f32", "0", "div %x, %c"},
+                                            {"f32", "41", "div %x, %c"},
+                                            {"f64", "7", "div %x, %c"},
                                             {"f32", "1e-40", "div %x, %c"},
                                             {"f32", "3e38", "div %x, %c"},
                                             {"f16", "3", "div %x, %c"},
