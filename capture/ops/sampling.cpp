@@ -63,9 +63,11 @@ Tensor source_positions(Dim length, Dim size, const ResizeOptions& options) {
     return where(full({}, size) > 1, i * span * (length - 1) / max(size - 1, 1), span * (length - 1) / 2) +
            first * (length - 1);
   }
-  // Multiplying first keeps whole and half positions exact.
   const auto unscaled = [&](const Tensor& t) {
-    return options.scale ? t / *options.scale : t * length / size;
+    if (!options.scale) return t * length / size;  // Multiplying first keeps whole and half positions exact.
+    const Tensor position = t / *options.scale;
+    // A scale is an f32 that stands for a fraction: 1 / 0.33333334 means element 3, not 2.9999999.
+    return options.mode == Interpolation::nearest ? cast(cast(position, DType::f32), DType::f64) : position;
   };
   const auto middle = [](Dim count) { return full({}, count, DType::f64) / 2; };
   if (options.alignment == Alignment::corners) return i * (length - 1) / max(size - 1, 1);
@@ -78,6 +80,7 @@ Tensor source_positions(Dim length, Dim size, const ResizeOptions& options) {
 struct Tap {
   Tensor index;
   Tensor weight;
+  Tensor is_inside;
 };
 
 std::vector<Tap> grid_taps(const Tensor& coordinate, Dim length, Interpolation mode, GridPadding padding,
@@ -89,19 +92,20 @@ std::vector<Tap> grid_taps(const Tensor& coordinate, Dim length, Interpolation m
     if (padding == GridPadding::border) return clip(position, 0, length - 1);
     return clip(span - abs((position - low) % max(2 * span, 1) - span) + low, 0, length - 1);
   };
-  const auto tap = [&](const Tensor& position, const Tensor& weight) {
-    const Tensor at = padded(position);
-    return Tap{clamped_index(at, length), where(is_inside(at, length), weight, 0)};
+  const auto tap = [&](const Tensor& at, const Tensor& weight) {
+    return Tap{clamped_index(at, length), weight, is_inside(at, length)};
   };
   const Tensor exact = (coordinate + 1) * span / 2 + low;
   // A cubic filter pads each tap; the others pad the point itself.
-  const Tensor point = mode == Interpolation::cubic ? exact : padded(exact);
+  const Tensor point = mode == Interpolation::cubic ? exact : padded(exact), before = floor(point);
   if (mode == Interpolation::nearest) return {tap(round(point), ones_like(point))};
+  // Unlike the triangle of `filter_weight`, these have a slope at whole positions.
+  if (mode == Interpolation::linear)
+    return {tap(before, before + 1 - point), tap(before + 1, point - before)};
   std::vector<Tap> taps;
-  for (int offset = 1 - radius_of(mode); offset <= radius_of(mode); ++offset) {
-    const Tensor position = floor(point) + offset;
-    taps.push_back(tap(position, filter_weight(position - point, mode, ResizeOptions().cubic_coefficient)));
-  }
+  for (const int offset : {-1, 0, 1, 2})
+    taps.push_back(tap(padded(before + offset),
+                       filter_weight(before + offset - point, mode, ResizeOptions().cubic_coefficient)));
   return taps;
 }
 
@@ -159,20 +163,22 @@ Tensor grid_sample(const Operand& x, const Operand& grid, Interpolation mode, Gr
   require_rank(grid, x.rank(), x.rank(), "a grid");
   require_equal(grid.size(-1), x.rank() - 2, "the grid must have a coordinate for each spatial axis");
   const Tensor points = unsqueeze(flatten(widened(grid), 1, -2), {1});
-  std::vector<Tap> taps{{zeros({}, DType::i64), ones({}, points.dtype())}};
+  std::vector<Tap> taps{{zeros({}, DType::i64), ones({}, points.dtype()), ones({}, DType::boolean)}};
   for (int64_t axis = 2; axis < x.rank(); ++axis) {
     std::vector<Tap> combined;
     for (const Tap& inner :
          grid_taps(select(points, -1, x.rank() - 1 - axis), x.size(axis), mode, padding, align_corners))
       for (const Tap& outer : taps)
-        combined.push_back({outer.index * x.size(axis) + inner.index, outer.weight * inner.weight});
+        combined.push_back({outer.index * x.size(axis) + inner.index, outer.weight * inner.weight,
+                            outer.is_inside & inner.is_inside});
     taps = std::move(combined);
   }
   const Tensor planes = flatten(widened(x), 2);
   const Shape flat = with_size(planes.shape(), 2, points.size(2));
   Tensor total = zeros(flat, planes.dtype());
-  for (const auto& [index, weight] : taps)
-    total = total + where(weight == 0, 0, gather(planes, broadcast_to(index, flat), 2) * weight);
+  for (const Tap& tap : taps)
+    total = total + where(tap.is_inside, gather(planes, broadcast_to(tap.index, flat), 2), 0) *
+                        where(tap.is_inside, tap.weight, 0);
   return unflatten(narrowed(total, x), 2, part(grid.shape(), 1, -1));
 }
 

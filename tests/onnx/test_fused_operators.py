@@ -100,6 +100,10 @@ MODELS = [
         num_heads=2,
         unidirectional=1,
     ),
+    *(
+        fused("MultiHeadAttention", [floats(2, queries, 32), X, X], num_heads=2, unidirectional=1)
+        for queries in (1, 2, 7)
+    ),
     fused("RotaryEmbedding", [X, np.array([3]), *ANGLES]),
     fused(
         "RotaryEmbedding",

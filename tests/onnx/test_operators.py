@@ -39,6 +39,16 @@ BODIES = [
     (19, "y = AveragePool<kernel_shape = [3, 3], strides = [2, 3], pads = [1, 1, 1, 0], ceil_mode = 1>(x)"),
     (19, "y = AveragePool<kernel_shape = [3, 2], strides = [2, 2], ceil_mode = 1, count_include_pad = 1>(x)"),
     (19, scales(2, 3) + "y = Resize(x, , s)"),
+    (19, scales(0.7, 1.1) + 'y = Resize<mode = "linear">(x, , s)'),
+    *(
+        (
+            19,
+            scales(1 / 3, 1.2)
+            + f'y = Resize<coordinate_transformation_mode = "{mapping}", nearest_mode = "{nearest}">(x, , s)',
+        )
+        for mapping in ("asymmetric", "half_pixel", "tf_half_pixel_for_nn")
+        for nearest in ("floor", "round_prefer_floor")
+    ),
     (
         19,
         scales(1.5, 0.25)
@@ -64,6 +74,33 @@ def test_one_executable_matches_onnx_runtime_at_every_size(kiln, opset, body):
         shapes = {"x": shape, "w": (4, 2, 3, 2), "v": (4, 3)}
         values = {name: random.standard_normal(sizes, np.float32) for name, sizes in shapes.items()}
         kiln.expect_like_onnx_runtime(values, "model.kiln")
+
+
+@pytest.mark.parametrize(
+    ("constant", "body", "x", "expected"),
+    [
+        ("float {41}", "q = Div(x, c) y = Floor(q)", np.float32([41, 82, 123]), [1, 2, 3]),
+        ("float {7}", "q = Div(x, c) y = Ceil(q)", np.float32([21, 22]), [3, 4]),
+        ("float {7}", "y = QuantizeLinear(x, c)", np.float32([45.5, 87.5]), [6, 12]),
+        ("float {1}", "m = ReduceMean(x) y = Equal(m, c)", np.ones(41, "f"), [True]),
+        (
+            "int64[1] {196}",
+            'y = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(x, , , c)',
+            np.arange(196, dtype="f"),
+            np.arange(196),
+        ),
+        ("int64 {16777217}", "y = Pow(x, c)", np.float32([-1]), [-1]),
+        ("int64[1] {0}", "y = ReduceL2(x, c)", np.int64([123456789012, 0]), [123456789012]),
+    ],
+)
+def test_what_is_exact_stays_exact(kiln, constant, body, x, expected):
+    dtype = "float" if x.dtype.kind == "f" else "int64"
+    model = kiln.save(f"({dtype}[n] x) => (float[] y) {{ c = Constant<value = {constant}>() {body} }}")
+    model.graph.output[0].ClearField("type")
+    kiln.save(model)
+    kiln.compile()
+    assert kiln.attempt({"x": x}, "model.kiln").returncode == 0
+    np.testing.assert_array_equal(kiln.output("y"), expected)
 
 
 def test_local_functions_take_defaults_references_and_missing_inputs(kiln):

@@ -39,17 +39,24 @@ Tensor unpadded_keys(const Tensor& mask, Dim batch, Dim keys) {
   return arange(keys) < bound(0);
 }
 
-Tensor attend(Call& node, const Tensors& heads, const OptionalTensor& padding, OptionalTensor bias) {
+Tensor attend(Call& node, const Tensors& heads, Dim past, const OptionalTensor& padding,
+              OptionalTensor bias) {
   const Tensor &query = heads[0], &key = heads[1];
-  const double penalty = node.number("mask_filter_value", -10000);
-  if (padding) {
-    const Tensor masked =
-        where(unpadded_keys(*padding, key.size(0), key.size(2)), zeros({}, query.dtype()), penalty);
+  const Dim queries = query.size(2), keys = key.size(2);
+  const auto hide_all_but = [&](const Tensor& visible, double penalty) {
+    const Tensor masked = where(visible, zeros({}, query.dtype()), penalty);
     bias = bias ? *bias + masked : masked;
+  };
+  const double penalty = node.number("mask_filter_value", -10000);
+  if (padding) hide_all_but(unpadded_keys(*padding, key.size(0), keys), penalty);
+  const bool is_causal = node.flag("unidirectional"), is_triangle = provably_at_most(keys - past, queries);
+  if (is_causal && !is_triangle) {
+    // In ONNX Runtime the last query sees every key, even those beyond its diagonal.
+    const Tensor row = unsqueeze(arange(queries), {1});
+    hide_all_but(logical_or(arange(keys) <= row + past, row == queries - 1), -INFINITY);
   }
-  return join_heads(scaled_dot_product_attention(
-      query, key, heads[2],
-      {bias, node.flag("unidirectional"), key.size(2) - query.size(2), scale_of(node)}));
+  return join_heads(scaled_dot_product_attention(query, key, heads[2],
+                                                 {bias, is_causal && is_triangle, past, scale_of(node)}));
 }
 
 Results projected_attention(Call& node) {
@@ -65,7 +72,7 @@ Results projected_attention(Call& node) {
         split_heads(node.has(2) ? y + split(node[2], widths)[i] : y, node.required<int64_t>("num_heads"));
     if (i > 0 && node.has(4)) heads[i] = concat({select(node[4], 0, i - 1), heads[i]}, 2);
   }
-  const Tensor y = attend(node, heads, node.optional(3), node.optional(5));
+  const Tensor y = attend(node, heads, node.has(4) ? node[4].size(3) : 0, node.optional(3), node.optional(5));
   return node.wants(1) ? Results{y, stack({heads[1], heads[2]})} : y;
 }
 
@@ -82,7 +89,8 @@ Results multi_head_attention(Call& node) {
     }
     heads.push_back(i > 0 && node.has(5 + i) ? concat({node[5 + i], x}, 2) : x);
   }
-  return {attend(node, heads, node.optional(4), node.optional(5)), heads[1], heads[2]};
+  const Dim past = node.has(6) ? node[6].size(2) : 0;
+  return {attend(node, heads, past, node.optional(4), node.optional(5)), heads[1], heads[2]};
 }
 
 Tensor rotated(const Tensor& x, const Tensor& positions, const Tensor& cosines, const Tensor& sines,

@@ -3,6 +3,7 @@
 #include "kiln/capture/onnx/model_file.h"
 #include "kiln/capture/onnx/operators.h"
 #include "kiln/capture/ops.h"
+#include "kiln/capture/ops/emit.h"
 
 namespace kiln::onnx {
 namespace {
@@ -48,10 +49,18 @@ Results division(Call& node) {
   return is_float(node[0].dtype()) ? divide(node[0], node[1]) : trunc_divide(node[0], node[1]);
 }
 
+bool is_known_to_fit(const Tensor& x, DType dtype) {
+  const auto numbers = known_array(x);
+  return numbers && numbers == known_array(cast(cast(x, dtype), x.dtype()));
+}
+
 Results power(Call& node) {
-  const DType dtype = node[0].dtype();
-  const DType working = is_float(node[1].dtype()) && !is_float(dtype) ? DType::f64 : dtype;
-  return cast(pow(cast(node[0], working), cast(node[1], working)), dtype);
+  const Tensor base = node[0], exponent = node[1];
+  const DType dtype = base.dtype();
+  const bool fits = is_float(dtype) ? exponent.dtype() == dtype || is_known_to_fit(exponent, dtype)
+                                    : !is_float(exponent.dtype());
+  const DType working = fits ? dtype : DType::f64;
+  return cast(pow(cast(base, working), cast(exponent, working)), dtype);
 }
 
 Tensor gelu_by_mode(Call& node) {

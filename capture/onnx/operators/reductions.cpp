@@ -28,6 +28,12 @@ Results over_rows(Call& node) {
   return reshape(Function(flatten(x, node.integer("axis", 1)), -1), x.shape());
 }
 
+/// f32 would not hold every digit of an integer result.
+template <Tensor (*Function)(const Operand&, const Axes&, bool)>
+Tensor with_integers_in_f64(const Operand& x, const Axes& axes, bool keepdims) {
+  return Function(is_float(x.dtype()) ? Tensor(x) : cast(x, DType::f64), axes, keepdims);
+}
+
 Tensor l1_norm(const Operand& x, const Axes& axes, bool keepdims) { return sum(abs(x), axes, keepdims); }
 Tensor l2_norm(const Operand& x, const Axes& axes, bool keepdims) {
   return vector_norm(x, 2, axes, keepdims);
@@ -66,9 +72,9 @@ Operators reduction_operators() {
       {"LogSoftmax", over_rows<log_softmax>},
       {"ReduceMax", reduction<amax>},
       {"ReduceL1", reduction<l1_norm>},
-      {"ReduceL2", reduction<l2_norm>},
+      {"ReduceL2", reduction<with_integers_in_f64<l2_norm>>},
       {"ReduceLogSum", reduction<log_sum>},
-      {"ReduceLogSumExp", reduction<logsumexp>},
+      {"ReduceLogSumExp", reduction<with_integers_in_f64<logsumexp>>},
       {"ReduceMean", reduction<mean_in_type>},
       {"ReduceMin", reduction<amin>},
       {"ReduceProd", reduction<prod>},

@@ -24,7 +24,9 @@ Dim scaled(Dim length, double scale) {
   const auto in_1024ths = static_cast<int64_t>(scale * 1024);
   if (in_1024ths == scale * 1024) return floor_div(length * in_1024ths, 1024);
   // Exporters mean the product as f32 rounds it: 10 * 0.7f is 7.
-  return static_cast<int64_t>(static_cast<float>(length.constant() * scale));
+  if (length.is_constant()) return static_cast<int64_t>(static_cast<float>(length.constant() * scale));
+  const Dim limit = length * static_cast<int64_t>(std::ceil(scale));
+  return to_size(cast(cast(full({}, length, DType::f64) * scale, DType::f32), DType::i64), limit);
 }
 
 struct Target {
@@ -76,15 +78,23 @@ Results upsample(Call& node) {
                  {mode, Alignment::origin, Rounding::down});
 }
 
+/// TensorFlow's positions lie half an element beyond the centres.
+Rounding rounding_of_centres(const ResizeOptions& options) {
+  if (options.mode == Interpolation::nearest && options.rounding == Rounding::down) return Rounding::half_up;
+  if (options.mode == Interpolation::nearest && options.rounding == Rounding::half_down) return Rounding::up;
+  fail("tf_half_pixel_for_nn is supported for the mode 'nearest', with 'floor' or 'round_prefer_floor'");
+}
+
 Results resize_axes(Call& node) {
   if (node.opset() < 11) return upsample(node);
   const Tensor x = node[0];
   const Ints axes = axis_indices(node.ints("axes", first_axes(x.rank())), x.rank());
   const std::string_view policy =
       node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
-  const std::string_view mapping = node.choice("coordinate_transformation_mode",
-                                               {"half_pixel", "pytorch_half_pixel", "half_pixel_symmetric",
-                                                "align_corners", "asymmetric", "tf_crop_and_resize"});
+  const std::string_view mapping =
+      node.choice("coordinate_transformation_mode",
+                  {"half_pixel", "pytorch_half_pixel", "half_pixel_symmetric", "align_corners", "asymmetric",
+                   "tf_crop_and_resize", "tf_half_pixel_for_nn"});
   const std::string_view rounding =
       node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
   const bool crops = mapping == "tf_crop_and_resize";
@@ -103,6 +113,7 @@ Results resize_axes(Call& node) {
   if (mapping == "half_pixel_symmetric") options.alignment = Alignment::symmetric;
   if (mapping == "align_corners") options.alignment = Alignment::corners;
   if (mapping == "asymmetric") options.alignment = Alignment::origin;
+  if (mapping == "tf_half_pixel_for_nn") options.rounding = rounding_of_centres(options);
 
   const auto is_given = [&](size_t input) { return node.has(input) && node[input].type().elements() != 0; };
   if (is_given(2) == is_given(3)) fail("expected either scales or sizes");
