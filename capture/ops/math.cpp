@@ -36,6 +36,13 @@ Tensor half_exp(const Tensor& x) {
   return root * 0.5 * root;
 }
 
+/// Exact at the powers of the base, since models round logarithms to choose levels and buckets.
+Tensor log_in_base(const Tensor& x, double log_of_base) {
+  const Tensor v = cast(x, DType::f64), y = log(v) / log_of_base, whole = round(y);
+  const Tensor exact = where(abs(y - whole) < abs(whole) * 0x1p-51, whole, y);
+  return cast(with_slope(exact, v, [&] { return 1 / (v * log_of_base); }), float_type(x.dtype()));
+}
+
 /// Both operands of a function of two floats, in the type that it is computed in and at their common shape.
 struct Pair {
   Pair(const Operand& a, const Operand& b)
@@ -68,8 +75,8 @@ Tensor cos(const Operand& x) { return float_function(Fn::cos, x); }
 Tensor tanh(const Operand& x) { return float_function(Fn::tanh, x); }
 
 Tensor exp2(const Operand& x) { return pow(2.0, x); }
-Tensor log2(const Operand& x) { return narrowed(log(widened(x)) / ln2, x); }
-Tensor log10(const Operand& x) { return narrowed(log(widened(x)) / ln10, x); }
+Tensor log2(const Operand& x) { return log_in_base(x, ln2); }
+Tensor log10(const Operand& x) { return log_in_base(x, ln10); }
 
 Tensor expm1(const Operand& x) {
   const Tensor v = widened(x), t = tanh(v * 0.5);
@@ -146,8 +153,10 @@ Tensor hypot(const Operand& a, const Operand& b) {
   const Pair pair(a, b);
   const Tensor x = abs(pair.x), y = abs(pair.y), longer = maximum(x, y);
   const Tensor length = where(longer == 0, 0, longer * sqrt(1 + square(minimum(x, y) / longer)));
-  return pair.finish(where(isinf(x) | isinf(y), INFINITY, length),
-                     [&]() -> Tensors { return {pair.x / length, pair.y / length}; });
+  return pair.finish(where(isinf(x) | isinf(y), INFINITY, length), [&]() -> Tensors {
+    const Tensor divisor = where(length == 0, 1, length);
+    return {pair.x / divisor, pair.y / divisor};
+  });
 }
 
 Tensor logaddexp(const Operand& a, const Operand& b) {

@@ -86,8 +86,8 @@ Tensor vector_norm(const Operand& x, double order, const Axes& axes, bool keepdi
   if (std::isinf(order)) return narrowed((order > 0 ? amax : amin)(abs(v), axes, keepdims), x);
   if (order == 0) return narrowed(total(v != 0), x);
   if (order == 1) return narrowed(total(abs(v)), x);
-  // A norm of 0 has the gradient 0.
-  const Tensor powers = total(order == 2 ? v * v : pow(abs(v), order)),
+  // A norm of 0 has the gradient 0, and so has an element of 0.
+  const Tensor powers = total(order == 2 ? v * v : pow(where(v == 0, 0, abs(v)), order)),
                norm = order == 2 ? sqrt(powers) : pow(powers, 1 / order);
   return narrowed(with_slope(norm, powers, [&] { return where(powers == 0, 0, norm / (powers * order)); }),
                   x);

@@ -1,6 +1,7 @@
 #include "kiln/capture/torch/aliases.h"
 
 #include "kiln/ir/primitives/generators.h"
+#include "kiln/ir/primitives/gradients.h"
 #include "kiln/ir/primitives/movement.h"
 
 namespace kiln::torch {
@@ -17,7 +18,9 @@ Alias Alias::view(Value* value, const IndexMap& layout) const {
 }
 
 Value* Alias::read(const Builder& builder) {
-  if (writes_seen_ != storage_->writes) *this = view(read_at(builder, layout_), layout_);
+  if (writes_seen_ == storage_->writes) return value_;
+  Value* latest = read_at(builder, layout_);
+  *this = view(is_detached_ && is_float(latest->dtype()) ? builder.add(Detach{}, {latest}) : latest, layout_);
   return value_;
 }
 

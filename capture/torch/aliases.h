@@ -19,6 +19,9 @@ class Alias {
 
   Value* read(const Builder& builder);
   void write(const Builder& builder, Value* value);
+  /// Gradients pass neither through this tensor and its views, nor into what is written through them.
+  void detach() { is_detached_ = true; }
+  bool is_detached() const { return is_detached_; }
   void forbid_writes() { storage_->is_writable = false; }
   /// The elements at any `layout` of the storage.
   Value* read_at(const Builder& builder, const IndexMap& layout) const;
@@ -38,6 +41,7 @@ class Alias {
   IndexMap layout_;
   Value* value_;
   int writes_seen_ = 0;
+  bool is_detached_ = false;
 };
 
 }  // namespace kiln::torch

@@ -19,6 +19,7 @@ struct Results {
 enum class Storage : uint8_t {
   fresh,
   shared,
+  detached,             // shared, but apart from gradients
   shared_if_possible,   // as for reshape: where strides can give the new shape
   shared_if_unchanged,  // as for contiguous: where the type and the strides stay
   shared_if_same,       // as for dropout: where it does nothing

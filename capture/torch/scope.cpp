@@ -18,7 +18,7 @@ Builder builder() { return Recording::current().builder(); }
 
 bool shares_storage(Storage storage, const Alias& operand, const IndexMap& result) {
   if (storage == Storage::shared_if_possible) return operand.layout().reshaped(result.shape).has_value();
-  return storage == Storage::shared ||
+  return storage == Storage::shared || storage == Storage::detached ||
          (storage == Storage::shared_if_unchanged && operand.layout() == result);
 }
 
@@ -126,13 +126,27 @@ void Scope::run(const FxNode& node) {
     const IndexMap layout = sizes_.layout(meta(*name));
     Alias& self = alias(call.self_name());
     // An in-place view, such as squeeze_, changes no element.
-    if (is_in_place && storage == Storage::fresh) self.write(builder(), value_of(result));
+    const bool overwrites = is_in_place && storage == Storage::fresh;
+    if (overwrites) overwrite(self, result);
     const bool is_copy = result.dtype() != meta(call.self_name()).dtype || call.flag("copy");
-    if (is_in_place || (!is_copy && shares_storage(storage, self, layout)))
-      tensors_.insert_or_assign(*name, self.view(value_of(result), layout));
-    else
+    if (!is_in_place && (is_copy || !shares_storage(storage, self, layout))) {
       define(*name, result);
+      continue;
+    }
+    Alias view = overwrites ? self : self.view(value_of(result), layout);
+    if (row->storage == Storage::detached || (!has_gradients_ && !is_in_place)) view.detach();
+    tensors_.insert_or_assign(*name, view);
   }
+}
+
+/// Autograd does not see a write through a detached tensor or under no_grad, so the storage's gradient goes
+/// on to its old value.
+void Scope::overwrite(Alias& tensor, const Tensor& value) const {
+  if (!is_float(value.dtype()) || (has_gradients_ && !tensor.is_detached()))
+    return tensor.write(builder(), value_of(value));
+  const Tensor old = Recording::current().tensor_of(tensor.read_at(builder(), tensor.layout()));
+  tensor.write(builder(), value_of(ops::with_gradient({value}, {old}, std::identity())[0]));
+  if (tensor.is_detached()) tensor = tensor.view(value_of(value), tensor.layout());
 }
 
 /// The arguments are the region's settings, its graph, and then that graph's inputs.

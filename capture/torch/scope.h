@@ -39,6 +39,7 @@ class Scope {
  private:
   void run(const FxNode& node);
   void run_region(const FxNode& node);
+  void overwrite(Alias& tensor, const Tensor& value) const;
   void define_results(const FxNode& node, const Tensors& results);
   Tensor real_number(const Expression& expression) const;
   Alias& alias(const std::string& name);

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import inspect
 import threading
@@ -26,6 +27,8 @@ def signature_of(value: Any, arrays: list[Any]) -> Hashable:
     if not isinstance(value, Hashable):
         raise TypeError(f"kiln.jit takes arrays and hashable values, got {type(value).__name__}")
     # To Python, 1 equals 1.0, 0.0 equals -0.0, and NaN equals nothing.
+    if dataclasses.is_dataclass(type(value)):
+        return value, repr(value)
     return type(value), value.hex() if isinstance(value, float) else value
 
 

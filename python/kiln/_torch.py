@@ -1,8 +1,10 @@
 """PyTorch's models, by way of torch.export and the importer that `kiln compile` uses."""
 
 import copy
+import inspect
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,25 @@ def import_exported(
             raise CompileError(str(error).removeprefix(f"{path}: ")) from None
 
 
+@contextmanager
+def assigning_in_place(module: torch.nn.Module) -> Iterator[None]:
+    """Export loses an assignment to a buffer of any module but the outermost."""
+    buffers: list[tuple[torch.nn.Module, str, torch.Tensor]] = []
+
+    def remember(*_: object) -> None:
+        owners = list(module.modules())[1:]
+        buffers[:] = [(each, *named) for each in owners for named in each.named_buffers(recurse=False)]
+
+    def copy_back(*_: object) -> None:
+        for owner, name, old in buffers:
+            new = getattr(owner, name)
+            if new is not old and new is not None and new.shape == old.shape:
+                setattr(owner, name, old.copy_(new.detach()))
+
+    with module.register_forward_pre_hook(remember), module.register_forward_hook(copy_back):
+        yield
+
+
 def export(
     module: torch.nn.Module, call: Call, bounds: Mapping[str, tuple[int, int]]
 ) -> torch.export.ExportedProgram:
@@ -55,7 +76,8 @@ def export(
 
     args, kwargs = map_leaves(stand_in, call)
     try:
-        return torch.export.export(module, args, kwargs, dynamic_shapes=free_axes)
+        with assigning_in_place(module):
+            return torch.export.export(module, args, kwargs, dynamic_shapes=free_axes)
     except Exception as error:
         raise CompileError(f"torch.export cannot trace {type(module).__name__}: {error}") from error
 
@@ -63,6 +85,10 @@ def export(
 def import_module(
     module: torch.nn.Module, call: Call, options: _compiler.Options, load: Loader
 ) -> _compiler.Module:
+    # Inputs come in the order of the parameters, as a function's do.
+    parameters = inspect.signature(module.forward).parameters
+    declared = {name: call.kwargs[name] for name in parameters if name in call.kwargs}
+    call = Call(call.args, declared | call.kwargs)
     return import_for_call(export(module, call, options.bounds()), call, options, load)
 
 

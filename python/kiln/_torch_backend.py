@@ -67,6 +67,7 @@ def backend(
     batch_norms = [aten._native_batch_norm_legit_no_training, aten._native_batch_norm_legit]
     norms = [*batch_norms, aten.native_layer_norm, aten.native_group_norm]
     decompositions = get_decompositions(norms if torch.is_grad_enabled() else [])
+    decompositions[torch.ops.prims.convert_element_type.default] = lambda x, dtype: x.to(dtype, copy=True)
     differentiate = aot_autograd(fw_compiler=compile_lazily, decompositions=decompositions)
     compiled_graph: Callable[..., Any] = differentiate(graph, examples)
     return compiled_graph

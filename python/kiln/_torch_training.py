@@ -40,8 +40,7 @@ class WithLoss(torch.nn.Module):
     def forward(self, **inputs: Any) -> dict[str, Any]:
         target = inputs.pop(self.target, None)
         positional = [inputs.pop(name) for name in self.positional]
-        with assigning_in_place(self.model):
-            output = self.model(*positional, **inputs)
+        output = self.model(*positional, **inputs)
         if self.loss_function is not None:
             return {
                 "loss": self.loss_function(output) if target is None else self.loss_function(output, target)
@@ -49,16 +48,6 @@ class WithLoss(torch.nn.Module):
         if isinstance(output, Mapping):
             return {"loss": output["loss"]}
         return {"loss": output[0] if isinstance(output, tuple | list) else output}
-
-
-@contextmanager
-def assigning_in_place(module: torch.nn.Module) -> Iterator[None]:
-    """Export loses an assignment to a buffer of any module but the outermost."""
-    buffers = [(each, *named) for each in module.modules() for named in each.named_buffers(recurse=False)]
-    yield
-    for owner, name, old in buffers:
-        if (new := getattr(owner, name)) is not old:
-            setattr(owner, name, old.copy_(new.detach()))
 
 
 def taking(names: list[str]) -> type[WithLoss]:
@@ -85,6 +74,21 @@ def refusing_custom_gradients() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def inference_mode_as_no_grad() -> Iterator[None]:
+    """Export records where no_grad stops gradients, but not where inference_mode does."""
+
+    def enter(region: Any) -> None:
+        region.had_gradients = torch.is_grad_enabled()
+        torch.set_grad_enabled(not region.mode)
+
+    def leave(region: Any, *_: object) -> None:
+        torch.set_grad_enabled(region.had_gradients)
+
+    with mock.patch.multiple(torch.inference_mode, __enter__=enter, __exit__=leave):
+        yield
+
+
 def remove_prefix(exported: torch.export.ExportedProgram) -> None:
     for spec in exported.graph_signature.input_specs:
         spec.target = spec.target and spec.target.removeprefix(PREFIX)
@@ -105,7 +109,7 @@ def import_with_loss(
     named = {**dict(zip(wrapper.positional, call.args, strict=True)), **call.kwargs}
     call = Call((), named if targets is None else {**named, wrapper.target: targets})
     wrapper.__class__ = taking(list(call.kwargs))
-    with refusing_custom_gradients(), torch.enable_grad():
+    with refusing_custom_gradients(), inference_mode_as_no_grad(), torch.enable_grad():
         exported = _torch.export(wrapper, call, options.bounds())
     remove_prefix(exported)
     return _torch.import_for_call(exported, call, options, load)

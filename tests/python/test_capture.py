@@ -1,5 +1,6 @@
 """Tracing Python functions, checked against the same code on NumPy's arrays."""
 
+import dataclasses
 import inspect
 import operator
 
@@ -117,6 +118,12 @@ def test_jit_traces_once_for_each_signature():
     assert scale({"a": a, "b": b}, 2.0)["sum"].dtype == np.float32
     assert scale({"a": a[:1], "b": b}, 2)["nothing"] is None
     assert len(traces) == 3
+
+
+def test_jit_tells_integers_from_floats_inside_a_dataclass():
+    settings = dataclasses.make_dataclass("Settings", ["factor"], frozen=True)
+    scale = kiln.jit(lambda x, given: x * given.factor)
+    assert [scale(np.int32([1]), settings(factor)).dtype for factor in (4, 4.0)] == [np.int32, np.float32]
 
 
 def test_a_jit_function_becomes_part_of_its_caller():

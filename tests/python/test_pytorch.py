@@ -48,6 +48,7 @@ def test_specs_name_the_dimensions_of_keyword_inputs():
     assert executable.outputs == {"product": TensorSpec("float32", ("m", 5))}
     left, right = torch.randn(2, 7), torch.randn(7, 5)
     assert_matches(executable(left=left, right=right), left @ right * 3)
+    assert_matches(executable(left, right), left @ right * 3)
 
 
 def test_one_tensor_can_be_the_example_for_two_inputs():
@@ -70,6 +71,29 @@ def test_a_buffer_that_is_written_becomes_a_variable():
     assert_matches(executable(x), 4 * x)
     assert_matches(executable.variables["total"], 2 * x)
     assert not model.total.any()
+
+
+def test_a_buffer_that_a_submodule_assigns_to_becomes_a_variable():
+    class Accumulator(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.zeros(2))
+
+        def forward(self, x):
+            self.total = self.total + x
+            return self.total
+
+    x = torch.tensor([1.0, 2.0])
+    executable = kiln.compile(nn.Sequential(Accumulator()), x, target="host")
+    executable(x)
+    assert_matches(executable(x), 2 * x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_numbers_are_rounded_to_a_half_type_where_pytorch_rounds_them(dtype):
+    model = Function(lambda x: torch.stack([x % 0.3, x.fmod(0.3), x**1.7, 1.1**x]).float())
+    x = torch.linspace(1, 90, 50).to(dtype)
+    assert_matches(kiln.compile(model, x, target="host")(x), model(x))
 
 
 def test_tensors_are_read_as_pytorch_reads_them():
@@ -130,6 +154,11 @@ def test_the_back_end_takes_norms_with_gradients_on():
     model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.GroupNorm(2, 4), nn.LayerNorm(3)).eval()
     x = torch.randn(2, 3, 5, 5)
     assert_matches(torch.compile(model, backend="kiln")(x).detach(), model(x).detach())
+
+
+def test_the_back_end_takes_norms_of_half_tensors():
+    norm, x = nn.LayerNorm(8).half(), torch.randn(3, 8).half()
+    torch.testing.assert_close(torch.compile(norm, backend="kiln")(x), norm(x))
 
 
 def test_the_back_end_draws_from_pytorchs_seed():

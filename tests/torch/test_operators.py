@@ -67,6 +67,21 @@ def test_arithmetic(check):
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_logarithms_are_whole_at_the_powers_of_their_base(export, dtype):
+    def model(twos, tens):
+        return [
+            rounding(y).long() for y in (twos.log2(), tens.log10()) for rounding in (torch.floor, torch.ceil)
+        ]
+
+    twos, tens = [2.0**n for n in range(-100, 100)] + [2**19 + 1, 2**20 - 1], [10.0**n for n in range(11)]
+    export(model, {"twos": torch.tensor(twos, dtype=dtype), "tens": torch.tensor(tens, dtype=dtype)}).check()
+
+
+def test_a_long_running_total_does_not_drift(export):
+    export(lambda steps: steps.cumsum(0).sin(), {"steps": torch.full((50000, 2), 0.1)}).check()
+
+
 def test_type_promotion(check):
     def model(small, half, wide, truth):
         return {

@@ -12,6 +12,18 @@ F = torch.nn.functional
 X = [0, 1, -1, 0.5, -0.5, 3, -3, 6, 1e-30, -1e-30, 40, -40, 800, -800]
 Y = [0, 1, 1, -0.5, 0, 2, -3, 0, 1, 0, 40, 1, -2, 0.5]
 
+
+def overwritten(z, write):
+    write(z)
+    return z
+
+
+def read_late(z):
+    detached = z.detach()
+    z.add_(1)
+    return z * detached
+
+
 OF_ONE = {
     torch: "abs sign square reciprocal trunc frac sqrt rsqrt exp exp2 expm1 log log2 log10 log1p erf "
     "sin cos tan tanh sigmoid asin acos atan sinh cosh asinh acosh atanh nan_to_num relu",
@@ -38,6 +50,17 @@ OTHERS = {
     "masked softmax": lambda x, y: x.masked_fill(y < 0, -torch.inf).softmax(0) * y,
     "cosine": lambda x, y: F.cosine_similarity(x, y, 0) + F.cosine_similarity(x * 0, y, 0) * 1e-8,
     "binary cross entropy": lambda x, y: F.binary_cross_entropy_with_logits(x, y.sigmoid(), reduction="none"),
+    "norm below one": lambda x, y: x.clamp(-9, 9).round().norm(0.5) + y.norm(0.5),
+    "complex magnitude": lambda x, y: torch.complex(x, y).abs(),
+    **{
+        f"grid at whole pixels, {padding}": lambda x, y, padding=padding: F.grid_sample(
+            x[:9].view(1, 1, 3, 3), torch.stack([y, y.flip(0)], 1)[None, None], "bilinear", padding, True
+        )
+        for padding in ("zeros", "border")
+    },
+    "write through detach": lambda x, y: overwritten(x * y, lambda z: z.detach()[2:].clamp_(-1, 1)) ** 2,
+    "write under no_grad": lambda x, y: overwritten(x * y, torch.no_grad()(lambda z: z.mul_(3))) ** 2,
+    "read through detach after a write": lambda x, y: read_late(x * y),
     "lerp": lambda x, y: torch.lerp(x, y, y.sigmoid()),
 }
 CASES = {

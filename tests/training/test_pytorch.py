@@ -297,6 +297,16 @@ def test_a_buffer_that_is_assigned_to():
     check(nn.Sequential(Tracking()), optim.SGD(0.1), labelled(3, 8, 20))
 
 
+def test_inference_mode_stops_gradients():
+    class Taught(nn.Linear):
+        def forward(self, x):
+            with torch.inference_mode():
+                teacher = super().forward(x.flip(0))
+            return super().forward(x) - teacher.clone()
+
+    check(Taught(20, 4), optim.SGD(0.1), labelled(3, 8, 20))
+
+
 def test_a_free_batch():
     data = [labelled(1, size, 20)[0] for size in (4, 2, 16, 6)]
     check(mlp(), optim.SGD(0.1), data, dims={"batch": (1, 16)})

@@ -18,6 +18,13 @@ Results arithmetic(Call& call) {
   return function(call.promoted("self"), call.promoted("other"));
 }
 
+/// For these functions alone, PyTorch rounds a number to a 16-bit tensor's type.
+template <Tensor (*function)(const Operand&, const Operand&)>
+Tensor on_rounded_operands(Call& call, std::string_view second) {
+  return function(ops::cast(call.promoted("self"), call.dtype()),
+                  ops::cast(call.promoted(second), call.dtype()));
+}
+
 template <Tensor (*function)(const Operand&, const Operand&)>
 Results logical(Call& call) {
   return function(call.self(), call.tensor("other"));
@@ -172,10 +179,9 @@ Operators elementwise_operators() {
       {"mul multiply", multiply},
       {"div divide true_divide", divide},
       {"floor_divide", arithmetic<ops::floor_divide>},
-      {"remainder", arithmetic<ops::remainder>},
-      {"fmod", arithmetic<ops::fmod>},
-      {"pow",
-       [](Call& call) -> Results { return ops::pow(call.promoted("self"), call.promoted("exponent")); }},
+      {"remainder", [](Call& call) -> Results { return on_rounded_operands<ops::remainder>(call, "other"); }},
+      {"fmod", [](Call& call) -> Results { return on_rounded_operands<ops::fmod>(call, "other"); }},
+      {"pow", [](Call& call) -> Results { return on_rounded_operands<ops::pow>(call, "exponent"); }},
       {"atan2 arctan2", arithmetic<ops::atan2>},
       {"hypot", arithmetic<ops::hypot>},
       {"copysign", arithmetic<ops::copysign>},

@@ -94,9 +94,11 @@ Results pdist(Call& call) {
 
 using Accumulate = Tensor (*)(const Operand&, int64_t);
 
+/// PyTorch keeps the running total of f32 in f64, so that a long one, such as a phase, does not drift.
 template <Accumulate accumulate>
 Results cumulative(Call& call) {
-  return accumulate(ops::cast(call.self(), call.dtype()), call.integer("dim"));
+  const Tensor x = ops::cast(call.self(), call.dtype());
+  return accumulate(x.dtype() == DType::f32 ? ops::cast(x, DType::f64) : x, call.integer("dim"));
 }
 
 /// With the last position at which each extreme occurred.

@@ -78,7 +78,7 @@ Results resize(Call& call) {
 Operators view_operators() {
   using enum Storage;
   return {
-      {"detach", [](Call& call) -> Results { return ops::detach(call.self()); }, shared},
+      {"detach", [](Call& call) -> Results { return ops::detach(call.self()); }, detached},
       {"alias lift_fresh positive resolve_conj resolve_neg",
        [](Call& call) -> Results { return call.self(); }, shared},
       {"view view_as squeeze unsqueeze unflatten _unsafe_view", reshape, shared},
