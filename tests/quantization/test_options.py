@@ -33,6 +33,14 @@ def test_bf16_rounds_both_operands_of_a_matmul_and_nothing_else(target, rows, de
     assert_close(variable, as_bf16(x) @ as_bf16(v).mT, 1e-5)
 
 
+def test_bf16_leaves_the_angles_of_rotary_positions_exact():
+    x, w, positions, rates = normal(3, 64), normal(64, 8), np.float32([[1001], [4097]]), normal(1, 8)
+    _, angles = lowered(
+        lambda x, at: (x @ ops.constant(w), at @ ops.constant(rates)), x, positions, precision="bf16"
+    )
+    np.testing.assert_array_equal(angles, positions @ rates)
+
+
 @pytest.mark.parametrize(
     ("channels", "size", "options"),
     [
