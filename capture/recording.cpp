@@ -40,7 +40,8 @@ void Recording::start_graph() {
 }
 
 Recording::Level Recording::record_body(const std::function<void()>& record) {
-  if (std::ssize(levels_) >= deepest_body) fail("{}: bodies are nested too deeply", source());
+  if (std::ssize(levels_) > deepest_body)
+    fail("{}: bodies are nested more than {} deep", source(), deepest_body);
   const std::source_location call = call_;
   levels_.emplace_back();
   try {

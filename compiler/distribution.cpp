@@ -225,6 +225,8 @@ void Distribution::expect_options_used(int most) const {
     fail("--stage-option names stage {}, but the last is {}", options_.per_stage.rbegin()->first, most - 1);
   if (most == 1 && options_.replicas == 1 && options_.selection_order != SelectionOrder::automatic)
     fail("--selection-order needs several stages or replicas");
+  if (most == 1 && options_.replicas == 1 && options_.merge_limit != DistributionOptions().merge_limit)
+    fail("--merge-limit needs several stages or replicas");
 }
 
 void Distribution::add_roles(const Pipeline& pipeline, std::span<const Entry> stages) {

@@ -309,15 +309,36 @@ class Search {
   std::map<std::set<std::string>, Ordered> ordered_;
 };
 
+void expect_look_ahead_used(LookAheadLimits limits, const std::vector<Role>& roles) {
+  const auto looks_ahead = [](const Role& role) {
+    return role.order.scheduler == Scheduler::look_ahead || role.order.scheduler == Scheduler::choose_best;
+  };
+  const LookAheadLimits usual;
+  if ((limits.depth != usual.depth || limits.search_space != usual.search_space) &&
+      std::ranges::none_of(roles, looks_ahead))
+    fail("--look-ahead-depth and --look-ahead-search-space need the scheduler look-ahead or choose-best");
+}
+
+void expect_transfers_untuned(const MemoryOptions& given) {
+  const MemoryOptions usual;
+  if (given.min_offload_size != usual.min_offload_size || !given.merge_remote_buffers ||
+      given.io_tiles > usual.io_tiles || given.io_memory)
+    fail(
+        "--min-offload-size, --merge-remote-buffers, --io-tiles and --io-memory need something to transfer; "
+        "give --memory-budget, or turn an offload on");
+}
+
 }  // namespace
 
 MemoryPlan plan_memory(const Module& module, const std::vector<Role>& roles, const CompileOptions& options,
                        const std::vector<const Cpu*>& cpus, int64_t margin) {
   const MemoryOptions& memory = options.memory;
+  expect_look_ahead_used(memory.order.look_ahead, roles);
   const auto switches = {memory.recompute, memory.offload_weights, memory.offload_variables,
                          memory.offload_activations};
   if (memory.budget || std::ranges::count(switches, Switch::on) > 0 || mentions_memory(module))
     return Search(module, roles, options, cpus, margin).run();
+  expect_transfers_untuned(memory);
   MemoryPlan plan{.module = clone(module)};
   for (const Entry& entry : plan.module.entries)
     plan.plans.push_back(plan_graph(entry.graph, roles[plan.plans.size()].order));

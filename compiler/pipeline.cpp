@@ -33,7 +33,6 @@ std::span<const Pass> all_passes() {
       {"use_winograd", use_winograd},
       {"split_long_sums", split_long_sums},
       {"pack_operands", pack_operands},
-      {"trim_operands", trim_operands},
       {"hoist_invariants", hoist_invariants},
       {"assemble_in_place", assemble_in_place},
       {"fuse", fuse},

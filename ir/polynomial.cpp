@@ -12,7 +12,12 @@ constexpr size_t most_terms = 1024;
 constexpr size_t most_factors = 64;
 constexpr size_t longest_atom = 32768;
 
-[[noreturn]] void refuse_complexity() { fail("the expression for a size is too complex"); }
+[[noreturn]] void refuse_complexity() {
+  fail(
+      "the expression for a size is too complex: the limits are {} terms of {} factors, and {} characters in "
+      "one",
+      most_terms, most_factors, longest_atom);
+}
 
 auto identity(const Atom& atom) { return std::tie(atom.text, atom.bounds.min, atom.bounds.max); }
 

@@ -81,6 +81,26 @@ def test_a_bad_value_is_wrong_usage(compile_within, option):
     assert f"got '{option.partition('=')[2]}'" in result.stderr
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--look-ahead-depth=2 --scheduler=post-order",
+        "--look-ahead-search-space=2 --scheduler=clustering",
+        "--io-memory=1M",
+        "--io-tiles=2",
+        "--min-offload-size=0",
+        "--merge-remote-buffers=off",
+        "--merge-limit=0",
+    ],
+)
+def test_an_option_with_nothing_to_act_on_is_refused(build, model, tmp_path, options):
+    command = [build / "bin/kiln", "compile", model[0], "-o", tmp_path / "m.kiln", *options.split()]
+    result = subprocess.run(command, check=False, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert options.partition("=")[0] in result.stderr
+    assert " need" in result.stderr
+
+
 def test_the_recorded_options_make_the_same_file(build, model, compile_within, output_of, tmp_path):
     compile_within("0.01 GB", "--scheduler=clustering", "--recompute=off", "--io-tiles=2", "--io-memory=1M")
     report = json.loads(output_of(build / "bin/kiln", "inspect", tmp_path / "m.kiln", "--json"))

@@ -77,7 +77,7 @@ void define_compile_command(CLI::App& command) {
   Diagnostics& diagnostics = given->diagnostics;
   command.add_flag("--time-passes", diagnostics.time_passes, "Report the time of each pass and phase");
   command.add_option("--dump-after", diagnostics.dump_after, "Print GraphIr after these passes")
-      ->check(is_a_pass_or({}))
+      ->check(is_a_pass_or({"lower_precision"}))
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("LIST");
@@ -93,6 +93,8 @@ void define_verify_command(CLI::App& command) {
   const auto call = std::make_shared<CallOptions>();
   add_call_options(command, *call);
   command.remove_option(command.get_option("--threads"));
+  command.get_option("FILE")->description(model_help);
+  command.get_option("--entry")->description("The entry point (default: each in turn)");
   const auto options = std::make_shared<CompileArguments>(command);
   command.callback([=] { verify_command(*call, options->parse()); });
 }

@@ -93,6 +93,17 @@ int64_t total_of(const fb::ExecutableT& description) {
   return total;
 }
 
+/// The compiler refuses to tune transfers that nothing has asked for.
+CompileOptions without_idle_options(const CompileOptions& options) {
+  const MemoryOptions& memory = options.memory;
+  const auto switches = {memory.recompute, memory.offload_weights, memory.offload_variables,
+                         memory.offload_activations};
+  if (memory.budget || std::ranges::count(switches, Switch::on) > 0) return options;
+  return {.memory = {.order = memory.order,
+                     .io_tiles = std::min(memory.io_tiles, 1),
+                     .worker_limit = memory.worker_limit}};
+}
+
 }  // namespace
 
 Sample make_network(uint64_t seed) { return NetworkWriter(seed).write(); }
@@ -129,7 +140,8 @@ CompileOptions draw_memory_options(const Module& module, uint64_t seed) {
     if (engine() % 5 != 0) compiled_within(1);
   } catch (const Error& error) {
     const std::string_view message = error.what(), lead = "the smallest that works is ";
-    if (message.find("needs a bound on every size") != std::string_view::npos) return options;
+    if (message.find("needs a bound on every size") != std::string_view::npos)
+      return without_idle_options(options);
     if (message.find(lead) == std::string_view::npos) throw;
     const std::string_view rest = message.substr(message.find(lead) + lead.size());
     const int64_t smallest = parse_byte_size(rest.substr(0, rest.find(',')));
@@ -137,7 +149,7 @@ CompileOptions draw_memory_options(const Module& module, uint64_t seed) {
         std::max<int64_t>(total_of(compiled_within(int64_t{1} << 40).description) - smallest, 0);
     options.memory.budget = smallest + spare * static_cast<int64_t>(engine() % 4) / 4;
   }
-  return options;
+  return without_idle_options(options);
 }
 
 void expect_within_budget(const fb::ExecutableT& description) {
