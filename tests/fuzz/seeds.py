@@ -51,6 +51,13 @@ def texts():
         yield optimise(path)
 
 
+def options():
+    yield b'{"dim": {"batch": [1, 8], "n": 3}, "target": ["x86-64-v3", "host"], "compress": true} // note'
+    yield b'{"memory_budget": "1.5 GB", "scheduler": "look-ahead", "io-tiles": 2, "recompute": false}'
+    yield b'{"stages": 2, "stage-option": ["0.fifo-depth=2", "1.scheduler=clustering"], "replicas": null}'
+    yield b'{"quantize": "q4_K", "precision": "bf16", "exempt": ["head*"]}'
+
+
 def arrays():
     numbers = np.arange(36).reshape(2, 18)
     for array in (numbers.astype("f4"), numbers.astype(">i2").T, numbers.astype("u1"), np.array(True)):
@@ -123,6 +130,7 @@ SEEDS = {
     "kiln": executables,
     "kir": captures,
     "text": texts,
+    "options": options,
     "npy": arrays,
     "safetensors": checkpoints,
     "onnx": onnx_models,
