@@ -6,7 +6,6 @@
 #include <list>
 
 #include "kiln/runtime/failure.h"
-#include "kiln/runtime/streams/monitor.h"
 #include "kiln/runtime/threads.h"
 
 namespace kiln::loader {
@@ -86,10 +85,10 @@ void Crew::start(std::span<const Job> jobs) {
   shared_->monitor.notify();
 }
 
-void Crew::join() {
-  if (!own()) return;
+bool Crew::join(Monitor::Deadline deadline) {
+  if (!own()) return true;
   Monitor::Lock lock = shared_->monitor.lock();
-  shared_->monitor.wait(lock, [&] { return shared_->busy == 0; });
+  return shared_->monitor.wait(lock, [&] { return shared_->busy == 0; }, deadline);
 }
 
 }  // namespace kiln::loader

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "kiln/runtime/streams/monitor.h"
 #include "kiln/runtime/team.h"
 
 namespace kiln::loader {
@@ -24,7 +25,8 @@ class Crew {
 
   /// Gives each job a thread, or throws and starts none. They must last until `join`.
   void start(std::span<const Job> jobs);
-  void join();
+  /// False if the deadline came first.
+  bool join(Monitor::Deadline deadline = {});
 
  private:
   struct Member;

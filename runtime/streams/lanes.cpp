@@ -2,6 +2,9 @@
 
 namespace kiln::loader {
 
+/// A signal handler may cancel, and cannot wake a thread that sleeps on a lock.
+constexpr std::chrono::milliseconds cancel_poll_time(50);
+
 Lanes::Lanes(const Executable& executable, const Signature& signature, Devices& devices)
     : signature_(signature), devices_(devices) {
   for (int replica = 0; replica < devices.replicas(); ++replica)
@@ -27,7 +30,8 @@ void Lanes::run_once(Call& call, Team& team, std::span<StepTime> times) {
       pass_through(lanes_.front(), team, times);
     } else {
       devices_.crew().start(jobs_);
-      devices_.crew().join();
+      // A replica that waits for another comes to no step at which it would see that it is cancelled.
+      while (!devices_.crew().join(std::chrono::steady_clock::now() + cancel_poll_time)) fail_if_cancelled();
     }
     if (failure_) {
       spoil_variables(failure_);
@@ -46,6 +50,16 @@ void Lanes::pass_through(Lane& lane, Team& team, std::span<StepTime> times) try 
     times = times.subspan(steps);
   }
 } catch (const std::exception& error) {
+  note_failure(error);
+}
+
+void Lanes::fail_if_cancelled() try {
+  if (devices_.rank_count() == 1) devices_.first_workspace().stop_if_cancelled();
+} catch (const std::exception& error) {
+  note_failure(error);
+}
+
+void Lanes::note_failure(const std::exception& error) {
   const std::scoped_lock lock(mutex_);
   if (!failure_) failure_ = std::current_exception();
   devices_.fail(error.what());

@@ -23,6 +23,9 @@ class Lanes {
 
  private:
   void pass_through(Lane& lane, Team& team, std::span<StepTime> times);
+  void fail_if_cancelled();
+  /// `error` is the exception that is being handled.
+  void note_failure(const std::exception& error);
 
   const Signature& signature_;
   Devices& devices_;

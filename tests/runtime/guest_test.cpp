@@ -197,6 +197,27 @@ TEST(Cancel, StopsALoopThatWouldNeverEnd) {
   EXPECT_THAT(floats(context.output(0)), ElementsAre(1, 1, 1, 1));
 }
 
+TEST(Cancel, StopsAReplicaThatWaitsForOneThatNeverComes) {
+  ExecutableBuilder builder;
+  builder.contents.description.replicas = 2;
+  fb::BranchT if_second_replica;
+  if_second_replica.steps = if_second_replica.true_steps = 1;
+  if_second_replica.condition = std::make_unique<fb::Address>(fb::Space::Replica, 0, 0);
+  fb::ExchangeT barrier;
+  barrier.group_size = 2;
+  barrier.group_stride = 1;
+  barrier.source = "barrier";
+  builder.step(std::move(if_second_replica));
+  builder.step(std::move(barrier));
+  builder.launch({.kernel = add_first});
+  Context context(builder.load());
+  const std::jthread canceller([&] {
+    std::this_thread::sleep_for(20ms);
+    context.cancel();
+  });
+  EXPECT_EQ(kiln_context_run(context.get()), KILN_CANCELLED) << kiln_last_error();
+}
+
 TEST(Cancel, TakesEffectAtTheNextStepAndSpoilsWhatTheRunWrites) {
   Context* running = nullptr;
   Context context(Executable::load(
