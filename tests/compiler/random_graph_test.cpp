@@ -34,11 +34,13 @@ uint64_t from_environment(const char* name, uint64_t otherwise) {
   return text ? std::stoull(text) : otherwise;
 }
 
+const Cpu& host_level() { return *resolve_targets({"host"}).front(); }
+
 bool host_runs(const Cpu& cpu) { return std::ranges::all_of(cpu.features, loader::host_has_feature); }
 
 /// Every level. One that the host cannot run keeps its schedules, but gets the host's instructions.
 std::vector<Cpu> runnable_levels(bool has_tiny_caches) {
-  const Cpu& host = *resolve_targets({"host"}).front();
+  const Cpu& host = host_level();
   std::vector<Cpu> levels(all_cpus().begin(), all_cpus().end());
   for (Cpu& cpu : levels) {
     if (has_tiny_caches) {
@@ -157,16 +159,14 @@ TEST_P(RandomGraph, AgreesWithTheInterpreter) {
 
 TEST_P(RandomGraph, AgreesWithTheInterpreterOnControlFlow) {
   const Sample sample = make_program(GetParam());
-  expect_passes(sample, [&] {
-    compare_with_interpreter(sample, {*resolve_targets({"host"}).front()}, GetParam() % 5 == 4);
-  });
+  expect_passes(sample, [&] { compare_with_interpreter(sample, {host_level()}, GetParam() % 5 == 4); });
 }
 
 TEST_P(RandomGraph, AgreesWithTheInterpreterUnderAnyMemoryPlan) {
   for (const Sample& sample : {make_sample(GetParam()), make_program(GetParam()), make_network(GetParam())})
     expect_passes(sample, [&] {
       const Sample bounded = with_bounds(sample);
-      compare_with_interpreter(bounded, {*resolve_targets({"host"}).front()}, false,
+      compare_with_interpreter(bounded, {host_level()}, false,
                                draw_memory_options(bounded.module, GetParam()));
     });
 }
@@ -180,7 +180,7 @@ TEST_P(RandomGraph, AgreesWithTheInterpreterInStages) {
           stage_by_cost(plan_graph(kernels.entries[0].graph).order, static_cast<int>(2 + GetParam() % 4))
               .count;
       compare_with_interpreter(
-          sample, {*resolve_targets({"host"}).front()}, false,
+          sample, {host_level()}, false,
           {.distribution = {.stages = stages, .replicas = static_cast<int>(1 + GetParam() % 3)}});
     });
 }
@@ -190,8 +190,7 @@ TEST_P(RandomGraph, AgreesWithTheInterpreterOnCollectives) {
   const Sample sample = make_collectives(GetParam());
   expect_passes(sample, [&] {
     for (const std::vector<Array>& inputs : sample.runs)
-      if (!cross_check(sample.module, 0, inputs, {.distribution = {.replicas = replicas}},
-                       *resolve_targets({"host"}).front())
+      if (!cross_check(sample.module, 0, inputs, {.distribution = {.replicas = replicas}}, host_level())
                .agrees)
         fail("{} replicas give other results than the interpreter", replicas);
 
@@ -212,7 +211,10 @@ TEST_P(RandomGraph, OfNarrowProductsMatchesTheInterpreterAndLinksForOtherCpus) {
   const Sample sample = make_narrow_products(GetParam());
   expect_passes(sample, [&] {
     const std::vector<Cpu> levels = runnable_levels(GetParam() % 3 == 0);
-    compare_with_interpreter(sample, {levels[GetParam() % levels.size()]}, GetParam() % 4 == 3);
+    Cpu level = levels[GetParam() % levels.size()];
+    // These kernels name their instructions, which LLVM cannot split to fit the host's registers.
+    level.vector_bytes = std::min(level.vector_bytes, host_level().vector_bytes);
+    compare_with_interpreter(sample, {level}, GetParam() % 4 == 3);
     if (GetParam() % 3 == 1) link_foreign_levels_twice(sample);
   });
 }
