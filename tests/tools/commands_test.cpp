@@ -129,6 +129,22 @@ TEST_F(Commands, InspectNeedsNoMatchingCpuButFindsDamage) {
   EXPECT_THAT(err, HasSubstr("damaged"));
 }
 
+TEST_F(Commands, InspectDrawsAnyBudgetAndRefusesSizesThatOverflow) {
+  const auto inspect_with_uses = [&](int count) {
+    fixtures::ExecutableBuilder builder = fixtures::add_ten();
+    fb::ExecutableT& file = builder.contents.description;
+    file.memory_budget = INT64_MAX;
+    for (int i = 0; i < count; ++i)
+      file.memory_uses.emplace_back(std::make_unique<fb::MemoryItemT>())->bytes = uint64_t{1} << 62;
+    builder.write(model);
+    return inspect({model, "--html", folder / "m.html"});
+  };
+  EXPECT_EQ(inspect_with_uses(1), 0) << err;
+  EXPECT_THAT(folder.read("m.html"), HasSubstr("budget: "));
+  EXPECT_EQ(inspect_with_uses(2), 1);
+  EXPECT_THAT(err, HasSubstr("sizes add up to more than 64 bits"));
+}
+
 TEST_F(Commands, BenchGeneratesInputsAndProfilesEachStep) {
   ASSERT_EQ(bench({model, "--json", "--seconds", "0.01", "--dim", "n=1000", "--profile", "--trace",
                    folder / "t.json"}),

@@ -4,11 +4,13 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <concepts>
 #include <numeric>
 
 #include "kiln/exec_format/expressions.h"
 #include "kiln/exec_format/fields.h"
 #include "kiln/runtime/signature.h"
+#include "kiln/support/concat.h"
 #include "kiln/support/tensor_bytes.h"
 
 namespace kiln::tools {
@@ -25,6 +27,20 @@ Json list_of(const flatbuffers::Vector<T>* items, Describe describe) {
 
 std::string str(const flatbuffers::String& text) { return text.str(); }
 
+/// Reports add up bytes and FLOPs in many ways. No such sum overflows if that of them all does not.
+class Amounts {
+ public:
+  int64_t count(std::integral auto amount) {
+    if (amount < 0 ? __builtin_sub_overflow(total_, amount, &total_)
+                   : __builtin_add_overflow(total_, amount, &total_))
+      refuse({"the executable's sizes add up to more than 64 bits can hold"});
+    return static_cast<int64_t>(amount);
+  }
+
+ private:
+  int64_t total_ = 0;
+};
+
 /// Each axis is a number, or the text of an expression.
 Json describe(const loader::TensorInfo& tensor) {
   Json shape = Json::array();
@@ -37,8 +53,8 @@ Json describe(const loader::TensorInfo& tensor) {
 /// The steps of an entry point's stages, one stage after another.
 class Steps {
  public:
-  Steps(const fb::Executable& file, const fb::Entry& entry, const DimensionValues& dims)
-      : file_(file), route_(entry) {
+  Steps(const fb::Executable& file, const fb::Entry& entry, const DimensionValues& dims, Amounts& amounts)
+      : file_(file), route_(entry), amounts_(amounts) {
     for (const auto& stage : route_.stages) {
       DimensionValues own = dims;
       std::erase_if(own, [&](const auto& given) {
@@ -81,8 +97,8 @@ class Steps {
       const fb::Action maker = entry.steps()->Get(buffer->first_step())->action_type();
       allocations_.push_back(
           {{"source", buffer->source()->str()},
-           {"offset", values[buffer->offset()]},
-           {"bytes", values[buffer->bytes()]},
+           {"offset", amounts_.count(values[buffer->offset()])},
+           {"bytes", amounts_.count(values[buffer->bytes()])},
            {"first_step", first_step_ + buffer->first_step()},
            {"last_step", first_step_ + buffer->last_step()},
            {"loaded", maker == fb::Action::Transfer || maker == fb::Action::TransferRows}});
@@ -97,7 +113,7 @@ class Steps {
     stages_.push_back({{"device", route_.stages[stage].device},
                        {"steps", entry.steps()->size()},
                        {"launches", launches},
-                       {"arena_bytes", values[entry.arena_bytes()]},
+                       {"arena_bytes", amounts_.count(values[entry.arena_bytes()])},
                        {"fifos", describe_fifos(stage, values)}});
   }
 
@@ -109,7 +125,7 @@ class Steps {
                      {"sources", list_of(launch.sources(), str)}};
     Json& kernel = kernels_.try_emplace(launch.kernel(), first).first->second;
     kernel["launches"] = kernel["launches"].get<int64_t>() + 1;
-    kernel["flops"] = kernel["flops"].get<int64_t>() + values[launch.flops()];
+    kernel["flops"] = kernel["flops"].get<int64_t>() + amounts_.count(values[launch.flops()]);
     for (const fb::Work* work : *launch.work())
       scratch_bytes_ = std::max(scratch_bytes_, values[work->scratch()]);
   }
@@ -121,16 +137,15 @@ class Steps {
       if (wire.producer != stage || wire.last_consumer == route_.stage_count()) continue;
       std::vector<int64_t> shape;
       for (const uint32_t size : *wire.tensor.shape()) shape.push_back(values[size]);
-      fifos.push_back(
-          {{"to", wire.last_consumer},
-           {"depth", wire.depth},
-           {"bytes", tensor_bytes(exec_format::dtype_of(wire.tensor.type()), shape).value_or(0)}});
+      const auto bytes = tensor_bytes(exec_format::dtype_of(wire.tensor.type()), shape).value_or(0);
+      fifos.push_back({{"to", wire.last_consumer}, {"depth", wire.depth}, {"bytes", amounts_.count(bytes)}});
     }
     return fifos;
   }
 
   const fb::Executable& file_;
   const exec_format::Route route_;
+  Amounts& amounts_;
   Json stages_ = Json::array(), allocations_ = Json::array();
   std::map<uint32_t, Json> kernels_;
   int64_t scratch_bytes_ = 0;
@@ -165,7 +180,7 @@ Json describe_entry(const fb::Entry& entry, const DimensionValues& dims) {
           {"checks", list_of(entry.checks(), check)}};
 }
 
-Json describe_file(const exec_format::Reader& reader) {
+Json describe_file(const exec_format::Reader& reader, Amounts& amounts) {
   const fb::Executable& file = reader.description();
   const auto variable = [](const fb::Variable& variable) { return describe(loader::TensorInfo(variable)); };
   const auto image = [](const fb::Image& image) -> Json {
@@ -182,14 +197,16 @@ Json describe_file(const exec_format::Reader& reader) {
             {"compressed", segment.compression() != fb::Compression::None},
             {"remote", segment.is_remote()}};
   };
-  const auto buffer = [](const fb::RemoteBuffer& buffer) -> Json {
-    return {{"name", buffer.name()->str()}, {"bytes", buffer.bytes()}};
+  const auto buffer = [&](const fb::RemoteBuffer& buffer) -> Json {
+    return {{"name", buffer.name()->str()}, {"bytes", amounts.count(buffer.bytes())}};
   };
-  const auto use = [](const fb::MemoryItem& item) -> Json {
-    return {{"kind", item.kind()->str()}, {"bytes", item.bytes()}};
+  const auto use = [&](const fb::MemoryItem& item) -> Json {
+    return {{"kind", item.kind()->str()}, {"bytes", amounts.count(item.bytes())}};
   };
-  const auto saving = [](const fb::MemoryItem& item) -> Json {
-    return {{"kind", item.kind()->str()}, {"source", item.source()->str()}, {"bytes", item.bytes()}};
+  const auto saving = [&](const fb::MemoryItem& item) -> Json {
+    return {{"kind", item.kind()->str()},
+            {"source", item.source()->str()},
+            {"bytes", amounts.count(item.bytes())}};
   };
   const auto limit = [](uint64_t value) { return value > 0 ? Json(value) : Json(); };
   const Json options = Json::parse(file.options()->str(), nullptr, /*allow_exceptions=*/false);
@@ -226,8 +243,9 @@ Json describe_executable(const exec_format::Reader& file, const std::string& ent
                          const DimensionValues& dims) {
   const fb::Entry& chosen = find_entry(file.description(), entry);
   Json description = describe_entry(chosen, dims);
-  description.update(Steps(file.description(), chosen, dims).describe());
-  description.update(describe_file(file));
+  Amounts amounts;
+  description.update(Steps(file.description(), chosen, dims, amounts).describe());
+  description.update(describe_file(file, amounts));
   return description;
 }
 

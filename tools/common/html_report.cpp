@@ -66,9 +66,11 @@ class Chart {
   Html finish() const {
     Html axes;
     const auto spacing = static_cast<int64_t>(std::bit_ceil<uint64_t>(top_ / 6 + 1));
-    for (int64_t bytes = 0; bytes <= top_; bytes += spacing)
+    for (int64_t tick = 0; tick <= top_ / spacing; ++tick) {
+      const int64_t bytes = tick * spacing;
       axes += Html::of(R"({}<text x="{}" y="{:.1f}" text-anchor="end">{}</text>)", line("grid", bytes),
                        left - 6, y(bytes) + 4, size_text(bytes));
+    }
     for (size_t step = 0; step <= steps_; step += std::bit_ceil(steps_ / 10 + 1))
       axes += Html::of(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{}{}</text>)", x(step), bottom + 17,
                        step == 0 ? "step " : "", step);
