@@ -22,7 +22,7 @@ def positive(text: str) -> int:
 
 
 def parse_options() -> argparse.Namespace:
-    summaries = "".join(f"\n  {name:15}{section.__doc__}" for name, section in SECTIONS.items())
+    summaries = "".join(f"\n  {name:17}{section.__doc__}" for name, section in SECTIONS.items())
     parser = argparse.ArgumentParser(
         prog="python -m bench",
         description=__doc__,
