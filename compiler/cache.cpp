@@ -50,7 +50,8 @@ Key key_of(const Module& module, const CompileOptions& options) {
     key.model_bytes += bytes.size();
   };
   std::string settings = compiler_build_id() + to_json(options);
-  for (const Cpu* cpu : resolve_targets(options.targets, true)) settings += fmt::format(" {}", cpu->name);
+  for (const Cpu* cpu : resolve_targets(options.targets, all_dot_products))
+    settings += fmt::format(" {}", cpu->name);
   add(std::as_bytes(std::span(settings)));
   write_kir(module, add);
   const XXH128_hash_t hash = XXH3_128bits_digest(state.get());

@@ -86,7 +86,7 @@ exec_format::Contents compile_within_budget(Module module, const CompileOptions&
   Module as_given = options.memory.budget ? clone(module) : Module();
   const Distribution distribution = make_kernels(module, options, spills_stashes, monitor);
   const std::vector<const Cpu*> cpus =
-      given_cpus ? *given_cpus : resolve_targets(options.targets, uses_dot_products(module));
+      given_cpus ? *given_cpus : resolve_targets(options.targets, dot_products_in(module));
   // A plan can only guess at the size of its code. If that tips it over the budget, the next leaves more
   // room.
   for (int64_t margin = 0;;) {
@@ -133,7 +133,7 @@ void compile_to_file(Module module, const CompileOptions& options, const std::st
 runtime::Executable compile_just_in_time(Module module, const CompileOptions& options,
                                          const runtime::CustomOps& custom_ops) {
   const char* forced = std::getenv("KILN_TARGET");
-  const Cpu& cpu = *resolve_targets({forced && *forced ? forced : "host"}, true).front();
+  const Cpu& cpu = *resolve_targets({forced && *forced ? forced : "host"}, all_dot_products).front();
   if (options.memory.budget || options.memory.offload_weights == Switch::on)
     fail(
         "a memory budget and offloaded weights need a file, and the JIT writes none; compile the model "

@@ -32,14 +32,15 @@ bool parse_flag(std::string_view text) {
   return text == "true";
 }
 
-bool is_of_use_here(const Cpu& cpu, bool uses_dot_products) {
-  return cpu.architecture == loader::host_architecture && (uses_dot_products || !cpu.has_dot_products());
+bool is_of_use_here(const Cpu& cpu, DotProducts used) {
+  if (cpu.architecture != loader::host_architecture) return false;
+  const DotProducts offered = cpu.dot_products();
+  return offered.of_bf16 ? used.of_bf16 : !offered.of_integers || used.of_integers;
 }
 
-const Cpu& host_cpu(bool uses_dot_products) {
+const Cpu& host_cpu(DotProducts used) {
   for (const Cpu& cpu : all_cpus())
-    if (is_of_use_here(cpu, uses_dot_products) && std::ranges::all_of(cpu.features, loader::host_has_feature))
-      return cpu;
+    if (is_of_use_here(cpu, used) && std::ranges::all_of(cpu.features, loader::host_has_feature)) return cpu;
   fail("this CPU is below every level that Kiln compiles for");
 }
 
@@ -54,7 +55,8 @@ OptionTable option_table(CompileOptions& options) {
          options.dims[name] = parse_bounds(range);
        }},
       {"target", single, "LIST",
-       "host, portable (the default), x86-64-v2, x86-64-v3, x86-64-v4, x86-64-v4-dot, aarch64",
+       "host, portable (the default), x86-64-v2, x86-64-v3, x86-64-v4, x86-64-v4-vnni, x86-64-v4-dot, "
+       "aarch64",
        [&](const std::string& text) {
          options.targets.clear();
          for (const auto name : std::views::split(text, ','))
@@ -76,13 +78,13 @@ std::pair<std::string, std::string> split_assignment(const std::string& text, bo
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
-std::vector<const Cpu*> resolve_targets(const std::vector<std::string>& names, bool uses_dot_products) {
+std::vector<const Cpu*> resolve_targets(const std::vector<std::string>& names, DotProducts used) {
   if (names.empty()) fail("expected at least one target");
   std::vector<const Cpu*> cpus;
   for (const std::string& name : names) {
-    if (name != "portable") cpus.push_back(name == "host" ? &host_cpu(uses_dot_products) : &find_cpu(name));
+    if (name != "portable") cpus.push_back(name == "host" ? &host_cpu(used) : &find_cpu(name));
     for (const Cpu& cpu : all_cpus())
-      if (name == "portable" && is_of_use_here(cpu, uses_dot_products)) cpus.push_back(&cpu);
+      if (name == "portable" && is_of_use_here(cpu, used)) cpus.push_back(&cpu);
   }
   std::ranges::sort(cpus);
   cpus.erase(std::unique(cpus.begin(), cpus.end()), cpus.end());

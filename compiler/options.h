@@ -58,9 +58,8 @@ std::string to_json(const CompileOptions& options);
 /// Splits NAME=VALUE at its last equals sign, or its first.
 std::pair<std::string, std::string> split_assignment(const std::string& text, bool at_last = true);
 
-/// The CPUs that the names stand for, the best first. `host` and `portable` take in the level with dot
-/// products only for a model that uses those.
-std::vector<const Cpu*> resolve_targets(const std::vector<std::string>& names,
-                                        bool uses_dot_products = false);
+/// The CPUs that the names stand for, the best first. `host` and `portable` take in a level that adds
+/// dot products only if those are `used`.
+std::vector<const Cpu*> resolve_targets(const std::vector<std::string>& names, DotProducts used = {});
 
 }  // namespace kiln

@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "kiln/ir/primitives/packing.h"
+#include "kiln/ir/primitives/row_packing.h"
+#include "kiln/ir/primitives/widen.h"
 #include "kiln/passes/bodies.h"
 #include "kiln/passes/precision/passes.h"
 
@@ -53,8 +54,14 @@ bool lower_precision(Module& module, const PrecisionOptions& options) {
   return changed;
 }
 
-bool uses_dot_products(const Module& module) {
-  return has_node(module, [](const Node& node) { return unpacks(node.op()) && !node.as<Unpack>(); });
+DotProducts dot_products_in(const Module& module) {
+  const auto widens_bf16 = [](const Node& node) {
+    return node.as<Widen>() && node.operand(0)->dtype() == DType::bf16;
+  };
+  const auto widens_integers = [&](const Node& node) {
+    return node.as<UnpackRows>() || (node.as<Widen>() && !widens_bf16(node));
+  };
+  return {.of_integers = has_node(module, widens_integers), .of_bf16 = has_node(module, widens_bf16)};
 }
 
 }  // namespace kiln

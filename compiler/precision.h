@@ -3,6 +3,7 @@
 
 #include "kiln/compiler/precision_options.h"
 #include "kiln/ir/module.h"
+#include "kiln/target/cpu.h"
 
 namespace kiln {
 
@@ -15,7 +16,7 @@ bool lower_precision(Module& module, const PrecisionOptions& options);
 /// Whether any node passes `test`, in any entry point, body or kernel.
 bool has_node(const Module& module, const std::function<bool(const Node&)>& test);
 
-/// Whether the kernels of an optimised module gain from a CPU's dot products.
-bool uses_dot_products(const Module& module);
+/// Those that the kernels of an optimised module would gain from.
+DotProducts dot_products_in(const Module& module);
 
 }  // namespace kiln

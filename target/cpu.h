@@ -6,12 +6,19 @@
 
 namespace kiln {
 
+/// The narrow numbers of which one instruction multiplies and sums all that lie in a lane.
+struct DotProducts {
+  bool of_integers = false;  // bytes and i16
+  bool of_bf16 = false;
+};
+inline constexpr DotProducts all_dot_products{.of_integers = true, .of_bf16 = true};
+
 /// A level of CPU that one code image is made for. The caches are those of its smaller members.
 struct Cpu {
   std::string_view name;
   std::string_view architecture;
   std::string_view llvm_name;
-  std::vector<std::string> features;  // what the loader must find
+  std::vector<std::string> features;  // what the loader must find, by LLVM's names
   int vector_bytes;
   int vector_registers;
   bool has_fma;
@@ -21,8 +28,7 @@ struct Cpu {
 
   /// The elements in one vector register, as kernels compute on them.
   int lanes(DType dtype) const;
-  /// Whether one instruction multiplies and sums the bytes, the i16 or the bf16 of each lane.
-  bool has_dot_products() const;
+  DotProducts dot_products() const;
 };
 
 /// What a kernel holds an element as: f32 for the smaller floats, and a byte for the narrow integers.
@@ -34,8 +40,5 @@ constexpr DType compute_type(DType dtype) {
 /// Every level, the best of each architecture first.
 std::span<const Cpu> all_cpus();
 const Cpu& find_cpu(std::string_view name);
-
-/// What the level with dot products adds to x86-64-v4, by LLVM's names.
-inline const std::vector<std::string> dot_product_features{"avx512vnni", "avx512bf16"};
 
 }  // namespace kiln

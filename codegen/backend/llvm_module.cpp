@@ -1,5 +1,6 @@
 #include "kiln/codegen/backend/llvm_module.h"
 
+#include <fmt/ranges.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -38,12 +39,9 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Cpu& cpu) {
   std::string problem;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, problem);
   if (target == nullptr) fail("this LLVM cannot compile for {}: {}", cpu.name, problem);
-  std::string extras;
-  if (cpu.has_dot_products())
-    for (const std::string& feature : dot_product_features)
-      extras += fmt::format("{}+{}", extras.empty() ? "" : ",", feature);
+  const std::string features = fmt::format("+{}", fmt::join(cpu.features, ",+"));
   return std::unique_ptr<llvm::TargetMachine>(
-      target->createTargetMachine(triple, cpu.llvm_name, extras, {}, llvm::Reloc::PIC_));
+      target->createTargetMachine(triple, cpu.llvm_name, features, {}, llvm::Reloc::PIC_));
 }
 
 llvm::Function& declare_kernel(llvm::Module& module, const std::string& name, const Cpu& cpu) {

@@ -13,7 +13,7 @@ Expr regroup(Expr vector, DType as);
 Expr multiply_pairs(Expr a, Expr b);
 
 /// Adds to each lane of `sums` the products of what `a` and `b` have in that lane: u8 by i8, i16 by i16, or
-/// for f32 sums the bits of bf16. Only for a CPU that `has_dot_products`.
+/// for f32 sums the bits of bf16. Only for a CPU whose `dot_products` include these.
 Expr add_dot_products(Expr sums, Expr a, Expr b);
 
 /// `table[index]` for a register of u8 indices below 16.

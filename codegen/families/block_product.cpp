@@ -205,7 +205,7 @@ class BlockProduct {
     for (int step = 0; step < group_steps_; step += count) runs.push_back({first + step, count});
     return runs;
   }
-  bool sums_in_i16() const { return chunk_.bits == 8 && !cpu().has_dot_products(); }
+  bool sums_in_i16() const { return chunk_.bits == 8 && !cpu().dot_products().of_integers; }
 
   void add_chunk(const Exprs& rows, Expr number, const Chunk& chunk, const Sums& totals) const {
     std::vector<Pointer> inputs;
@@ -268,8 +268,8 @@ class BlockProduct {
       const Expr word = ((input + chunk_.header_bytes()).as(DType::i32) + step).load_in_order();
       const Expr integers = regroup(splat(word, tile_.lanes), chunk_.integers());
       for (const Expr columns : codes) {
-        sum->set(cpu().has_dot_products() ? add_dot_products(*sum, columns, integers)
-                                          : sum->get() + multiply_pairs(columns, integers));
+        sum->set(cpu().dot_products().of_integers ? add_dot_products(*sum, columns, integers)
+                                                  : sum->get() + multiply_pairs(columns, integers));
         ++sum;
       }
     }

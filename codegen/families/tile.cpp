@@ -34,7 +34,8 @@ void TileSums::add_product(const Operand& scalar, const Operand& vector) const {
 
 void TileSums::add_word_product(const Operand& scalar, const Operand& vector) const {
   const int lanes = sums_.front().get().lanes();
-  const bool has_floats = is_float(sums_.front().get().dtype()), is_native = cpu().has_dot_products();
+  const bool has_floats = is_float(sums_.front().get().dtype());
+  const bool is_native = has_floats ? cpu().dot_products().of_bf16 : cpu().dot_products().of_integers;
   // Multiplying bytes in pairs would saturate, so other CPUs take each half of a word in turn.
   for (int half = 0; half < (is_native ? 1 : 2); ++half) {
     const auto prepared = [&](Expr words, DType bytes) {

@@ -13,7 +13,9 @@ def runs_here(target):
     return True
 
 
-@pytest.fixture(scope="session", params=["x86-64-v2", "x86-64-v3", "x86-64-v4", "x86-64-v4-dot"])
+@pytest.fixture(
+    scope="session", params=["x86-64-v2", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "x86-64-v4-dot"]
+)
 def target(request):
     """Each level has its own instructions for products of narrow numbers."""
     if not runs_here(request.param):

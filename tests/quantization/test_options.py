@@ -170,26 +170,24 @@ def test_only_a_model_that_uses_dot_products_gets_their_image(command, model, tm
         return json.loads(command("inspect", tmp_path / "m.kiln", "--json"))
 
     plain = [image["target"] for image in described()["images"]]
-    assert "x86-64-v4-dot" not in plain
-    for option in "--precision=bf16", "--quantize=q8_0":
-        assert [image["target"] for image in described(option)["images"]] == ["x86-64-v4-dot", *plain]
+    assert plain[0] == "x86-64-v4"
+    for option, added in ("--precision=bf16", "x86-64-v4-dot"), ("--quantize=q8_0", "x86-64-v4-vnni"):
+        assert [image["target"] for image in described(option)["images"]] == [added, *plain]
 
 
 @pytest.mark.parametrize(
-    ("option", "instruction"), [("--precision=bf16", "vdpbf16ps"), ("--quantize=q8_0", "vpdpbusd")]
+    ("level", "option", "instructions"),
+    [
+        ("dot", "--precision=bf16", ["vdpbf16ps"]),
+        ("dot", "--quantize=q8_0", ["vpdpbusd"]),
+        ("vnni", "--precision=bf16", []),
+        ("vnni", "--quantize=q8_0", ["vpdpbusd"]),
+    ],
 )
-def test_the_fast_instruction_is_used(command, model, tmp_path, option, instruction):
-    command(
-        "compile",
-        model,
-        "-o",
-        tmp_path / "m.kiln",
-        "--target=x86-64-v4-dot",
-        option,
-        "--dump-asm",
-        tmp_path / "m.s",
-    )
-    assert instruction in (tmp_path / "m.s").read_text()
+def test_a_level_uses_the_dot_products_that_it_has(command, model, tmp_path, level, option, instructions):
+    file, assembly = tmp_path / "m.kiln", tmp_path / "m.s"
+    command("compile", model, "-o", file, f"--target=x86-64-v4-{level}", option, "--dump-asm", assembly)
+    assert [name for name in ("vdpbf16ps", "vpdpbusd") if name in assembly.read_text()] == instructions
 
 
 @pytest.mark.parametrize("option", [{"precision": "bf16"}, {"quantize": "q5_K"}])

@@ -83,7 +83,7 @@ void verify_command(const CallOptions& call, const CompileOptions& options) {
   bool has_run = false;
   Module kernels = clone(module);
   optimize(kernels, Monitor::none(), options.precision);
-  for (const Cpu* cpu : resolve_targets(options.targets, uses_dot_products(kernels))) {
+  for (const Cpu* cpu : resolve_targets(options.targets, dot_products_in(kernels))) {
     if (!std::ranges::all_of(cpu->features, loader::host_has_feature)) {
       fmt::print(stderr, "{}: left out, since this CPU cannot run it\n", cpu->name);
       continue;
