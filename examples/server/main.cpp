@@ -93,6 +93,11 @@ void serve_until_stopped(httplib::Server& http, const sigset_t& stop_signals) {
 }
 
 void serve(const Settings& settings) {
+  sigset_t stop_signals;
+  sigemptyset(&stop_signals);
+  for (const int signal : {SIGINT, SIGTERM}) sigaddset(&stop_signals, signal);
+  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);  // First, so that every thread inherits it.
+
   Models models;
   for (const std::string& file : settings.files)
     if (const std::string name = std::filesystem::path(file).stem();
@@ -104,11 +109,6 @@ void serve(const Settings& settings) {
   http.set_keep_alive_max_count(1000).set_keep_alive_timeout(2).set_tcp_nodelay(true);
   add_routes(http, models, static_cast<size_t>(settings.most_request_bytes));
   const int port = bind(http, settings);
-
-  sigset_t stop_signals;
-  sigemptyset(&stop_signals);
-  for (const int signal : {SIGINT, SIGTERM}) sigaddset(&stop_signals, signal);
-  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
   std::printf("listening on http://%s:%d\n", settings.host.c_str(), port);
   std::fflush(stdout);
   serve_until_stopped(http, stop_signals);

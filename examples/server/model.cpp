@@ -1,7 +1,6 @@
 #include "model.h"
 
 #include <cstdio>
-#include <thread>
 #include <utility>
 
 #include "refusal.h"
@@ -30,12 +29,7 @@ Version::Lease::Lease(Version& version, Clock::time_point deadline) : version_(v
 
 void Version::Lease::run() try {
   context().resume();
-  const std::jthread watchdog([this](const std::stop_token& has_ended) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any().wait_until(lock, has_ended, deadline_, [] { return false; });
-    if (!has_ended.stop_requested()) context().cancel();
-  });
+  const Watchdog::Watch watch(version_.watchdog_, context(), deadline_);
   context().run();
 } catch (const kiln::runtime::Error& error) {
   if (error.status() != KILN_CANCELLED) throw;

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include <atomic>
-#include <chrono>
 #include <condition_variable>
 #include <list>
 #include <memory>
@@ -13,10 +12,9 @@
 #include <string>
 
 #include "kiln/runtime.hpp"
+#include "watchdog.h"
 
 namespace server {
-
-using Clock = std::chrono::steady_clock;
 
 struct Capacity {
   int contexts = 1;     ///< Requests that run at once.
@@ -61,6 +59,7 @@ class Version {
   std::mutex mutex_;
   std::condition_variable has_idle_;
   std::list<kiln::runtime::Context> idle_;  // the latest to be used first, since its arena is in the cache
+  Watchdog watchdog_;
 };
 
 class Model {

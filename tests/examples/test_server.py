@@ -237,17 +237,39 @@ def test_a_full_queue_answers_429_and_finishes_the_rest(serve, counting):
     assert count_to(server, 1) == 200
 
 
-def test_a_request_that_takes_too_long_is_cancelled(serve, tmp_path):
+@pytest.fixture(scope="module")
+def collapsing(tmp_path_factory):
     def collapse(x):
         return ops.while_loop(lambda carried: carried[0] != 0, lambda carried: carried[0] / 2, [x * x])[0]
 
-    path = saved(tmp_path / "m.kiln", collapse, np.zeros((), "float32"))
-    endless, short = tensor([1e30], (), "FP32"), tensor([3], (), "FP32")
+    return saved(tmp_path_factory.mktemp("models") / "m.kiln", collapse, np.zeros((), "float32"))
+
+
+def run_endlessly(server, **parameters):
+    request = {"inputs": [tensor([1e30], (), "FP32")], "parameters": parameters}
+    assert server.call("/v2/models/m/infer", request) == (
+        504,
+        {"error": "the request has timed out while it ran"},
+    )
+
+
+def test_a_request_that_takes_too_long_is_cancelled(serve, collapsing):
     for option, parameters in [("--timeout=1", {}), ("--timeout=1000", {"timeout": 10_000})]:
-        server = serve(path, "--contexts=1", option)
-        answer = server.call("/v2/models/m/infer", {"inputs": [endless], "parameters": parameters})
-        assert answer == (504, {"error": "the request has timed out while it ran"})
-        assert server.infer("m", short)[1]["outputs"][0]["data"] == [0]
+        server = serve(collapsing, "--contexts=1", option)
+        run_endlessly(server, **parameters)
+        assert server.infer("m", tensor([3], (), "FP32"))[1]["outputs"][0]["data"] == [0]
+
+
+def test_each_request_is_cancelled_at_its_own_deadline(serve, collapsing):
+    server = serve(collapsing, "--contexts=2")
+    start = time.monotonic()
+    with ThreadPoolExecutor(1) as pool:
+        patient = pool.submit(run_endlessly, server, timeout=3_000_000)
+        time.sleep(0.2)
+        run_endlessly(server, timeout=200_000)
+        assert not patient.done()
+        patient.result()
+    assert time.monotonic() - start >= 3
 
 
 def test_a_busy_connection_makes_way_for_one_that_waits(serve, spirals):
