@@ -5,35 +5,37 @@
 #include <httplib.h>
 
 #include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <queue>
 
 namespace server {
 
+/// A thread ends when no connection waits for it. In the library's pool, every thread would in time hold a
+/// used stack and a cache of the allocator's, however few connections are open at once.
 class Connections final : public httplib::TaskQueue {
  public:
-  static void limit(httplib::Server& http, int most) {
-    const auto open = std::make_shared<std::atomic<int>>(0);
-    http.new_task_queue = [open, most] { return new Connections(*open, most); };
-    http.set_post_routing_handler([open, most](const httplib::Request&, httplib::Response& response) {
-      if (*open <= most || response.headers.erase("Keep-Alive") == 0) return;
-      response.set_header("Connection", "close");
-    });
-  }
+  /// `bool` or `void`, by the library's version.
+  using Accepted = decltype(std::declval<TaskQueue>().enqueue({}));
 
-  /// Its result depends on the library's version.
-  decltype(std::declval<TaskQueue>().enqueue({})) enqueue(std::function<void()> serve) override {
-    ++open_;
-    return threads_.enqueue([this, serve = std::move(serve)] {
-      serve();
-      --open_;
-    });
-  }
-  void shutdown() override { threads_.shutdown(); }
+  static void limit(httplib::Server& http, int most);
+
+  Accepted enqueue(std::function<void()> serve) override;
+  void shutdown() override;
 
  private:
-  Connections(std::atomic<int>& open, int most) : open_(open), threads_(most) {}
+  Connections(std::atomic<bool>& is_crowded, int most) : is_crowded_(is_crowded), most_(most) {}
 
-  std::atomic<int>& open_;
-  httplib::ThreadPool threads_;
+  bool start_thread();
+  void serve_waiting();
+
+  std::atomic<bool>& is_crowded_;
+  const int most_;
+  std::mutex mutex_;
+  std::condition_variable has_ended_;
+  std::queue<std::function<void()>> waiting_;
+  int threads_ = 0;
 };
 
 }  // namespace server
