@@ -28,6 +28,10 @@ struct ImportOptions {
   std::function<std::optional<Array>(const std::string& input)> freeze_on_demand;
   /// The model's parameters become variables, and its dropout and batch norm may be in training mode.
   std::optional<TrainingMode> training;
+  /// ONNX inputs that stay inputs although an initializer gives them a default. The others are frozen at it.
+  std::set<std::string> kept_inputs;
+  /// Asked about each of those others, which then stays an input too if the caller has a value for it.
+  std::function<bool(const std::string& input)> is_given;
 };
 
 }  // namespace kiln

@@ -46,6 +46,10 @@ const Cpu& host_cpu(DotProducts used) {
 
 }  // namespace
 
+ImportOptions import_options(const CompileOptions& options) {
+  return {.dims = options.dims, .constants = options.constants, .kept_inputs = options.kept_inputs};
+}
+
 OptionTable option_table(CompileOptions& options) {
   using enum Option::Kind;
   const OptionTable own{
@@ -54,6 +58,8 @@ OptionTable option_table(CompileOptions& options) {
          const auto [name, range] = split_assignment(text);
          options.dims[name] = parse_bounds(range);
        }},
+      {"keep-input", by_name, "NAME", "Keep an ONNX input that has an initializer, rather than freeze it",
+       [&](const std::string& name) { options.kept_inputs.insert(name); }},
       {"target", single, "LIST",
        "host, portable (the default), x86-64-v2, x86-64-v3, x86-64-v4, x86-64-v4-vnni, x86-64-v4-dot, "
        "aarch64",

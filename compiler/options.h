@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "kiln/capture/import_options.h"
 #include "kiln/compiler/distribution_options.h"
 #include "kiln/compiler/memory_options.h"
 #include "kiln/compiler/precision_options.h"
@@ -19,14 +20,18 @@ struct CompileOptions {
   MemoryOptions memory;
   DistributionOptions distribution;
   PrecisionOptions precision;
+  std::set<std::string> kept_inputs;  // ONNX inputs that are not frozen at their initializers
 };
+
+/// Those of the options that `load_model` and `specialize` apply.
+ImportOptions import_options(const CompileOptions& options);
 
 /// One option as text. The command line, --config files and Python all go through these.
 struct Option {
   enum class Kind : uint8_t {
     flag,     // "true" or "false"
     single,   // a later value replaces an earlier one
-    by_name,  // NAME=VALUE, once for each name
+    by_name,  // NAME or NAME=VALUE, once for each name
   };
 
   std::string name;

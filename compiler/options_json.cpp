@@ -75,6 +75,7 @@ void apply_json(const OptionTable& table, std::string_view text) {
 std::string to_json(const CompileOptions& options) {
   json settings{{"compress", options.compress}, {"target", options.targets}, {"dim", json::object()}};
   if (options.check_numerics) settings["check-numerics"] = true;
+  if (!options.kept_inputs.empty()) settings["keep-input"] = options.kept_inputs;
   for (const auto& [name, bounds] : options.dims) settings["dim"][name] = {bounds.min, bounds.max};
   CompileOptions copy = options, defaults;
   const OptionTable given = option_table(copy), standard = option_table(defaults);

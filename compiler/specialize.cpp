@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "kiln/compiler/frozen_inputs.h"
 #include "kiln/compiler/load_model.h"
 #include "kiln/ir/primitives/generators.h"
 
@@ -44,7 +45,7 @@ Replacements new_dimensions(const Entry& entry, const ImportOptions& options) {
 
 Entry specialize(const Entry& entry, const ImportOptions& options) {
   const Replacements replacements = new_dimensions(entry, options);
-  Entry result{entry.name, {}, entry.output_names, {}};
+  Entry result{entry.name, {}, entry.output_names, {}, entry.frozen_inputs};
   Values arguments;
   for (const Value* input : entry.graph.inputs()) {
     const std::string& name = entry.input_names[input->index()];
@@ -59,6 +60,7 @@ Entry specialize(const Entry& entry, const ImportOptions& options) {
     if (frozen->second.type() != type)
       fail("input '{}': expected {}, got {}", name, type, frozen->second.type());
     arguments.push_back(result.graph.add(Constant{frozen->second}, {}, name)->result());
+    note_frozen(result, name, frozen->second);
   }
   result.graph.set_outputs(copy_into(result.graph, entry.graph, arguments, replacements));
   return result;
@@ -76,6 +78,7 @@ Module specialize(const Module& module, const ImportOptions& options) {
   expect_known(options.constants, inputs, "input");
   Module result{{}, module.variables};
   for (const Entry& entry : module.entries) result.entries.push_back(specialize(entry, options));
+  expect_kept(result, options.kept_inputs);
   verify(result);
   return result;
 }

@@ -4,6 +4,13 @@
 
 namespace kiln {
 
+/// An input of the source model that has become a constant. A value that is given for it is refused.
+struct FrozenInput {
+  std::string name;
+  /// Of the value that the user gave it. 0 if it has the model's own default.
+  int64_t fingerprint = 0;
+};
+
 /// A graph that an application can call. Each of its symbols is a whole axis of some input, or is
 /// defined by a node.
 struct Entry {
@@ -11,6 +18,7 @@ struct Entry {
   std::vector<std::string> input_names;
   std::vector<std::string> output_names;
   Graph graph;
+  std::vector<FrozenInput> frozen_inputs;
 };
 
 /// State that a context keeps between runs.

@@ -246,7 +246,7 @@ kiln_status kiln_executable_find_variable(const kiln_executable* executable, con
 }
 
 kiln_status kiln_entry_find_input(const kiln_entry* entry, const char* name, size_t* index) {
-  return attempt({entry, name, index}, [&] { *index = find_by_name("input", entry->inputs, name); });
+  return attempt({entry, name, index}, [&] { *index = entry->find_input(name); });
 }
 
 kiln_status kiln_entry_find_output(const kiln_entry* entry, const char* name, size_t* index) {
@@ -282,7 +282,7 @@ kiln_status kiln_context_set_input(kiln_context* context, size_t index, const ki
 kiln_status kiln_context_set_named_input(kiln_context* context, const char* name, const kiln_tensor* tensor) {
   return attempt({context, name, tensor}, [&] {
     Call& call = context->call();
-    call.set_input(find_by_name("input", call.signature().inputs, name), *tensor);
+    call.set_input(call.signature().find_input(name), *tensor);
   });
 }
 

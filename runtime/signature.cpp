@@ -68,6 +68,11 @@ void refuse_name(const char* role, std::string_view name, std::span<const char* 
           comma_separated(known, [](const char* other) { return concat({"'", other, "'"}); })});
 }
 
+void refuse_frozen_input(std::string_view name, bool has_default_value) {
+  refuse({"input '", name, "' was frozen when the model was compiled; to give it a value, compile ",
+          has_default_value ? "with --keep-input " : "without --const ", name});
+}
+
 }  // namespace kiln::loader
 
 kiln_entry::kiln_entry(const kiln::fb::Entry& entry)
@@ -82,4 +87,10 @@ kiln_entry::kiln_entry(const kiln::fb::Entry& entry)
   for (const auto* symbol : *entry.symbols())
     symbols.push_back({{symbol->name()->c_str(), symbol->min(), symbol->max()},
                        *kiln::exec_format::defining_axis(entry, symbols.size())});
+}
+
+size_t kiln_entry::find_input(std::string_view input) const {
+  for (const auto* frozen : kiln::exec_format::or_empty(description.frozen_inputs()))
+    if (frozen->name()->c_str() == input) kiln::loader::refuse_frozen_input(input, frozen->fingerprint() == 0);
+  return kiln::loader::find_by_name("input", inputs, input);
 }

@@ -63,6 +63,9 @@ size_t find_by_name(const char* role, const std::vector<Item>& items, std::strin
   refuse_name(role, name, known);
 }
 
+/// Why an input that was frozen takes no value.
+[[noreturn]] void refuse_frozen_input(std::string_view name, bool has_default_value);
+
 }  // namespace kiln::loader
 
 struct kiln_entry {
@@ -78,6 +81,8 @@ struct kiln_entry {
   kiln::exec_format::Route route;
   std::vector<kiln_entry> stages;  ///< If it has a pipeline.
 
+  /// Throws an Error that tells a frozen input from an unknown one.
+  size_t find_input(std::string_view input) const;
   const kiln_entry& stage(int index) const { return stages.empty() ? *this : stages[index]; }
   bool has_feeds() const { return !streamed_inputs.empty() || !streamed_outputs.empty(); }
 };

@@ -74,21 +74,37 @@ Tensor frozen(const ValueInfoProto& input, const Array& value, const ImportOptio
   return ops::constant(value);
 }
 
-void record(ModelFile& file, const ImportOptions& options, Capture& capture) {
-  const GraphProto& graph = file.proto().graph;
-  std::set<std::string_view> initialized;
-  for (const TensorProto& dense : graph.initializers) initialized.insert(dense.name);
-  for (const SparseTensorProto& sparse : graph.sparse_initializers) initialized.insert(sparse.values.name);
+using ShapesByName = std::map<std::string_view, Ints>;
 
+ShapesByName initializer_shapes(const GraphProto& graph) {
+  ShapesByName shapes;
+  for (const TensorProto& dense : graph.initializers) shapes[dense.name] = dense.dims;
+  for (const SparseTensorProto& sparse : graph.sparse_initializers) shapes[sparse.values.name] = sparse.dims;
+  return shapes;
+}
+
+bool stays_an_input(const std::string& name, const ImportOptions& options) {
+  return options.kept_inputs.contains(name) || (options.is_given && options.is_given(name));
+}
+
+Module record(ModelFile& file, const ImportOptions& options, Capture& capture) {
+  const GraphProto& graph = file.proto().graph;
+  const ShapesByName defaults = initializer_shapes(graph);
+  std::vector<FrozenInput> at_their_defaults;
   RandomKeys random_keys(capture, options.training);
   Scope scope(file, random_keys, options);
   Boundary boundary{.inputs = Tensors(), .outputs = std::vector<Output>()};
   for (const ValueInfoProto& input : graph.inputs) {
     const std::string name(input.name);
+    const bool has_default = defaults.contains(name);
     if (options.constants.contains(name)) {
       scope.define(input.name, frozen(input, options.constants.at(name), options));
-    } else if (!initialized.contains(name)) {
-      const TensorType type = declared_type(input, options);
+    } else if (has_default && !stays_an_input(name, options)) {
+      at_their_defaults.push_back({name});
+    } else {
+      const TensorType type = has_default && !input.shape
+                                  ? TensorType{dtype_of(input.data_type), to_shape(defaults.at(name))}
+                                  : declared_type(input, options);
       scope.define(input.name, boundary.inputs->emplace_back(capture.input(name, type.dtype, type.shape)));
     }
   }
@@ -101,6 +117,9 @@ void record(ModelFile& file, const ImportOptions& options, Capture& capture) {
     if (std::ranges::count(*boundary.outputs, graph.outputs[i].name, &Output::name) == 0)
       boundary.outputs->push_back({std::string(graph.outputs[i].name), outputs[i]});
   capture.end_entry(boundary);
+  Module module = capture.finish();
+  module.entries.front().frozen_inputs = std::move(at_their_defaults);
+  return module;
 }
 
 void freeze_inputs_behind(const UnknownValue& unknown, ImportOptions& options) {
@@ -134,8 +153,7 @@ Module import_onnx(const std::string& path, const ImportOptions& options) {
     Capture capture;
     const SourceScope named(path.substr(path.rfind('/') + 1));
     try {
-      onnx::record(file, attempt, capture);
-      return capture.finish();
+      return onnx::record(file, attempt, capture);
     } catch (const onnx::UnknownValue& unknown) {
       onnx::freeze_inputs_behind(unknown, attempt);
     }

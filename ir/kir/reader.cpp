@@ -76,9 +76,13 @@ class Decoder {
           Variable{variable->name()->str(), item(constants_, variable->initial(), "constant")});
       if (const auto* whole = variable->whole()) added.whole = to_shape(copy_of(*whole));
     }
-    for (const kir::Entry* entry : *stored.entries())
+    for (const kir::Entry* entry : *stored.entries()) {
       module.entries.push_back({entry->name()->str(), decode_names(*entry->input_names()),
                                 decode_names(*entry->output_names()), decode(*entry->graph())});
+      if (!entry->frozen_inputs()) continue;
+      for (const kir::FrozenInput* input : *entry->frozen_inputs())
+        module.entries.back().frozen_inputs.push_back({input->name()->str(), input->fingerprint()});
+    }
     return module;
   }
 

@@ -155,7 +155,12 @@ class Encoder {
     const auto name = text(entry.name);
     const auto inputs = builder_.CreateVectorOfStrings(entry.input_names);
     const auto outputs = builder_.CreateVectorOfStrings(entry.output_names);
-    return kir::CreateEntry(builder_, name, inputs, outputs, encode(entry.graph));
+    const auto graph = encode(entry.graph);
+    std::vector<Offset<kir::FrozenInput>> frozen;
+    frozen.reserve(entry.frozen_inputs.size());
+    for (const FrozenInput& input : entry.frozen_inputs)
+      frozen.push_back(kir::CreateFrozenInput(builder_, text(input.name), input.fingerprint));
+    return kir::CreateEntry(builder_, name, inputs, outputs, graph, builder_.CreateVector(frozen));
   }
 
   Offset<kir::Variable> encode(const Variable& variable) {

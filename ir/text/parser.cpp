@@ -83,6 +83,8 @@ class Parser {
     const std::string name = tokens_.at("(") ? Entry{}.name : fields_.name();
     Entry entry = parse_graph();
     entry.name = name;
+    while (tokens_.accept("frozen"))
+      entry.frozen_inputs.push_back({fields_.name(), tokens_.accept("=") ? fields_.integer() : 0});
     return entry;
   }
 

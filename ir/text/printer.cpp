@@ -68,6 +68,10 @@ class Printer {
     declare_symbols(graph);
     print_graph(graph, entry);
     text_ += '\n';
+    if (!entry) return;
+    for (const auto& [name, fingerprint] : entry->frozen_inputs)
+      text_ += fmt::format("frozen {}{}\n", quote_unless_identifier(name),
+                           fingerprint == 0 ? "" : fmt::format(" = {}", fingerprint));
   }
 
   std::string finish() && {

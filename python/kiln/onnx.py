@@ -21,21 +21,25 @@ class PreparedModel(onnx.backend.base.BackendRep):
     """Compiles in memory on its first run.
 
     An input that decides a rank, an axis or a shape is frozen, and the model is compiled again whenever such
-    an input changes. All others reach the compiled kernels.
+    an input changes. All others reach the compiled kernels. An input that has an initializer may be left
+    out, and the model is compiled again when a run leaves out others than the run before.
     """
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model = model
         initialized = {tensor.name for tensor in model.graph.initializer}
-        self._names = [value.name for value in model.graph.input if value.name not in initialized]
+        self._names = [value.name for value in model.graph.input]
+        self._required = [name for name in self._names if name not in initialized]
         self._executable: Executable | None = None
         self._frozen: dict[str, Any] = {}
 
     def run(self, inputs: Sequence[Any] | Mapping[str, Any], **_: Any) -> tuple[Any, ...]:
-        """Takes the inputs in order or by name, and gives the outputs in order."""
+        """Takes the inputs by name or in order, and gives the outputs in order.
+
+        A list holds either all of the graph's inputs, or those that have no initializer.
+        """
         arrays = self._by_name(inputs)
-        is_stale = any(not np.array_equal(arrays[name], value) for name, value in self._frozen.items())
-        if self._executable is None or is_stale:
+        if self._executable is None or not self._suits(self._executable, arrays):
             self._executable = self._compile(arrays)
             self._frozen = {name: arrays[name].copy() for name in arrays.keys() - self._executable.inputs}
         results = self._executable(*(arrays[name] for name in self._executable.inputs))
@@ -44,12 +48,21 @@ class PreparedModel(onnx.backend.base.BackendRep):
         )
         return tuple(named[value.name] for value in self._model.graph.output)
 
+    def _suits(self, executable: Executable, arrays: Mapping[str, Any]) -> bool:
+        return arrays.keys() == {*executable.inputs, *self._frozen} and all(
+            np.array_equal(arrays[name], value) for name, value in self._frozen.items()
+        )
+
     def _by_name(self, inputs: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(inputs, np.ndarray):
             inputs = [inputs]
-        named = inputs if isinstance(inputs, Mapping) else dict(zip(self._names, inputs, strict=False))
-        if len(inputs) != len(self._names) or named.keys() != set(self._names):
-            raise InputError(f"expected the inputs {self._names}")
+        names = self._names if len(inputs) == len(self._names) else self._required
+        named = inputs if isinstance(inputs, Mapping) else dict(zip(names, inputs, strict=False))
+        if len(inputs) != len(named) or not set(self._required) <= named.keys() <= set(self._names):
+            optional = [name for name in self._names if name not in self._required]
+            raise InputError(
+                f"expected the inputs {self._required}" + (f", and any of {optional}" if optional else "")
+            )
         return {name: np.asarray(value) for name, value in named.items()}
 
     def _compile(self, arrays: Mapping[str, Any]) -> Executable:

@@ -71,7 +71,7 @@ Module with_named_axes(const Module& module, const nb::list& names) {
 }
 
 SharedModule specialized(const SharedModule& self, const CompileOptions& options, nb::handle applied) {
-  ImportOptions remaining{options.dims, options.constants};
+  ImportOptions remaining = import_options(options);
   for (const nb::handle name : applied) remaining.dims.erase(nb::cast<std::string>(name));
   return SharedModule(specialize(*self.module, remaining));
 }
@@ -112,7 +112,7 @@ void define(nb::module_& module) {
   module.def(
       "load_model",
       [](const std::string& path, const CompileOptions& options) {
-        return SharedModule(load_model(path, {options.dims, options.constants}));
+        return SharedModule(load_model(path, import_options(options)));
       },
       WithoutGil());
   module.def(
@@ -122,7 +122,8 @@ void define(nb::module_& module) {
           if (!offered.constants.contains(input)) return std::nullopt;
           return offered.constants.at(input);
         };
-        return SharedModule(load_model(path, {.freeze_on_demand = freeze}));
+        const auto is_given = [&](const std::string& input) { return offered.constants.contains(input); };
+        return SharedModule(load_model(path, {.freeze_on_demand = freeze, .is_given = is_given}));
       },
       WithoutGil());
 }

@@ -70,10 +70,9 @@ void define_training(nb::module_& module) {
   module.def("load_for_training", [](const std::string& path, const CompileOptions& options, int64_t seed,
                                      bool shares_statistics, nb::handle variables) {
     const Names names = from_python(variables, As<Names>());
-    return SharedModule(load_model(
-        path, {.dims = options.dims,
-               .constants = options.constants,
-               .training = TrainingMode{to_seed(seed), shares_statistics, {names.begin(), names.end()}}}));
+    ImportOptions importing = import_options(options);
+    importing.training = TrainingMode{to_seed(seed), shares_statistics, {names.begin(), names.end()}};
+    return SharedModule(load_model(path, importing));
   });
   module.def("declare_inputs", [](Capture& capture, const SharedModule& model) {
     return to_python(declare_inputs(capture, *model.module));

@@ -76,7 +76,7 @@ void bench(const std::function<runtime::Executable()>& load, const BenchOptions&
   const double load_ms = milliseconds(Clock::now() - start);
 
   const std::vector<Array> inputs = generates_inputs ? generate_inputs(description(context), options.dims)
-                                                     : read_inputs(context.entry(), options);
+                                                     : read_inputs(context, options);
   Json input_types = Json::array();
   for (const kiln_tensor_info& info : context.entry().inputs()) {
     const runtime::TensorView input = inputs[input_types.size()].view();

@@ -5,6 +5,9 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "kiln/exec_format/fields.h"
+#include "kiln/exec_format/fingerprint.h"
+#include "kiln/runtime/internal.h"
 #include "kiln/runtime/signature.h"
 #include "kiln/support/concat.h"
 #include "kiln/tools/common/file_names.h"
@@ -37,7 +40,7 @@ Array read_input(const kiln_tensor_info& info, const CallOptions& options) {
   const std::string expected = concat({"input '", info.name, "': expected ", loader::type_text(info)});
   const std::optional<std::string> path = input_path(options, info.name);
   if (!path) refuse({expected, ", got nothing; give --inputs DIR or --input ", info.name, "=FILE"});
-  if (!options.input_files.contains(info.name) && !fs::exists(*path))
+  if (!is_given(options, info.name))
     refuse({expected, " in ", *path, ", but ", describe_contents(options.input_folder)});
   return read_npy(*path, static_cast<DType>(info.dtype));
 }
@@ -80,11 +83,27 @@ std::optional<std::string> input_path(const CallOptions& options, const std::str
   return fs::path(options.input_folder) / npy_file_name(name);
 }
 
-std::vector<Array> read_inputs(const runtime::Entry& entry, const CallOptions& options) {
-  std::vector<kiln_tensor_info> all = entry.inputs();
-  std::ranges::copy(entry.streamed_inputs(), std::back_inserter(all));
-  for (const auto& [name, file] : options.input_files)
-    loader::find_by_name("input", all, name);  // Refuses a stray name.
+bool is_given(const CallOptions& options, const std::string& name) {
+  const std::optional<std::string> path = input_path(options, name);
+  return options.input_files.contains(name) || (path && fs::exists(*path));
+}
+
+void expect_no_other_value(const CallOptions& options, const std::string& frozen_input, int64_t fingerprint) {
+  if (!is_given(options, frozen_input)) return;
+  const Array value = read_npy(*input_path(options, frozen_input), std::nullopt);
+  if (exec_format::fingerprint(value.dtype(), value.shape(), value.bytes()) != fingerprint)
+    loader::refuse_frozen_input(frozen_input, fingerprint == 0);
+}
+
+std::vector<Array> read_inputs(const runtime::Context& context, const CallOptions& options) {
+  std::vector<kiln_tensor_info> all = context.entry().inputs();
+  std::ranges::copy(context.entry().streamed_inputs(), std::back_inserter(all));
+  auto unclaimed = options.input_files;
+  for (const fb::FrozenInput* frozen : exec_format::or_empty(description(context).frozen_inputs())) {
+    expect_no_other_value(options, frozen->name()->str(), frozen->fingerprint());
+    unclaimed.erase(frozen->name()->str());
+  }
+  for (const auto& [name, file] : unclaimed) loader::find_by_name("input", all, name);  // Refuses a stray name.
   std::vector<Array> inputs;
   inputs.reserve(all.size());
   for (const kiln_tensor_info& info : all) inputs.push_back(read_input(info, options));
@@ -98,7 +117,7 @@ std::string type_text(const runtime::TensorView& tensor) {
 void run(const runtime::Executable& executable, const RunOptions& options) {
   runtime::Context context = make_context(executable, options, is_started_by_mpi());
   const runtime::Entry entry = context.entry();
-  const std::vector<Array> inputs = read_inputs(entry, options);
+  const std::vector<Array> inputs = read_inputs(context, options);
   if (options.streams || has_feeds(entry)) {
     for (const auto& [name, output] : run_as_stream(context, inputs, options.streams))
       if (context.mpi_rank() == 0) report_output(name, output.view(), options.output_folder);

@@ -34,8 +34,15 @@ runtime::Context make_context(const runtime::Executable& executable, const CallO
 /// Where the options say that an input is, whether or not that file exists.
 std::optional<std::string> input_path(const CallOptions& options, const std::string& name);
 
+/// Whether the options name a file for this input, or their folder has one.
+bool is_given(const CallOptions& options, const std::string& name);
+
+/// Throws if a value is given for an input that was frozen, unless it is the very one that `fingerprint` is
+/// of. So the folder from which --const took a value still serves.
+void expect_no_other_value(const CallOptions& options, const std::string& frozen_input, int64_t fingerprint);
+
 /// One array for each of the entry point's inputs, in order, and then one for each of its streamed inputs.
-std::vector<Array> read_inputs(const runtime::Entry& entry, const CallOptions& options);
+std::vector<Array> read_inputs(const runtime::Context& context, const CallOptions& options);
 
 /// Such as "f32[2, 3]".
 std::string type_text(const runtime::TensorView& tensor);

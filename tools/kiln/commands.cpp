@@ -34,10 +34,6 @@ kiln::Array read_array(const std::string& path, std::optional<DType> wanted) {
   return {array->dtype(), array->shape(), array->bytes(), array};
 }
 
-Module load(const std::string& path, const CompileOptions& options) {
-  return load_model(path, {options.dims, options.constants, nullptr});
-}
-
 OptionTable command_line_options(CompileOptions& options) {
   OptionTable table = option_table(options);
   table.insert(table.begin() + 1, {"const", Option::Kind::by_name, "NAME=FILE.npy", "Freeze an input",
@@ -64,7 +60,7 @@ void compile_command(const std::string& model, const std::string& output, const 
   Module module;
   {
     const TimedPhase phase(monitor, "import");
-    module = load(model, options);
+    module = load_model(model, import_options(options));
   }
   for (const std::string& path : {output, diagnostics.llvm_file, diagnostics.assembly_file})
     expect_spare(path, model);
@@ -78,7 +74,7 @@ void compile_command(const std::string& model, const std::string& output, const 
 void opt_command(const std::string& model, const CompileOptions& options,
                  const std::optional<std::vector<std::string>>& passes, bool elides_constants,
                  const std::string& kir_output) {
-  Module module = load(model, options);
+  Module module = load_model(model, import_options(options));
   expect_spare(kir_output, model);
   if (!passes) optimize(module, Monitor::none(), options.precision);
   if (passes && (options.precision.lowers() || !options.precision.exempt.empty()))
@@ -98,7 +94,7 @@ runtime::Executable load_or_compile(CallOptions& options) {
     frozen.push_back(input);
     return read_array(*path);
   };
-  Module module = load_model(options.file, {.freeze_on_demand = freeze});
+  Module module = load_model(options.file, {.freeze_on_demand = freeze, .is_given = std::bind_front(is_given, options)});
   for (const std::string& input : frozen) options.input_files.erase(input);
   return compile_just_in_time(std::move(module));
 }

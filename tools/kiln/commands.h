@@ -8,7 +8,6 @@
 namespace kiln::tools {
 
 kiln::Array read_array(const std::string& path, std::optional<DType> wanted = std::nullopt);
-Module load(const std::string& path, const CompileOptions& options);
 
 /// The compiler's own options, and --const, which reads .npy files.
 OptionTable command_line_options(CompileOptions& options);

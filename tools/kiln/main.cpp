@@ -120,7 +120,7 @@ void define_opt_command(CLI::App& command) {
       ->type_name("FILE")
       ->excludes(elide);
   const auto options = std::make_shared<CompileArguments>(
-      command, std::vector<std::string>{"dim", "const", "precision", "quantize", "exempt"});
+      command, std::vector<std::string>{"dim", "const", "keep-input", "precision", "quantize", "exempt"});
   command.callback([=] {
     opt_command(given->model, options->parse(),
                 given->passes.empty() ? std::nullopt : std::optional(given->passes), given->elides,

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "kiln/compiler/cross_check.h"
+#include "kiln/compiler/load_model.h"
 #include "kiln/compiler/pipeline.h"
 #include "kiln/compiler/precision.h"
 #include "kiln/compiler/rounding_check.h"
@@ -25,8 +26,10 @@ std::vector<kiln::Array> inputs_to_verify(const Entry& entry, const CallOptions&
   SymbolValues symbols;
   for (const Dim symbol : input_symbols(entry.graph))
     symbols[*symbol.symbol_name()] = std::clamp(small_odd_size, symbol.bounds().min, symbol.bounds().max);
+  for (const auto& [name, fingerprint] : entry.frozen_inputs) expect_no_other_value(call, name, fingerprint);
   for (const auto& given : call.input_files)
-    if (std::ranges::count(entry.input_names, given.first) == 0)
+    if (std::ranges::count(entry.input_names, given.first) == 0 &&
+        std::ranges::count(entry.frozen_inputs, given.first, &FrozenInput::name) == 0)
       fail("the model has no input '{}'", given.first);
   std::mt19937 random(1);
   std::vector<kiln::Array> inputs;
@@ -77,7 +80,9 @@ void verify_entry(const Module& module, size_t index, const CallOptions& call, c
 }  // namespace
 
 void verify_command(const CallOptions& call, const CompileOptions& options) {
-  const Module module = load(call.file, options);
+  ImportOptions importing = import_options(options);
+  importing.is_given = std::bind_front(is_given, call);
+  const Module module = load_model(call.file, importing);
   if (!call.entry.empty() && std::ranges::count(module.entries, call.entry, &Entry::name) == 0)
     fail("the model has no entry point '{}'", call.entry);
   bool has_run = false;
