@@ -8,7 +8,8 @@
 namespace kiln {
 
 /// A file that is written beside its path, and renamed by `commit`. An earlier file there stays whole until
-/// then, and processes that have mapped it keep its contents afterwards.
+/// then, and processes that have mapped it keep its contents afterwards. The new file gets its mode, and its
+/// owner and group where that is allowed. A symbolic link stays, and the file behind it is written.
 class OutputFile {
  public:
   explicit OutputFile(std::string path);
@@ -29,6 +30,7 @@ class OutputFile {
   [[noreturn]] void refuse_with(int error_number) const;
 
   std::string path_;
+  std::string destination_;  // behind any links
   std::string temporary_path_;
   int descriptor_ = -1;
   bool is_committed_ = false;
