@@ -11,16 +11,29 @@
 namespace kiln::loader {
 namespace {
 
+/// Elements of a type that the format lacks are stored as bytes, and a row of blocks is a row of bytes.
 StoredTensor described(const TensorInfo& info) {
-  return {info.name,
-          safetensors_name(info.element_type()),
-          {info.sizes().begin(), info.sizes().end()},
-          0,
-          byte_count({info.dtype, info.rank, info.shape})};
+  const DType dtype = info.element_type();
+  StoredTensor tensor{info.name, safetensors_name(dtype), {info.sizes().begin(), info.sizes().end()}, 0,
+                      byte_count({info.dtype, info.rank, info.shape})};
+  if (!tensor.dtype.empty()) return tensor;
+  tensor.dtype = "U8";
+  tensor.stands_for = to_string(dtype);
+  if (is_block(dtype) && info.rank == 0) tensor.shape.push_back(1);
+  if (is_block(dtype)) tensor.shape.back() *= size_of(dtype);
+  return tensor;
+}
+
+/// Other programs may drop the metadata, and Kiln 0.1.0 wrote its own names for all types.
+bool has_type_of(const StoredTensor& tensor, const StoredTensor& expected, DType dtype) {
+  return tensor.shape == expected.shape &&
+         (tensor.dtype == expected.dtype || tensor.dtype == capital_name(dtype)) &&
+         (tensor.stands_for.empty() || tensor.stands_for == expected.stands_for);
 }
 
 std::string type_text(const StoredTensor& tensor) {
-  return concat({tensor.dtype, "[", comma_separated(tensor.shape), "]"});
+  return concat({tensor.dtype, "[", comma_separated(tensor.shape), "]", tensor.stands_for.empty() ? "" : " of ",
+                 tensor.stands_for});
 }
 
 /// The bytes of each variable.
@@ -31,7 +44,7 @@ std::vector<std::span<const std::byte>> match(const std::vector<TensorInfo>& var
     const auto variable = std::ranges::find(variables, tensor.name, &TensorInfo::name);
     if (variable == variables.end()) refuse({"tensor '", tensor.name, "' is not a variable of this model"});
     const StoredTensor expected = described(*variable);
-    if (tensor.dtype != expected.dtype || tensor.shape != expected.shape)
+    if (!has_type_of(tensor, expected, variable->element_type()))
       refuse({"tensor '", tensor.name, "' is ", type_text(tensor), ", but this model's is ",
               type_text(expected)});
     std::span<const std::byte>& bytes = found[variable - variables.begin()];
@@ -51,7 +64,7 @@ void save_variables(Context& context, const std::string& path) {
   std::vector<size_t> indices;
   for (int64_t width = sizeof(double); width > 0; width /= 2)
     for (size_t i = 0; i < context.variables().size(); ++i)
-      if (size_of(context.variables()[i].element_type()) == width) {
+      if (alignment_of(context.variables()[i].element_type()) == width) {
         tensors.push_back(described(context.variables()[i]));
         indices.push_back(i);
       }

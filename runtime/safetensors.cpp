@@ -3,6 +3,7 @@
 
 #include <charconv>
 #include <cstring>
+#include <optional>
 #include <utility>
 
 #include "kiln/support/concat.h"
@@ -11,6 +12,9 @@ namespace kiln::loader {
 namespace {
 
 constexpr size_t prefix_bytes = sizeof(uint64_t);
+constexpr std::string_view metadata_key = "__metadata__";
+/// With a tensor's name after it, the key of its `stands_for` in the metadata.
+constexpr std::string_view type_key = "kiln.dtype.";
 
 std::string quoted(std::string_view text) {
   std::string out = "\"";
@@ -134,9 +138,28 @@ void read_fields(Header& header, StoredTensor& tensor, size_t start, size_t file
   tensor.bytes = offsets[1] - offsets[0];
 }
 
+void read_metadata(Header& header, std::span<StoredTensor> tensors) {
+  for (bool is_first = true; header.has_item(is_first, "{}"); is_first = false) {
+    const std::string key = header.key(), value = header.string();
+    if (!key.starts_with(type_key)) continue;
+    for (StoredTensor& tensor : tensors)
+      if (tensor.name == std::string_view(key).substr(type_key.size())) tensor.stands_for = value;
+  }
+}
+
 }  // namespace
 
 std::string safetensors_name(DType dtype) {
+  switch (dtype) {
+    case DType::f8e4m3fn: return "F8_E4M3";
+    case DType::f8e4m3fnuz: return "F8_E4M3FNUZ";
+    case DType::f8e5m2: return "F8_E5M2";
+    case DType::f8e5m2fnuz: return "F8_E5M2FNUZ";
+    default: return is_arithmetic(dtype) ? capital_name(dtype) : "";
+  }
+}
+
+std::string capital_name(DType dtype) {
   std::string name(to_string(dtype));
   for (char& c : name)
     if (c >= 'a') c -= 'a' - 'A';
@@ -144,12 +167,16 @@ std::string safetensors_name(DType dtype) {
 }
 
 std::string lay_out_safetensors(std::vector<StoredTensor>& tensors) {
-  std::string text = std::string(prefix_bytes, '\0') + '{';
-  for (size_t end = 0; auto& [name, dtype, shape, offset, bytes] : tensors) {
+  std::string text = std::string(prefix_bytes, '\0') + '{', metadata;
+  for (size_t end = 0; auto& [name, dtype, shape, offset, bytes, stands_for] : tensors) {
+    if (name == metadata_key) refuse({"a checkpoint cannot hold a variable named '", name, "'"});
+    if (!stands_for.empty())
+      metadata += concat({metadata.empty() ? "" : ",", quoted(concat({type_key, name})), ":", quoted(stands_for)});
     offset = std::exchange(end, end + bytes);
     text += concat({text.back() == '{' ? "" : ",", quoted(name), R"(:{"dtype":")", dtype, R"(","shape":[)",
                     comma_separated(shape), R"(],"data_offsets":[)", offset, ",", end, "]}"});
   }
+  if (!metadata.empty()) text += concat({",", quoted(metadata_key), ":{", metadata, "}"});
   text += '}';
   text.append(-text.size() % prefix_bytes, ' ');
   const uint64_t size = text.size() - prefix_bytes;
@@ -165,19 +192,18 @@ std::vector<StoredTensor> read_safetensors(std::span<const std::byte> file) {
   if (size > file.size() - prefix_bytes) Header::give_up();
   Header header({reinterpret_cast<const char*>(file.data()) + prefix_bytes, size});
   std::vector<StoredTensor> tensors;
+  std::optional<Header> metadata;
   for (bool is_first = true; header.has_item(is_first, "{}"); is_first = false) {
     std::string name = header.key();
-    if (name != "__metadata__") {
-      read_fields(header, tensors.emplace_back(StoredTensor{std::move(name)}), prefix_bytes + size,
-                  file.size());
-      continue;
-    }
-    for (bool starts = true; header.has_item(starts, "{}"); starts = false) {
-      header.key();
-      header.string();
+    if (name == metadata_key) {
+      metadata = header;  // It may come before the tensors that it describes.
+      read_metadata(header, {});
+    } else {
+      read_fields(header, tensors.emplace_back(StoredTensor{std::move(name)}), prefix_bytes + size, file.size());
     }
   }
   header.expect_end();
+  if (metadata) read_metadata(*metadata, tensors);
   return tensors;
 }
 

@@ -1,3 +1,4 @@
+import json
 import signal
 import subprocess
 import sys
@@ -53,6 +54,74 @@ def test_the_safetensors_library_reads_and_writes_them(tmp_path):
     safetensors.numpy.save_file(changed, tmp_path / "theirs", metadata={"format": "np"})
     model.variables.load(tmp_path / "theirs")
     np.testing.assert_equal(dict(model.variables), changed)
+
+
+def holding(**values):
+    variables = [kiln.Variable(name, value) for name, value in values.items()]
+    return kiln.compile(lambda: [variable.read() for variable in variables], target="host")
+
+
+def codes(dtype, shape=(2, 3)):
+    """Distinct bytes that are small enough for any of the narrow types."""
+    dtype = kiln.dtype(dtype)
+    return (np.arange(np.prod(shape, dtype=int) * dtype.itemsize) % 4).astype("u1").view(dtype).reshape(shape)
+
+
+NARROW_TYPES = {
+    "float8_e4m3fn": ("F8_E4M3", "F8E4M3FN"),
+    "float8_e4m3fnuz": ("F8_E4M3FNUZ", "F8E4M3FNUZ"),
+    "float8_e5m2": ("F8_E5M2", "F8E5M2"),
+    "float8_e5m2fnuz": ("F8_E5M2FNUZ", "F8E5M2FNUZ"),
+    "float4_e2m1fn": ("U8", "F4E2M1"),
+    "int4": ("U8", "I4"),
+    "uint4": ("U8", "U4"),
+    "int2": ("U8", "I2"),
+    "uint2": ("U8", "U2"),
+}
+
+
+def test_the_library_reads_every_element_type(tmp_path):
+    values = {name: codes(name) for name in [*NARROW_TYPES, "q4_0", "q6_K", "bfloat16"]}
+    values["one block"] = codes("q8_0", ())
+    expected = {name: (stored, [2, 3]) for name, (stored, _) in NARROW_TYPES.items()}
+    expected |= {
+        "q4_0": ("U8", [2, 54]),
+        "q6_K": ("U8", [2, 630]),
+        "one block": ("U8", [34]),
+        "bfloat16": ("BF16", [2, 3]),
+    }
+    holding(**values).variables.save(tmp_path / "state")
+    tensors = dict(safetensors.deserialize((tmp_path / "state").read_bytes()))
+    assert {name: (tensor["dtype"], tensor["shape"]) for name, tensor in tensors.items()} == expected
+
+    resumed = holding(**{name: np.zeros_like(value) for name, value in values.items()})
+    resumed.variables.load(tmp_path / "state")
+    written = {name: value.tobytes() for name, value in values.items()}
+    assert state_of(resumed) == written == {name: tensor["data"] for name, tensor in tensors.items()}
+
+
+def test_the_names_that_the_first_release_gave_narrow_types_still_load(tmp_path):
+    fields = {
+        name: {"dtype": old, "shape": [2, 3], "data_offsets": [6 * i, 6 * i + 6]}
+        for i, (name, (_, old)) in enumerate(NARROW_TYPES.items())
+    }
+    header, elements = json.dumps(fields).encode(), codes("uint8").tobytes()
+    (tmp_path / "state").write_bytes(len(header).to_bytes(8, "little") + header + elements * len(fields))
+    model = holding(**{name: np.zeros((2, 3), kiln.dtype(name)) for name in NARROW_TYPES})
+    model.variables.load(tmp_path / "state")
+    assert set(state_of(model).values()) == {elements}
+
+
+def test_bytes_that_stand_for_one_type_do_not_load_as_another(tmp_path):
+    holding(v=codes("int4")).variables.save(tmp_path / "state")
+    for other in "uint4", "uint8":
+        with pytest.raises(kiln.LoadError, match=r"tensor 'v' is U8\[2, 3\] of i4, but"):
+            holding(v=codes(other)).variables.load(tmp_path / "state")
+
+
+def test_the_formats_reserved_name_is_refused(tmp_path):
+    with pytest.raises(kiln.Error, match="cannot hold a variable named '__metadata__'"):
+        holding(__metadata__=np.ones(1)).variables.save(tmp_path / "state")
 
 
 @pytest.mark.parametrize(
