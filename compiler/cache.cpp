@@ -1,5 +1,6 @@
 #include "kiln/compiler/cache.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -12,6 +13,7 @@
 #include "kiln/exec_format/reader.h"
 #include "kiln/ir/kir.h"
 #include "kiln/support/mapped_file.h"
+#include "kiln/support/open_file.h"
 #include "kiln/support/output_file.h"
 
 namespace kiln {
@@ -66,7 +68,7 @@ bool is_entry(const fs::path& path) {
          stem.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
-/// An OutputFile whose process was killed. One that is in use is written to far more often than this.
+/// A Draft or an OutputFile whose process was killed. One that is in use is written to far more often than this.
 bool is_abandoned(const fs::directory_entry& file) {
   constexpr std::chrono::hours patience(24);
   std::error_code gone;
@@ -74,9 +76,47 @@ bool is_abandoned(const fs::directory_entry& file) {
          file.last_write_time(gone) < fs::file_time_type::clock::now() - patience;
 }
 
-/// Null if the entry is missing or damaged.
+/// An empty, private file in the cache's folder. What is saved over it is private too, whatever the umask.
+class Draft {
+ public:
+  explicit Draft(const fs::path& folder) : path_(folder / ".kiln-XXXXXX.tmp") {
+    const int descriptor = mkstemps(path_.data(), std::ssize(std::string_view(".tmp")));
+    if (descriptor < 0) path_.clear();
+    else close(descriptor);
+  }
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() { unlink(path_.c_str()); }
+
+  /// Empty if it could not be made.
+  const std::string& path() const { return path_; }
+  /// Replaces whatever has that name, and follows no link.
+  void publish_as(const fs::path& entry) {
+    if (std::rename(path_.c_str(), entry.c_str()) == 0) path_.clear();
+  }
+
+ private:
+  std::string path_;
+};
+
+/// With an access control list, the group's bits are the most that any other user may do.
+bool is_users_alone(const struct stat& status) {
+  return status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+void make_private_folders(const fs::path& folder) {
+  if (mkdir(folder.c_str(), S_IRWXU) == 0 || errno != ENOENT || !folder.has_relative_path()) return;
+  make_private_folders(folder.parent_path());
+  mkdir(folder.c_str(), S_IRWXU);
+}
+
+/// Null if the entry is missing or damaged, or if someone else could have written it.
 std::unique_ptr<MappedFile> open_entry(const fs::path& entry) try {
-  auto file = std::make_unique<MappedFile>(entry);
+  std::error_code gone;
+  const OpenFile opened = OpenFile::for_reading(entry);
+  struct stat status{};
+  if (fs::is_symlink(entry, gone) || fstat(opened.descriptor(), &status) != 0 || !is_users_alone(status)) return nullptr;
+  auto file = std::make_unique<MappedFile>(opened);
   const exec_format::Reader reader(file->bytes(), entry);
   for (const auto& block : reader.blocks()) reader.check(block);
   return file;
@@ -111,8 +151,9 @@ void CompileCache::compile_to_file(Module module, const CompileOptions& options,
     const Key key = key_of(module, options);
     const fs::path entry = folder_ / key.file_name;
     if (copy_out(entry, path)) return;
-    if (has_room_for(key.model_bytes)) {
-      kiln::compile_to_file(clone(module), options, entry, monitor);
+    if (Draft draft(folder_); !draft.path().empty() && has_room_for(key.model_bytes)) {
+      kiln::compile_to_file(clone(module), options, draft.path(), monitor);
+      draft.publish_as(entry);
       const bool is_copied = copy_out(entry, path);  // Another process may have removed it already.
       trim();
       if (is_copied) return;
@@ -121,11 +162,12 @@ void CompileCache::compile_to_file(Module module, const CompileOptions& options,
   kiln::compile_to_file(std::move(module), options, path, monitor);
 }
 
+/// Entries are native code, so the folder must be this user's alone.
 bool CompileCache::prepare_folder() const {
-  std::error_code ignored;
-  // Entries are native code, so a new folder is its owner's alone.
-  if (fs::create_directories(folder_, ignored)) fs::permissions(folder_, fs::perms::owner_all, ignored);
-  return fs::is_directory(folder_, ignored) && access(folder_.c_str(), W_OK) == 0;
+  make_private_folders(folder_);
+  struct stat status{};
+  return stat(folder_.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && is_users_alone(status) &&
+         access(folder_.c_str(), W_OK) == 0;
 }
 
 bool CompileCache::has_room_for(uint64_t model_bytes) const {

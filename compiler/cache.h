@@ -9,7 +9,8 @@ namespace kiln {
 
 /// A folder of executables, each named by a hash of all that went into it: the graph, the weights, the
 /// options, the targets, and the builds of Kiln and LLVM. Processes may share it without locks, since an
-/// entry appears whole or not at all, and is checked when it is used.
+/// entry appears whole or not at all, and is checked when it is used. A folder or an entry that another user
+/// owns or may write is passed over.
 class CompileCache {
  public:
   /// One that keeps nothing.
@@ -20,7 +21,7 @@ class CompileCache {
   /// KILN_CACHE is its folder, or "off", and KILN_CACHE_MIB its capacity.
   static CompileCache from_environment();
 
-  /// Writes what `kiln::compile_to_file` would, which is all that it does if the folder cannot be written.
+  /// Writes what `kiln::compile_to_file` would, which is all that it does if the folder cannot be used.
   void compile_to_file(Module module, const CompileOptions& options, const std::string& path,
                        Monitor& monitor = Monitor::none()) const;
 

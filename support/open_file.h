@@ -19,6 +19,7 @@ class OpenFile {
   ~OpenFile();
 
   uint64_t size() const { return size_; }
+  int descriptor() const { return descriptor_; }
   void read_at(uint64_t offset, std::span<std::byte> into) const;
   void write_at(uint64_t offset, std::span<const std::byte> bytes) const;
   /// All of it, read-only, for the caller to unmap.

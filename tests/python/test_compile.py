@@ -142,6 +142,70 @@ def test_a_cache_that_cannot_be_written_is_passed_over(cache):
     assert cache.read_text() == "a file"
 
 
+@pytest.fixture
+def no_umask():
+    earlier = os.umask(0)
+    yield
+    os.umask(earlier)
+
+
+@pytest.mark.usefixtures("no_umask")
+def test_the_cache_is_private_whatever_the_umask(cache, monkeypatch):
+    monkeypatch.setenv("KILN_CACHE", str(cache / "nested"))
+    compile_sum(1)
+    assert [path.stat().st_mode & 0o777 for path in (cache, *cache.rglob("*"))] == [0o700, 0o700, 0o600]
+
+
+def plant_other_code(cache):
+    """Gives the entry of `compile_sum(1)`, which now holds a sound file that computes something else."""
+    compile_sum(1)
+    (entry,) = cache.iterdir()
+    kiln.compile(lambda x: x - 5, np.zeros(1000, "float32"), target="host", cache=False).save(entry)
+    with pytest.raises(AssertionError):
+        compile_sum(1)
+    return entry
+
+
+def give_away(path):
+    if os.geteuid() != 0:
+        pytest.skip("only root can make another user's files")
+    os.chown(path, 4242, -1)
+
+
+EXPOSURES = {
+    "group": lambda path: path.chmod(0o770),
+    "others": lambda path: path.chmod(0o1707),
+    "owner": give_away,
+}
+
+
+@pytest.mark.parametrize("exposure", EXPOSURES)
+def test_a_folder_that_someone_else_can_write_is_passed_over(cache, exposure):
+    plant_other_code(cache)
+    EXPOSURES[exposure](cache)
+    before = entries(cache)
+    compile_sum(1)
+    compile_sum(2)
+    assert entries(cache) == before
+
+
+@pytest.mark.parametrize("exposure", EXPOSURES)
+def test_an_entry_that_someone_else_can_write_is_replaced(cache, exposure):
+    entry = plant_other_code(cache)
+    EXPOSURES[exposure](entry)
+    compile_sum(1)
+    assert (entry.stat().st_uid, entry.stat().st_mode & 0o777) == (os.geteuid(), 0o600)
+
+
+def test_a_link_among_the_entries_is_neither_read_nor_written_through(cache, tmp_path):
+    entry = plant_other_code(cache)
+    elsewhere = entry.rename(tmp_path / "elsewhere")
+    planted = elsewhere.read_bytes()
+    entry.symlink_to(elsewhere)
+    compile_sum(1)
+    assert (entry.is_symlink(), elsewhere.read_bytes()) == (False, planted)
+
+
 def test_processes_share_the_cache(cache, root, build, tmp_path):
     def compiled_bytes(number):
         output = tmp_path / f"{number}.kiln"
