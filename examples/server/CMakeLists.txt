@@ -6,7 +6,8 @@ if(NOT httplib_FOUND)
   return()
 endif()
 
-add_executable(kiln-server connections.cpp main.cpp model.cpp protocol.cpp routes.cpp tensors.cpp watchdog.cpp)
+add_executable(kiln-server connections.cpp main.cpp memory_limit.cpp model.cpp model_file.cpp non_finite.cpp
+  protocol.cpp routes.cpp sequences.cpp tensors.cpp version.cpp watchdog.cpp)
 target_link_libraries(kiln-server
   PRIVATE kiln_runtime CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::httplib Threads::Threads)
 # CLI11 runs once, and is slow to optimise.

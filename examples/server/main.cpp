@@ -20,6 +20,7 @@ struct Settings {
   Capacity capacity{.contexts = 2};
   int connections = 256;
   double most_request_bytes = 64 << 20;
+  double most_memory_bytes = 0.75 * available_memory();
 };
 
 CLI::Validator as_bytes() {
@@ -47,6 +48,12 @@ void define_options(CLI::App& app, Settings& settings) {
       ->check(CLI::Range(0, 1024));
   app.add_option("--timeout", settings.capacity.timeout, "Seconds that a request may wait and run; then 504")
       ->check(CLI::Range(1e-3, 1e6));
+  app.add_option("--sequences", settings.capacity.sequences,
+                 "Sequences that are open at once, for each model with state; a start beyond that gets 429")
+      ->check(CLI::Range(1, 1 << 20));
+  app.add_option("--sequence-timeout", settings.capacity.sequence_timeout,
+                 "Seconds after which a sequence without requests is closed")
+      ->check(CLI::Range(1e-2, 1e8));
   app.add_option("--connections", settings.connections, "Connections that are open at once; more wait")
       ->check(CLI::Range(1, 8192));
   app.add_option("--max-request-size", settings.most_request_bytes, "Such as 64MiB; a larger one gets 413")
@@ -54,6 +61,12 @@ void define_options(CLI::App& app, Settings& settings) {
       ->check(CLI::Range(1.0, 1e12).description(""))
       ->type_name("SIZE")
       ->default_str("64MiB");
+  app.add_option("--max-memory", settings.most_memory_bytes,
+                 "For all requests and sequences together; one that needs more gets 503")
+      ->transform(as_bytes())
+      ->check(CLI::Range(1.0, 1e15).description(""))
+      ->type_name("SIZE")
+      ->default_str("3/4 of the machine's");
 }
 
 /// Gives the port.
@@ -98,10 +111,11 @@ void serve(const Settings& settings) {
   for (const int signal : {SIGINT, SIGTERM}) sigaddset(&stop_signals, signal);
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);  // First, so that every thread inherits it.
 
+  MemoryLimit memory(static_cast<size_t>(settings.most_memory_bytes));
   Models models;
   for (const std::string& file : settings.files)
     if (const std::string name = std::filesystem::path(file).stem();
-        !models.try_emplace(name, file, settings.capacity).second)
+        !models.try_emplace(name, file, settings.capacity, memory).second)
       throw std::runtime_error("two files would be served as '" + name + "'");
 
   httplib::Server http;

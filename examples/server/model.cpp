@@ -1,90 +1,100 @@
 #include "model.h"
 
-#include <cstdio>
 #include <utility>
 
 #include "refusal.h"
 
 namespace server {
+namespace {
 
-using kiln::runtime::Executable;
+using kiln::runtime::Context;
 
-// Each context has variables of its own, so with several a model's state would depend on which one answers.
-Version::Version(const std::string& path, int number, const Capacity& capacity)
-    : name_(std::to_string(number)),
-      executable_(Executable::load(path, {.threads = capacity.threads})),
-      context_count_(executable_.variables().empty() ? capacity.contexts : 1),
-      timeout_(std::chrono::round<Clock::duration>(std::chrono::duration<double>(capacity.timeout))) {
-  if (!entry().streamed_inputs().empty() || !entry().streamed_outputs().empty())
-    throw std::runtime_error(path + ": it has streamed inputs or outputs, which a request cannot carry");
-  while (std::ssize(idle_) < context_count_) idle_.emplace_back(executable_, capacity.threads);
+Clock::duration from_seconds(double seconds) {
+  return std::chrono::round<Clock::duration>(std::chrono::duration<double>(seconds));
 }
 
-Version::Lease::Lease(Version& version, Clock::time_point deadline) : version_(version), deadline_(deadline) {
-  std::unique_lock lock(version.mutex_);
-  if (!version.has_idle_.wait_until(lock, deadline, [&] { return !version.idle_.empty(); }))
+}  // namespace
+
+Model::Model(std::string path, const Capacity& capacity, MemoryLimit& memory)
+    : capacity_(capacity), memory_(memory),
+      file_(std::move(path), capacity.threads, memory),
+      sequences_(capacity.sequences, from_seconds(capacity.sequence_timeout)) {}
+
+Clock::duration Model::timeout() const { return from_seconds(capacity_.timeout); }
+
+Model::Ticket::Ticket(Model& model) : model_(model) {
+  int admitted = model.admitted_;
+  do {
+    if (admitted >= model.capacity_.contexts + model.capacity_.queue)
+      throw Refusal("the model's queue is full", Status::too_many_requests);
+  } while (!model.admitted_.compare_exchange_weak(admitted, admitted + 1));
+}
+
+Model::Slot::Slot(Model& model, Clock::time_point deadline) : model_(model) {
+  std::unique_lock lock(model.mutex_);
+  if (!model.has_free_slot_.wait_until(lock, deadline, [&] { return model.running_ < model.capacity_.contexts; }))
     throw Refusal("the request has timed out in the queue", Status::timed_out);
-  held_.splice(held_.begin(), version.idle_, version.idle_.begin());
+  ++model.running_;
 }
 
-void Version::Lease::run() try {
-  context().resume();
-  const Watchdog::Watch watch(version_.watchdog_, context(), deadline_);
-  context().run();
+Model::Slot::~Slot() {
+  const std::scoped_lock lock(model_.mutex_);
+  --model_.running_;
+  model_.has_free_slot_.notify_one();
+}
+
+Model::Call::Call(Model& model, SequencePart part, Clock::time_point deadline)
+    : model_(model), part_(std::move(part)), deadline_(deadline) {
+  if (!part_.id.empty()) turn_.emplace(model.sequences_, part_.id, deadline);
+  const bool is_open = turn_ && turn_->state();
+  version_ = is_open && !part_.starts ? turn_->state()->version : model.current();
+  if (!version_->has_state()) {
+    if (!is_open) turn_.reset();  // There is nothing to take turns at.
+    return;
+  }
+  if (!turn_)
+    throw Refusal("the model keeps state between requests, so each must name its sequence with the parameter "
+                  "'sequence_id', and the first must set 'sequence_start'");
+  if (!is_open && !part_.starts)
+    throw Refusal("the sequence " + part_.id + " is unknown, has ended or has expired; its first request must "
+                  "set 'sequence_start'");
+  if (part_.starts && !part_.ends) turn_->reserve();
+}
+
+Context& Model::Call::run(const std::function<void(Context&)>& prepare) try {
+  slot_.emplace(model_, deadline_);
+  Context& context = choose_context();
+  prepare(context);
+  context.resume();
+  const Watchdog::Watch watch(model_.watchdog_, context, deadline_);
+  context.run();
+  if (turn_) advance_sequence();
+  return context;
 } catch (const kiln::runtime::Error& error) {
+  if (error.status() == KILN_BAD_FILE) give_up_version();
   if (error.status() != KILN_CANCELLED) throw;
   throw Refusal("the request has timed out while it ran", Status::timed_out);
 }
 
-Version::Lease::~Lease() {
-  const std::scoped_lock lock(version_.mutex_);
-  version_.idle_.splice(version_.idle_.begin(), held_);
-  version_.has_idle_.notify_one();
+Context& Model::Call::choose_context() {
+  if (!version_->has_state()) return lease_.emplace(*version_).context();
+  if (!part_.starts) return turn_->state()->context;
+  detached_ = std::make_unique<SequenceState>(SequenceState{version_, version_->new_context()});
+  return detached_->context;
 }
 
-std::optional<Model::FileState> Model::FileState::of(const std::string& path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) return std::nullopt;
-  return FileState{status.st_dev, status.st_ino, status.st_size,
-                   status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+void Model::Call::advance_sequence() {
+  std::unique_ptr<SequenceState>& state = turn_->state();
+  if (part_.starts) state = std::move(detached_);
+  if (part_.ends) detached_ = std::move(state);
 }
 
-Model::Model(std::string path, const Capacity& capacity)
-    : path_(std::move(path)), capacity_(capacity), seen_(FileState::of(path_)) {
-  load();
-}
-
-std::shared_ptr<Version> Model::current() {
-  const std::scoped_lock lock(mutex_);
-  if (const auto now = FileState::of(path_); std::exchange(seen_, now) != now && now) reload();
-  if (!version_)
-    throw Refusal("the model's file has been overwritten, and does not load", Status::unavailable);
-  return version_;
-}
-
-void Model::load() {
-  version_ = std::make_shared<Version>(path_, loads_ + 1, capacity_);
-  loaded_ = seen_;
-  ++loads_;
-}
-
-void Model::reload() {
-  // The weights are a mapping of the file, so writing into it has changed them.
-  if (loaded_ && loaded_->is_same_file(*seen_) && loaded_ != seen_) version_.reset();
-  try {
-    load();
-    std::fprintf(stderr, "kiln-server: %s is now version %d\n", path_.c_str(), loads_);
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "kiln-server: not reloaded: %s\n", error.what());
-  }
-}
-
-Model::Ticket::Ticket(Model& model, const Version& version) : model_(model) {
-  int admitted = model.admitted_;
-  do {
-    if (admitted >= version.context_count() + model.capacity_.queue)
-      throw Refusal("the model's queue is full", Status::too_many_requests);
-  } while (!model.admitted_.compare_exchange_weak(admitted, admitted + 1));
+void Model::Call::give_up_version() {
+  model_.file_.retire(*version_);
+  const bool loses_sequence = turn_ && turn_->state() && turn_->state()->version == version_;
+  if (loses_sequence) turn_->state().reset();
+  throw Refusal(std::string("the model's file has been overwritten") + (loses_sequence ? ", which ends the sequence" : ""),
+                Status::unavailable);
 }
 
 }  // namespace server

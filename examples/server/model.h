@@ -1,80 +1,42 @@
-// A .kiln file that is being served: its contexts, its queue and its replacements.
+// A .kiln file that is being served: its queue, its sequences and its replacements.
 #pragma once
-
-#include <sys/stat.h>
 
 #include <atomic>
 #include <condition_variable>
-#include <list>
-#include <memory>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
 
-#include "kiln/runtime.hpp"
+#include "model_file.h"
+#include "sequences.h"
 #include "watchdog.h"
 
 namespace server {
 
 struct Capacity {
-  int contexts = 1;     ///< Requests that run at once.
-  int queue = 32;       ///< Requests that may wait for a context.
-  int threads = 0;      ///< For each run.
-  double timeout = 60;  ///< Seconds that a request may wait and run.
-};
-
-/// One load of a file. The requests that began on it keep it alive, so a reload drops none of them.
-class Version {
- public:
-  Version(const std::string& path, int number, const Capacity& capacity);
-
-  const std::string& name() const { return name_; }
-  kiln::runtime::Entry entry() const { return executable_.entries().front(); }
-  int context_count() const { return context_count_; }
-
-  Clock::duration timeout() const { return timeout_; }
-
-  /// Waits for a context, and has it to itself. Both throw a Refusal once the deadline has passed.
-  class Lease {
-   public:
-    Lease(Version& version, Clock::time_point deadline);
-    Lease(const Lease&) = delete;
-    Lease& operator=(const Lease&) = delete;
-    ~Lease();
-
-    kiln::runtime::Context& context() { return held_.front(); }
-    void run();
-
-   private:
-    Version& version_;
-    const Clock::time_point deadline_;
-    std::list<kiln::runtime::Context> held_;
-  };
-
- private:
-  const std::string name_;
-  const kiln::runtime::Executable executable_;
-  const int context_count_;
-  const Clock::duration timeout_;
-  std::mutex mutex_;
-  std::condition_variable has_idle_;
-  std::list<kiln::runtime::Context> idle_;  // the latest to be used first, since its arena is in the cache
-  Watchdog watchdog_;
+  int contexts = 1;              ///< Requests that run at once.
+  int queue = 32;                ///< Requests that may wait.
+  int threads = 0;               ///< For each run.
+  double timeout = 60;           ///< Seconds that a request may wait and run.
+  int sequences = 64;            ///< That are open at once.
+  double sequence_timeout = 60;  ///< Seconds that a sequence stays open without a request.
 };
 
 class Model {
  public:
   /// Throws if the file cannot be served.
-  Model(std::string path, const Capacity& capacity);
+  Model(std::string path, const Capacity& capacity, MemoryLimit& memory);
 
-  /// Loads the file first if it has been replaced. One that does not load leaves the earlier version in
-  /// service.
-  std::shared_ptr<Version> current();
+  /// The version on which a new request or sequence starts. Throws a Refusal if there is none.
+  std::shared_ptr<Version> current() { return file_.current(); }
+  Clock::duration timeout() const;
+  MemoryLimit& memory() const { return memory_; }
 
   /// A place among the requests that run or wait. Throws a Refusal if there is none.
   class Ticket {
    public:
-    Ticket(Model& model, const Version& version);
+    explicit Ticket(Model& model);
     Ticket(const Ticket&) = delete;
     Ticket& operator=(const Ticket&) = delete;
     ~Ticket() { --model_.admitted_; }
@@ -83,28 +45,56 @@ class Model {
     Model& model_;
   };
 
- private:
-  struct FileState {
-    static std::optional<FileState> of(const std::string& path);
-    bool is_same_file(const FileState& other) const { return device == other.device && inode == other.inode; }
-    bool operator==(const FileState&) const = default;
+  class Call;
 
-    dev_t device;
-    ino_t inode;
-    off_t bytes;
-    int64_t modified_ns;
+ private:
+  /// A place among the requests that run. Waits for one, and throws a Refusal once the deadline has passed.
+  class Slot {
+   public:
+    Slot(Model& model, Clock::time_point deadline);
+    Slot(const Slot&) = delete;
+    Slot& operator=(const Slot&) = delete;
+    ~Slot();
+
+   private:
+    Model& model_;
   };
 
-  void load();
-  void reload();
-
-  const std::string path_;
   const Capacity capacity_;
+  MemoryLimit& memory_;
+  ModelFile file_;
   std::atomic<int> admitted_ = 0;
   std::mutex mutex_;
-  std::optional<FileState> seen_, loaded_;
+  std::condition_variable has_free_slot_;
+  int running_ = 0;
+  Sequences sequences_;
+  Watchdog watchdog_;
+};
+
+/// One request's way through a model. Only a `run` that succeeds starts, changes or ends its sequence.
+class Model::Call {
+ public:
+  /// Waits for the request's turn in its sequence.
+  Call(Model& model, SequencePart part, Clock::time_point deadline);
+
+  const Version& version() const { return *version_; }
+  /// Waits for a slot, lets `prepare` give the context its inputs, and runs. The context holds the outputs for
+  /// as long as this lives.
+  kiln::runtime::Context& run(const std::function<void(kiln::runtime::Context&)>& prepare);
+
+ private:
+  kiln::runtime::Context& choose_context();
+  void advance_sequence();
+  [[noreturn]] void give_up_version();
+
+  Model& model_;
+  const SequencePart part_;
+  const Clock::time_point deadline_;
+  std::optional<Sequences::Turn> turn_;
   std::shared_ptr<Version> version_;
-  int loads_ = 0;
+  std::optional<Slot> slot_;
+  std::optional<Version::Lease> lease_;
+  std::unique_ptr<SequenceState> detached_;  // of a sequence that has yet to start, or has ended
 };
 
 }  // namespace server

@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -20,8 +21,17 @@ struct Message {
 nlohmann::json server_metadata();
 nlohmann::json model_metadata(const std::string& name, const Version& version);
 
-Message<std::string> infer(const std::string& name, Version& version,
-                           const Message<std::string_view>& request);
+/// What a request's path names.
+struct Target {
+  /// Throws a Refusal if the path names another version.
+  void expect(const Version& actual) const;
+
+  std::string name;
+  Model& model;
+  std::optional<std::string> version;
+};
+
+Message<std::string> infer(const Target& target, const Message<std::string_view>& request);
 
 /// Names may be any bytes, and JSON must be UTF-8.
 std::string to_text(const nlohmann::json& value);

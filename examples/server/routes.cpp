@@ -40,6 +40,8 @@ void reply_exception(const Request& /*request*/, Response& response,
   reply_error(response, refusal.status, refusal.what());
 } catch (const kiln::runtime::Error& error) {
   reply_error(response, status_of(error.status()), error.what());
+} catch (const std::bad_alloc&) {
+  reply_error(response, Status::unavailable, "out of memory");
 } catch (const std::exception& error) {
   reply_error(response, Status::internal_error, error.what());
 }
@@ -84,23 +86,19 @@ void reply(Response& response, const Message<std::string>& message) {
   response.set_content(message.header + message.binary, "application/octet-stream");
 }
 
-/// What a path of `model_path` names.
-struct Target {
-  Target(Models& models, const Request& request)
-      : name(request.matches[1]), model(find(models, name)), version(model.current()) {
-    if (request.matches[2].matched && request.matches[2] != version->name())
-      throw Refusal("the model '" + name + "' is at version " + version->name(), Status::not_found);
-  }
+/// For a path of `model_path`.
+Target target_of(Models& models, const Request& request) {
+  const std::string name = request.matches[1];
+  if (!models.contains(name)) throw Refusal("there is no model '" + name + "'", Status::not_found);
+  return {name, models.at(name), request.matches[2].matched ? std::optional(request.matches[2].str()) : std::nullopt};
+}
 
-  static Model& find(Models& models, const std::string& name) {
-    if (!models.contains(name)) throw Refusal("there is no model '" + name + "'", Status::not_found);
-    return models.at(name);
-  }
-
-  std::string name;
-  Model& model;
-  std::shared_ptr<Version> version;
-};
+/// Throws a Refusal unless the target takes new requests.
+std::shared_ptr<Version> version_of(const Target& target) {
+  std::shared_ptr<Version> version = target.model.current();
+  target.expect(*version);
+  return version;
+}
 
 }  // namespace
 
@@ -113,18 +111,20 @@ void add_routes(httplib::Server& http, Models& models, size_t most_request_bytes
     reply(response, json{{"ready", true}});
   });
   http.Get(model_path, [&models](const Request& request, Response& response) {
-    const Target target(models, request);
-    reply(response, model_metadata(target.name, *target.version));
+    const Target target = target_of(models, request);
+    reply(response, model_metadata(target.name, *version_of(target)));
   });
   http.Get(model_path + "/ready", [&models](const Request& request, Response& response) {
-    reply(response, json{{"name", Target(models, request).name}, {"ready", true}});
+    const Target target = target_of(models, request);
+    version_of(target);
+    reply(response, json{{"name", target.name}, {"ready", true}});
   });
   http.Post(model_path + "/infer", [&models, most_request_bytes](const Request& request, Response& response,
                                                                  const ContentReader& reader) {
     const std::string body = read_body(request, reader, most_request_bytes);
-    const Target target(models, request);
-    const Model::Ticket ticket(target.model, *target.version);
-    reply(response, infer(target.name, *target.version, split(request, body)));
+    const Target target = target_of(models, request);
+    const Model::Ticket ticket(target.model);
+    reply(response, infer(target, split(request, body)));
   });
 
   http.Get(model_path + "/infer", [](const Request&, Response& response) {

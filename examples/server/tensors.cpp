@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "non_finite.h"
 #include "refusal.h"
 
 namespace server {
@@ -42,11 +43,18 @@ bool holds(const json& value) {
 }
 
 template <class T>
+T element_from(const json& value) {
+  if (holds<T>(value)) return value.get<T>();
+  const auto special = value.is_string() ? non_finite_value(value.get_ref<const std::string&>()) : std::nullopt;
+  if constexpr (std::is_floating_point_v<T>)
+    if (special) return static_cast<T>(*special);
+  throw Refusal("expected a value of " + datatype_of(kiln::runtime::dtype_of<T>()) + ", got " +
+                (special ? value.get<std::string>() : value.is_number() ? value.dump() : value.type_name()));
+}
+
+template <class T>
 void append(const json& value, std::vector<std::byte>& bytes) {
-  if (!holds<T>(value))
-    throw Refusal("expected a value of " + datatype_of(kiln::runtime::dtype_of<T>()) + ", got " +
-                  (value.is_number() ? value.dump() : value.type_name()));
-  const T element = value.get<T>();
+  const T element = element_from<T>(value);
   const auto view = std::as_bytes(std::span(&element, 1));
   bytes.insert(bytes.end(), view.begin(), view.end());
 }
@@ -57,6 +65,21 @@ void append_nested(const json& value, std::span<const int64_t> shape, std::vecto
   if (!value.is_array() || std::cmp_not_equal(value.size(), shape.front()))
     throw Refusal("its data is not nested as its shape is");
   for (const json& item : value) append_nested<T>(item, shape.subspan(1), bytes);
+}
+
+/// The library has written `null` for each element that is not finite.
+template <class Float>
+std::string with_non_finite(std::string_view list, std::span<const Float> elements) {
+  constexpr std::string_view null = "null";
+  std::string text;
+  for (const Float element : elements) {
+    if (std::isfinite(element)) continue;
+    const size_t at = list.find(null);
+    text.append(list.substr(0, at)).append(non_finite_word(element));
+    list.remove_prefix(at + null.size());
+  }
+  text.append(list);
+  return text;
 }
 
 int64_t element_count(const std::vector<int64_t>& shape) {
@@ -101,10 +124,16 @@ std::vector<std::byte> elements_from_bytes(std::string_view data, kiln_dtype dty
   return {view.begin(), view.end()};
 }
 
-json elements_to_json(const kiln::runtime::TensorView& tensor) {
+void expect_form_in_json(kiln_dtype dtype) {
+  with_element_type(dtype, [](auto) {});
+}
+
+std::string elements_to_text(const kiln::runtime::TensorView& tensor) {
   return with_element_type(tensor.dtype, [&]<class T>(T) {
     const std::span<const T> elements = tensor.as<T>();
-    return json(json::array_t(elements.begin(), elements.end()));
+    std::string list = json(json::array_t(elements.begin(), elements.end())).dump();
+    if constexpr (std::is_floating_point_v<T>) list = with_non_finite(list, elements);
+    return list;
   });
 }
 

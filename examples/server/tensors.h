@@ -21,7 +21,10 @@ std::vector<std::byte> elements_from_json(const json& data, kiln_dtype dtype,
 std::vector<std::byte> elements_from_bytes(std::string_view data, kiln_dtype dtype,
                                            const std::vector<int64_t>& shape);
 
-/// A flat list.
-json elements_to_json(const kiln::runtime::TensorView& tensor);
+/// Throws a Refusal for a type whose elements can only be sent as bytes.
+void expect_form_in_json(kiln_dtype dtype);
+
+/// A flat list, in JSON but for its NaNs and infinities.
+std::string elements_to_text(const kiln::runtime::TensorView& tensor);
 
 }  // namespace server

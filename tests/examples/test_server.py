@@ -1,15 +1,14 @@
 """The example server, with Triton's client and with plain HTTP."""
 
 import gzip
-import http.client
 import json
-import signal
+import os
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import tritonclient.http as triton
@@ -19,48 +18,6 @@ import kiln
 from kiln import ops
 
 POINTS = np.random.default_rng(0).normal(size=(5, 2)).astype(np.float32)
-
-
-class Server:
-    def __init__(self, program, *arguments):
-        self.process = subprocess.Popen([program, "--port=0", *arguments], stdout=subprocess.PIPE, text=True)
-        self.address = self.process.stdout.readline().strip().removeprefix("listening on http://")
-
-    def client(self):
-        return closing(triton.InferenceServerClient(self.address))
-
-    def connection(self):
-        return closing(http.client.HTTPConnection(self.address, timeout=60))
-
-    def call(self, path, body=None, method=None, **headers):
-        with self.connection() as connection:
-            text = json.dumps(body) if isinstance(body, dict) else body
-            named = {name.replace("_", "-"): value for name, value in headers.items()}
-            connection.request(method or ("GET" if body is None else "POST"), path, text, named)
-            response = connection.getresponse()
-            return response.status, json.loads(response.read())
-
-    def infer(self, model, *inputs):
-        return self.call(f"/v2/models/{model}/infer", {"inputs": inputs})
-
-    def stop(self):
-        self.process.send_signal(signal.SIGTERM)
-        self.process.communicate(timeout=60)
-        assert self.process.returncode == 0
-
-
-@pytest.fixture
-def serve(build):
-    servers = []
-
-    def start(*arguments):
-        servers.append(Server(build / "bin/kiln-server", *arguments))
-        return servers[-1]
-
-    yield start
-    for server in servers:
-        if server.process.returncode is None:
-            server.stop()
 
 
 def saved(path, function, *examples):
@@ -96,7 +53,11 @@ def test_health_and_metadata(serve, spirals):
         assert client.is_server_live() and client.is_server_ready()
         assert client.is_model_ready("spirals") and client.is_model_ready("spirals", "1")
         assert not client.is_model_ready("spirals", "2") and not client.is_model_ready("other")
-        assert client.get_server_metadata()["extensions"] == ["binary_tensor_data"]
+        assert client.get_server_metadata()["extensions"] == [
+            "binary_tensor_data",
+            "sequence",
+            "sequence(string_id)",
+        ]
         assert client.get_model_metadata("spirals") == {
             "name": "spirals",
             "versions": ["1"],
@@ -145,6 +106,34 @@ def test_every_element_type_crosses_exactly(serve, tmp_path):
         assert client.infer("flip", inputs).as_numpy("bool").tolist() == [False, True, True]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_infinities_and_nan_cross_json(serve, tmp_path, dtype):
+    x = np.array([1, np.inf, np.nan, -np.inf, 2, np.inf], dtype)
+    server = serve(saved(tmp_path / "m.kiln", lambda x: {"null": -x, "NaN": x}, x))
+    with server.client() as client:
+        outputs = [triton.InferRequestedOutput(name, binary_data=False) for name in ("null", "NaN")]
+        result = client.infer("m", [given("x", x, False)], outputs=outputs, request_id='\\" NaN, Infinity\\')
+    np.testing.assert_array_equal(result.as_numpy("null"), -x, strict=True)
+    np.testing.assert_array_equal(result.as_numpy("NaN"), x, strict=True)
+    assert result.get_response()["id"] == '\\" NaN, Infinity\\'
+
+    request = json.dumps({"inputs": [tensor("?", (6,), np_to_triton_dtype(x.dtype))]})
+    answer = server.call("/v2/models/m/infer", request.replace('"?"', '[1,Inf,-NaN,-Inf,2,"Infinity"]'))[1]
+    np.testing.assert_array_equal(answer["outputs"][1]["data"], x)
+    for word in "Infinit", "NaNs", "1NaN", "--Inf", "null", '"nan"', "1e999":
+        assert server.call("/v2/models/m/infer", request.replace('"?"', f"[1,2,3,4,5,{word}]"))[0] == 400
+
+
+def test_mangled_json_is_answered_and_strings_stay_as_they_are(serve, tmp_path):
+    server, random = serve(adding(tmp_path / "m.kiln", 1)), np.random.default_rng(0)
+    pieces = ["NaN", "Infinity", "Inf", "-", "N", "I", '"', "\\", "[", "]", ",", " "]
+    for _ in range(300):
+        text = "".join(random.choice(pieces, random.integers(6)))
+        assert server.call("/v2/models/m/infer", text)[0] == 400
+        request = {"id": text, "inputs": [tensor([1, 2])], "unused": [np.nan, text, -np.inf]}
+        assert server.call("/v2/models/m/infer", request)[1]["id"] == text
+
+
 def test_files_are_served_under_their_names(serve, tmp_path):
     server = serve(adding(tmp_path / "one.kiln", 1), adding(tmp_path / "два числа.kiln", 2))
     assert server.infer("one", tensor([[1, 2], [3, 4]], (2, 2)))[1]["outputs"][0]["data"] == [2, 3, 4, 5]
@@ -173,6 +162,10 @@ def test_a_bad_request_is_told_its_cause(serve, tmp_path):
         ({"inputs": [tensor([1, 2.5])]}, "expected a value of INT32, got 2.5"),
         ({"inputs": [tensor([1, 2**31])]}, "got 2147483648"),
         ({"inputs": [tensor([1, "2"])]}, "got string"),
+        ({"inputs": [tensor([1, np.inf])]}, "expected a value of INT32, got Infinity"),
+        ({"inputs": good, "parameters": {"sequence_id": -1}}, "expected 'sequence_id', as an unsigned"),
+        ({"inputs": good, "parameters": {"sequence_id": "x" * 129}}, "at most 128 bytes"),
+        ({"inputs": good, "parameters": {"sequence_start": True}}, "must name it with 'sequence_id'"),
         ({"inputs": [tensor([], (2**62, 4))]}, "is impossible"),
         ({"inputs": [tensor([1, 2], (-1, -2))]}, "is impossible"),
         ({"inputs": [binary]}, "ends within its binary data"),
@@ -208,6 +201,27 @@ def test_the_size_limit_holds_however_a_body_comes(serve, tmp_path):
                 response = connection.getresponse()
                 assert response.status == status, response.read()
                 response.read()
+
+
+def test_a_request_that_needs_too_much_memory_is_refused_and_holds_none(serve, tmp_path):
+    def tables(x):
+        table = ops.cumsum(ops.cumsum(x[:, None] * x, 0), 1)
+        return {"corner": table[-1, -1]}
+
+    spec = kiln.TensorSpec("float32", ("n",))
+    files = [saved(tmp_path / f"{name}.kiln", tables, spec) for name in "ab"]
+    files.append(saved(tmp_path / "outer.kiln", lambda x: x[:, None] * x, spec))
+    server = serve(*files, "--max-memory=64MiB")
+
+    def ask(model, length):
+        status, answer = server.infer(model, tensor([1] * length, (length,), "FP32"))
+        return answer["outputs"][0]["data"][-1] if status == 200 else (status, answer["error"])
+
+    assert ask("a", 100_000)[0] == 503
+    assert ask("outer", 1000) == (503, "the answer would take more memory than the server has left")
+    assert ask("a", 2_000_000) == (503, "reading the request would take more memory than the server has left")
+    assert [ask(model, 2500) for model in "abab"] == [2500**2] * 4
+    assert ask("outer", 100) == 1
 
 
 @pytest.fixture
@@ -343,17 +357,36 @@ def test_a_file_that_is_written_into_is_not_served_until_it_is_whole(serve, tmp_
     assert server.infer("m", tensor([1, 2]))[1]["outputs"][0]["data"] == [6, 7]
 
 
-def test_a_model_with_state_has_one_of_it(serve, tmp_path):
-    total = kiln.Variable("total", np.zeros((), "int32"))
+def test_a_file_of_the_same_size_and_age_is_noticed(serve, tmp_path):
+    path, other = adding(tmp_path / "m.kiln", 2), adding(tmp_path / "other.kiln", 5)
+    server, before = serve(path), path.stat()
+    path.write_bytes(other.read_bytes())
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+    assert server.infer("m", tensor([1, 2]))[1]["outputs"][0]["data"] == [6, 7]
 
-    def add(x):
-        total.write(total.read() + x)
-        return total.read()
 
-    server = serve(saved(tmp_path / "m.kiln", add, np.zeros((), "int32")), "--contexts=4")
+def test_an_input_that_was_frozen_is_refused_by_name(serve, tmp_path):
+    x = np.zeros((1, 2), "int32")
+    kiln.compile(lambda x, y: x + y, (x, x), constants={"y": x}, target="host").save(tmp_path / "m.kiln")
+    status, answer = serve(tmp_path / "m.kiln").infer("m", tensor([1, 2]), tensor([1, 2], name="y"))
+    assert (status, "input 'y' was frozen" in answer["error"]) == (400, True)
+
+
+def test_random_numbers_need_no_sequence_and_never_repeat(serve, tmp_path):
+    header = '<ir_version: 10, opset_import: ["": 21]>'
+    body = "g (float[4] x, int64 at) => (float[4] y) { r = RandomUniformLike(x) k = Gather(x, at) y = Add(r, k) }"
+    onnx.save(onnx.parser.parse_model(header + body), tmp_path / "m.onnx")
+    kiln.compile(tmp_path / "m.onnx", target="host").save(tmp_path / "m.kiln")
+    server = serve(tmp_path / "m.kiln", "--contexts=4")
+
+    def draw(at):
+        status, answer = server.infer("m", tensor([0] * 4, (4,), "FP32"), tensor([at], (), "INT64", "at"))
+        assert status == (200 if at < 4 else 400)
+        return tuple(answer["outputs"][0]["data"]) if at < 4 else None
+
     with ThreadPoolExecutor(8) as pool:
-        answers = pool.map(lambda _: server.infer("m", tensor([1], ()))[1], range(100))
-    assert sorted(answer["outputs"][0]["data"][0] for answer in answers) == list(range(1, 101))
+        assert len(set(pool.map(draw, [0, 1, 9, 2] * 50)) - {None}) == 150
 
 
 def test_it_does_not_start_on_a_bad_file_or_a_taken_port(serve, build, spirals, root):
