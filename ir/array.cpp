@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <unordered_set>
 
 #include "kiln/ir/half.h"
 #include "kiln/ir/narrow.h"
@@ -154,6 +155,25 @@ Literal::Literal(TensorType type, std::function<Array()> recipe, const Op& op,
     state.hash = combine_hashes(state.hash, operand.hash());
   }
   state_ = std::make_shared<State>(std::move(state));
+}
+
+int64_t Literal::source_elements() const {
+  int64_t total = 0;
+  std::unordered_set<const State*> seen;
+  for (std::vector pending{state_.get()}; !pending.empty();) {
+    const State* state = pending.back();
+    pending.pop_back();
+    if (!seen.insert(state).second) continue;
+    if (!state->op) total += state->source_elements.value_or(state->type.elements().constant());
+    for (const Literal& operand : state->operands) pending.push_back(operand.state_.get());
+  }
+  return total;
+}
+
+Literal Literal::computed() const {
+  Literal result;
+  result.state_ = std::make_shared<State>(State{.type = type(), .array = array(), .source_elements = source_elements()});
+  return result;
 }
 
 bool Literal::compares_by_value() const {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "kiln/ir/type.h"
 
@@ -82,6 +83,10 @@ class Literal {
   const TensorType& type() const { return state_->type; }
   Array array() const { return state_->recipe ? state_->recipe() : state_->array; }
   int recipe_depth() const { return state_->depth; }
+  /// How many elements the arrays hold that it is computed from, with each array counted once.
+  int64_t source_elements() const;
+  /// The same value as an array, which remembers that count.
+  Literal computed() const;
 
   /// Small arrays compare by value, recipes of an op by what they are made of, and all else by identity.
   bool operator==(const Literal& other) const;
@@ -96,6 +101,7 @@ class Literal {
     std::shared_ptr<const Op> op;
     std::vector<Literal> operands;
     size_t hash = 0;  // of those two
+    std::optional<int64_t> source_elements;  // if it was a recipe once
   };
   bool compares_by_value() const;
 

@@ -10,13 +10,19 @@
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/movement.h"
 #include "kiln/ir/primitives/packing.h"
+#include "kiln/ir/primitives/products.h"
 #include "kiln/ir/primitives/rows.h"
+#include "kiln/ir/primitives/windows.h"
 
 namespace kiln {
 namespace {
 
 /// Results up to this size are computed at once, and may be larger than their operands.
 constexpr int64_t small_elements = 16384;
+/// What may be computed from next to nothing: tensors as large as a mask of 1024 by 1024, and a second's worth
+/// of the interpreter's terms.
+constexpr int64_t table_elements = 1 << 20;
+constexpr double table_terms = 1 << 26;
 constexpr int64_t most_dims = 64;
 /// Recipes that share recipes would take time exponential in their depth.
 constexpr int deepest_recipe = 12;
@@ -56,6 +62,34 @@ std::optional<Literal> recipe_for(const Node& node) {
   return Literal(type, recipe, node.op(), operands);
 }
 
+/// The interpreter stores every view on the way to a value, so this is the largest of those.
+int64_t most_elements_behind(const Value* value) {
+  const int64_t elements = value->type().elements().constant();
+  const Node* node = value->producer();
+  return node && is_view(node->op()) ? std::max(elements, most_elements_behind(node->operand(0))) : elements;
+}
+
+/// How many terms each element of the result has, where its operands' sizes do not bound their total.
+double terms_per_element(const Node& node) {
+  const auto size = [&](size_t operand, int64_t from_end) { return node.operand(operand)->shape().end()[-from_end].constant(); };
+  if (node.as<Matmul>()) return size(0, 1);
+  if (node.as<Attention>()) return size(1, 2) * (1.0 + size(1, 1) / std::max(size(2, 1), int64_t{1}));
+  if (const auto* conv = node.as<Conv>()) return 1.0 * product(conv->window.size) * size(1, 2);
+  const auto* pool = node.as<Pool>();
+  return pool ? product(pool->window.size) : 1;
+}
+
+/// Whether the memory and the time that `recipe` takes are in proportion to the constants that the model
+/// holds. Otherwise a few bytes could ask for gigabytes, at once or by doubling.
+bool is_affordable(const Node& node, const Literal& recipe) {
+  const int64_t results = recipe.type().elements().constant();
+  int64_t largest = node.as<Pack>() ? 0 : results;  // Nothing builds on a packing.
+  for (const Value* operand : node.operands()) largest = std::max(largest, most_elements_behind(operand));
+  if (largest <= table_elements && results * terms_per_element(node) <= table_terms) return true;
+  const int64_t allowance = recipe.source_elements() * panel_width;
+  return allowance > table_elements && largest <= allowance;
+}
+
 std::optional<Op> fold_constant(const Node& node) {
   const auto recipe = recipe_for(node);
   if (!recipe) return std::nullopt;
@@ -67,8 +101,9 @@ std::optional<Op> fold_constant(const Node& node) {
   // Kernels repeat and count for free. Anything else may grow as much as packing one column does.
   const bool is_free = is_view(node.op()) || node.as<Iota>();
   if (elements > (is_free ? stored : std::max(stored * panel_width, small_elements))) return std::nullopt;
-  const bool is_cheap = std::max(elements, stored) <= small_elements && !is_block(recipe->type().dtype);
-  return Constant{is_cheap || recipe->recipe_depth() > deepest_recipe ? Literal(recipe->array()) : *recipe};
+  if (!is_affordable(node, *recipe)) return std::nullopt;
+  if (std::max(elements, stored) <= small_elements && !is_block(recipe->type().dtype)) return Constant{recipe->array()};
+  return Constant{recipe->recipe_depth() > deepest_recipe ? recipe->computed() : *recipe};
 }
 
 std::optional<Dim> apply_to_dims(Fn fn, Dim a, Dim b) {
@@ -181,10 +216,16 @@ std::optional<Literal> known_literal(const Value* value) {
   return node && (is_view(node->op()) || node->as<Iota>()) ? recipe_for(*node) : std::nullopt;
 }
 
+std::optional<Array> known_array(const Value* value) {
+  const auto literal = known_literal(value);
+  if (!literal || !(value->made_by<Constant>() || is_affordable(*value->producer(), *literal))) return std::nullopt;
+  return literal->array();
+}
+
 std::optional<Shape> known_dims(const Value* value) {
   if (const auto* dims = value->made_by<Dims>()) return dims->values;
-  const auto literal = may_hold_dims(value) ? known_literal(value) : std::nullopt;
-  return literal ? std::optional(to_shape(literal->array().values<int64_t>())) : std::nullopt;
+  const auto array = may_hold_dims(value) ? known_array(value) : std::nullopt;
+  return array ? std::optional(to_shape(array->values<int64_t>())) : std::nullopt;
 }
 
 std::optional<Array> known_scalar(const Value* value) {

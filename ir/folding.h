@@ -6,11 +6,16 @@
 namespace kiln {
 
 /// The `constant` or `dims` that gives a node's one result, if it follows from constants and dimensions.
-/// Nothing where that would store far more than the operands do, as for a broadcast.
+/// Nothing where that would store far more than the operands do, as for a broadcast, or would take memory or
+/// time out of proportion to the model's own constants.
 std::optional<Op> fold(const Node& node);
 
-/// The value of a constant, or of a fixed-size view or iota that `fold` leaves for being too large.
+/// The value of a constant, or of a fixed-size view or iota that `fold` leaves for being too large. Its
+/// `array` may be of any size.
 std::optional<Literal> known_literal(const Value* value);
+
+/// The elements of such a value, unless computing them would take far more than the constants behind it hold.
+std::optional<Array> known_array(const Value* value);
 
 /// The elements of a small integer tensor that follows from constants and dimensions.
 std::optional<Shape> known_dims(const Value* value);

@@ -13,6 +13,9 @@
 namespace kiln::onnx {
 namespace {
 
+/// Of sizes that the run computes. Each takes several nodes, and only a split has more than a few.
+constexpr int64_t longest_list = 4096;
+
 template <class T>
 T only_element(const std::vector<T>& values, size_t input) {
   if (values.size() != 1) fail("expected one element in input {}, got {}", input, values.size());
@@ -29,6 +32,7 @@ void append_elements(const Tensor& x, Tensors& elements) {
   }
   const Dim count = x.type().elements();
   if (!count.is_constant()) fail("a rank cannot depend on the size {}", count);
+  if (count.constant() > longest_list) fail("expected at most {} sizes, got {}", longest_list, count);
   for (int64_t i = 0; i < count.constant(); ++i) elements.push_back(ops::select(ops::flatten(x), 0, i));
 }
 

@@ -85,28 +85,6 @@ Array ModelFile::load(const TensorProto& tensor) try {
   fail("tensor '{}': {}", tensor.name, error.what());
 }
 
-Array ModelFile::load(const SparseTensorProto& tensor) {
-  const Array values = load(tensor.values);
-  const Ints indices = load(tensor.indices).values<int64_t>();
-  // Each value has a position in the flat tensor, or else one on each axis.
-  const Ints sizes = tensor.indices.dims.size() == 1 ? Ints{product(tensor.dims)} : tensor.dims;
-  if (indices.size() != values.size() * sizes.size())
-    fail("tensor '{}': its indices do not match its values", tensor.values.name);
-  Array dense(values.dtype(), tensor.dims);
-  const int64_t bytes = size_of(dense.dtype());
-  auto index = indices.begin();
-  for (int64_t i = 0; i < values.size(); ++i) {
-    int64_t position = 0;
-    for (const int64_t size : sizes) {
-      if (*index < 0 || *index >= size)
-        fail("tensor '{}': index {} is out of range", tensor.values.name, *index);
-      position = position * size + *index++;
-    }
-    std::ranges::copy(values.bytes().subspan(i * bytes, bytes), dense.writable_bytes() + position * bytes);
-  }
-  return dense;
-}
-
 Array ModelFile::load_external(const TensorProto& tensor) {
   const auto location = tensor.external_data.find("location");
   if (location == tensor.external_data.end()) fail("its external data has no location");

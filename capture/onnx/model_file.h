@@ -17,7 +17,6 @@ class ModelFile {
   const ModelProto& proto() const { return proto_; }
   /// A view of the file wherever the elements are stored plainly.
   Array load(const TensorProto& tensor);
-  Array load(const SparseTensorProto& tensor);
 
  private:
   using File = std::shared_ptr<const MappedFile>;

@@ -58,6 +58,8 @@ Shape filter_size(Call& node, const Tensor& weight);
 /// Convolves under the attributes that Conv and its integer forms share.
 Tensor convolve(Call& node, const Tensor& x, const Tensor& weight, const OptionalTensor& bias);
 
+Results reshape_to(Call& node);
+
 /// Null for an operator that Kiln lacks.
 const Operator* find_operator(const NodeProto& node);
 

@@ -2,6 +2,7 @@
 
 #include "kiln/capture/capture.h"
 #include "kiln/capture/onnx/operators.h"
+#include "kiln/capture/onnx/sparse.h"
 #include "kiln/capture/ops/creation.h"
 
 namespace kiln::onnx {
@@ -46,8 +47,11 @@ Tensor Scope::tensor(std::string_view name) {
   Binding& binding = found->second;
   if (std::holds_alternative<Tensors>(binding)) fail("the sequence '{}' is not supported here", name);
   if (const auto* dense = std::get_if<const TensorProto*>(&binding)) binding = Literal(file_.load(**dense));
-  if (const auto* sparse = std::get_if<const SparseTensorProto*>(&binding))
-    binding = Literal(file_.load(**sparse));
+  if (const auto* sparse = std::get_if<const SparseTensorProto*>(&binding)) {
+    const std::optional<Array> dense = densified(file_, **sparse);
+    if (!dense) return scattered(file_, **sparse);
+    binding = Literal(*dense);
+  }
   const auto* literal = std::get_if<Literal>(&binding);
   return literal ? ops::constant(*literal) : std::get<Tensor>(binding);
 }

@@ -108,8 +108,7 @@ std::optional<Shape> known_dims(const Tensor& x) {
 }
 
 std::optional<Array> known_array(const Tensor& x) {
-  const auto literal = known_literal(Recording::current().value_of(x));
-  return literal ? std::optional(literal->array()) : std::nullopt;
+  return kiln::known_array(Recording::current().value_of(x));
 }
 
 }  // namespace kiln::ops

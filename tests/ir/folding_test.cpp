@@ -46,6 +46,28 @@ TEST_F(Folding, ABroadcastStaysAViewOfItsScalar) {
   EXPECT_TRUE(build.filled({DType::f32, {1000}}, 2)->made_by<Broadcast>());
 }
 
+TEST_F(Folding, NothingHugeIsComputedForASmallResult) {
+  Value* numbers = build.add(Iota{{1LL << 40}, {1}, 0});
+  EXPECT_TRUE(build.add(Reduce{Reduction::max, {0}}, {numbers})->made_by<Reduce>());
+  EXPECT_FALSE(known_array(numbers));
+  EXPECT_FALSE(known_dims(build.slice(numbers, 0, 0, 2)));
+  Value* ones = build.filled({DType::f32, {1LL << 40}}, 1);
+  EXPECT_TRUE(build.slice(ones, 0, 0, 1)->made_by<Slice>());
+}
+
+TEST_F(Folding, DoublingStopsAtTheSizeOfALargeMask) {
+  Value* x = build.constant(Array::of<double>(DType::f32, {2}, {1, 2}));
+  while (x->made_by<Constant>()) x = build.add(Concat{0}, {x, build.add(Fn::neg, {x})});
+  EXPECT_EQ(x->type().elements(), 2 << 20);
+}
+
+TEST_F(Folding, WeightsOfAnySizeStillFold) {
+  const TensorType type{DType::f32, {1 << 15, 1 << 15}};
+  const auto weights = [&] { return build.constant(Literal(type, [] { return Array(); }, 1)); };
+  Value* scaled = build.add(Fn::mul, {weights(), build.filled(type, 2)});
+  EXPECT_TRUE(build.add(Concat{0}, Values{scaled, weights(), weights()})->made_by<Constant>());
+}
+
 TEST_F(Folding, InputsAndEffectsDoNotFold) {
   EXPECT_FALSE(known_literal(build.add(Fn::neg, {graph.add_input({DType::f32, {1}})})));
   EXPECT_FALSE(known_literal(build.add(ReadVariable{"v", DType::f32, {1}})));

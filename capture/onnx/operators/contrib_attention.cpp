@@ -116,6 +116,11 @@ Results rotary(Call& node) {
   return x.rank() == 4 ? y : join_heads(y);
 }
 
+/// On a first prompt, every sequence counts on from the very first of the ids.
+Tensor given_positions(const Tensor& ids, Dim queries, Dim total) {
+  return where(full({}, total) == queries, select(flatten(ids), 0, 0) + arange(queries), ids);
+}
+
 /// The caches may be longer than what they hold. They grow only if the total length needs it.
 Results group_query_attention(Call& node) {
   const double cap = node.number("softcap", 0);
@@ -131,7 +136,7 @@ Results group_query_attention(Call& node) {
   const bool interleaved = node.flag("rotary_interleaved");
   for (size_t i = 0; i < 2; ++i) {
     if (node.flag("do_rotary"))
-      heads[i] = rotated(heads[i], node.optional(9).value_or(positions), node[7], node[8], interleaved);
+      heads[i] = rotated(heads[i], node.has(9) ? given_positions(node[9], queries, total) : positions, node[7], node[8], interleaved);
     else
       node.ignore(7 + i);
   }

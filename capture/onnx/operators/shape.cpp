@@ -4,6 +4,7 @@
 
 #include "kiln/capture/onnx/operators.h"
 #include "kiln/capture/onnx/scope.h"
+#include "kiln/capture/onnx/sparse.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 
@@ -15,7 +16,10 @@ using namespace ops;
 Results constant_value(Call& node) {
   ModelFile& file = node.scope().file();
   if (const auto* dense = node.find<TensorProto>("value")) return constant(file.load(*dense));
-  if (const auto* sparse = node.find<SparseTensorProto>("sparse_value")) return constant(file.load(*sparse));
+  if (const auto* sparse = node.find<SparseTensorProto>("sparse_value")) {
+    const std::optional<Array> dense = densified(file, *sparse);
+    return dense ? constant(*dense) : scattered(file, *sparse);
+  }
   if (const auto* one = node.find<int64_t>("value_int")) return full({}, *one);
   if (const auto* one = node.find<double>("value_float")) return full({}, *one);
   if (const auto* list = node.find<Ints>("value_ints"))
@@ -29,35 +33,6 @@ Results shape_of(Call& node) {
   const Tensor x = node[0];
   const int64_t start = node.integer("start", 0), end = node.integer("end", x.rank());
   return slice(from_dims(x.shape(), {x.rank()}), 0, start, end);
-}
-
-/// What 0 and -1 stand for is worked out on tensors, so that each late size is one plain symbol.
-Results reshape_late(Call& node) {
-  const Tensor x = node[0];
-  Tensors sizes = node.elements(1);
-  Tensor known = ones({}, DType::i64);
-  for (int64_t axis = 0; axis < std::ssize(sizes); ++axis) {
-    const auto given = known_dims(sizes[axis]);
-    if (!node.flag("allowzero") && axis < x.rank() && (!given || given->front() == 0))
-      sizes[axis] = given ? full({}, x.size(axis)) : where(sizes[axis] == 0, x.size(axis), sizes[axis]);
-    known = known * abs(sizes[axis]);
-  }
-  Shape shape;
-  for (const Tensor& size : sizes) {
-    const auto given = known_dims(size);
-    shape.push_back(given ? given->front()
-                          : to_size(where(size == -1, floor_divide(x.type().elements(), known), size)));
-  }
-  return reshape(x, shape);
-}
-
-Results reshape_to(Call& node) {
-  if (node.is_late(1)) return reshape_late(node);
-  Shape shape = node.dims(1);
-  if (!node.flag("allowzero"))
-    for (size_t axis = 0; axis < shape.size(); ++axis)
-      if (shape[axis] == 0) shape[axis] = node[0].size(axis);
-  return reshape(node[0], shape);
 }
 
 Results transpose_axes(Call& node) {
