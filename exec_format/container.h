@@ -19,6 +19,8 @@ inline constexpr uint64_t segment_alignment = 4096;
 inline constexpr uint64_t huge_page_bytes = 2 << 20;
 /// A read from a remote segment takes the whole of each block that it touches.
 inline constexpr uint32_t remote_block_bytes = 16 << 10;
+/// The loader's undo log grows in these pieces, and takes this much more for each run of bytes that it keeps.
+inline constexpr uint32_t journal_chunk_bytes = 64 << 10, journal_record_bytes = 24;
 inline constexpr uint32_t most_io_workers = 64;
 inline constexpr uint32_t most_replicas = 1024;
 inline constexpr uint32_t most_stages = 256;

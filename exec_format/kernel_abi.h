@@ -10,6 +10,7 @@ extern "C" {
 enum kiln_kernel_status {
   KILN_KERNEL_OK = 0,
   KILN_KERNEL_INDEX_OUT_OF_RANGE = 1, /* `value` does not index an axis of size `limit` */
+  KILN_KERNEL_DIVISION_BY_ZERO = 2,   /* of integers */
 };
 
 typedef struct kiln_kernel_fault {

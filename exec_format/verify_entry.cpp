@@ -29,6 +29,7 @@ class EntryVerifier {
     verify_symbols();
     for (const fb::Check* check : or_empty(entry_.checks())) verify(*check);
     verify_steps(0, entry_.steps()->size(), 0);
+    verify_commit_step();
     require(entry_.pool_buffers() <= entry_.steps()->size(), "its pool has buffers that no step reserves");
     require_expressions({entry_.arena_bytes()});
     for (const fb::Allocation* allocation : or_empty(entry_.allocations())) {
@@ -88,6 +89,14 @@ class EntryVerifier {
     }
     require(!entry_.planned_symbols() || entry_.planned_symbols()->size() == symbols.size(),
             "the plan lacks one value for each dimension");
+  }
+
+  void verify_commit_step() const {
+    int64_t position = 0;
+    while (position < entry_.commit_step() && position < entry_.steps()->size())
+      position += 1 + governed_steps(*entry_.steps()->Get(position));
+    require(entry_.commit_step() == -1 || entry_.commit_step() == position,
+            "its commit starts inside a step, or after the last");
   }
 
   void verify(const fb::TensorSpec& tensor) const {
@@ -200,6 +209,18 @@ class EntryVerifier {
     }
   }
 
+  void verify(const fb::Preserve& step) const {
+    verify(*step.start());
+    require(step.start()->space() == fb::Space::Variable || step.start()->space() == fb::Space::Remote,
+            "a step preserves what is no state");
+    require_rank(or_empty(step.counts()).size());
+    require(or_empty(step.counts()).size() == or_empty(step.strides()).size(),
+            "a window lacks one stride for each axis");
+    require_expressions({step.bytes()});
+    for (const auto* axes : {step.counts(), step.strides()})
+      for (const uint32_t axis : or_empty(axes)) require_expressions({axis});
+  }
+
   /// Calling only what has ended rules recursion out.
   void verify(const fb::Call& call, uint32_t position) const {
     const fb::Subroutine* called = call.subroutine() < position
@@ -233,6 +254,12 @@ class EntryVerifier {
       }
       case fb::Action::Feed: return verify(*step.action_as_Feed());
       case fb::Action::Exchange: return verify(*step.action_as_Exchange());
+      case fb::Action::Preserve: return verify(*step.action_as_Preserve());
+      case fb::Action::CheckIndices: {
+        const fb::CheckIndices& check = *step.action_as_CheckIndices();
+        verify(*check.indices());
+        return require_expressions({check.count(), check.limit()});
+      }
       case fb::Action::Subroutine: return;
       case fb::Action::Reserve:
         verify(*step.action_as_Reserve()->buffer());

@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp streams/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp state/*.cpp streams/*.cpp)
 
 # Only these run for every step.
 set(cold ${sources})
@@ -20,7 +20,8 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(kiln_runtime SHARED $<TARGET_OBJECTS:kiln_runtime_static>)
 target_include_directories(kiln_runtime INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(kiln_runtime PRIVATE kiln_exec_format)
-target_link_options(kiln_runtime PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed)
+target_link_options(kiln_runtime PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed
+  LINKER:-z,nodelete)  # Its handlers for SIGBUS and for forks outlast a dlclose.
 set_target_properties(kiln_runtime PROPERTIES LINKER_LANGUAGE CXX LINK_DEPENDS ${exports} SOVERSION 0)
 
 # The loader opens this when a context asks for MPI, and does not link it.

@@ -200,6 +200,10 @@ const kiln_tensor_info* kiln_executable_variable(const kiln_executable* executab
   return item_or_null(executable->shared->variables(), index);
 }
 
+kiln_status kiln_executable_has_state(const kiln_executable* executable, bool* has_state) {
+  return attempt({executable, has_state}, [&] { *has_state = executable->shared->has_state(); });
+}
+
 const char* kiln_entry_name(const kiln_entry* entry) { return entry->name; }
 
 size_t kiln_entry_input_count(const kiln_entry* entry) { return entry->inputs.size(); }
@@ -326,6 +330,10 @@ kiln_status kiln_context_load_variables(kiln_context* context, const char* path)
 
 kiln_status kiln_context_reset_variable(kiln_context* context, size_t index) {
   return attempt({context}, [&] { context->reset_variable(index); });
+}
+
+kiln_status kiln_context_share_random_counter(kiln_context* context, const kiln_context* other) {
+  return attempt({context, other}, [&] { context->share_random_counter(*other); });
 }
 
 // Streams

@@ -61,12 +61,12 @@ kiln_tensor Call::get_output(size_t index) const {
   return {info.dtype, info.rank, outputs_[index].shape.data(), output_bytes[index].data()};
 }
 
-void Call::run(Team& team, std::span<StepTime> times) {
+void Call::run(Team& team, Journal& journal, std::span<StepTime> times) {
   attempt([&] {
     // With guard pages, that copies the inputs and refills the arena with NaNs.
     if (workspace_.hand_to(this) || has_guard_pages_) mark(Stale::sizes);
     if (stale_ != Stale::nothing) prepare();
-    program_.run(team, times);
+    program_.run(team, journal, times);
     note_late_shapes();
   });
 }

@@ -25,9 +25,9 @@ class Call final : private CallMemory {
   kiln_tensor predict_output(size_t index);
   kiln_tensor get_output(size_t index) const;
 
-  void run(Team& team, std::span<StepTime> times);
-  /// Spoils the variables that it writes.
-  void abandon(const std::exception_ptr& cause) { program_.abandon(cause); }
+  /// As Program has them.
+  void run(Team& team, Journal& journal, std::span<StepTime> times);
+  void spoil_variables(const std::exception_ptr& cause) { program_.spoil_variables(cause); }
 
   /// Checks what is bound as `run` does, but leaves the rest to `work`, which takes `input`s and gives each
   /// output to `deliver`.

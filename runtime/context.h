@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "kiln/runtime/state/random_counter.h"
 #include "kiln/runtime/streams/spread_variables.h"
 #include "kiln/runtime/streams/stream.h"
 
@@ -13,6 +14,7 @@ namespace kiln::loader {
 class Context {
  public:
   Context(std::shared_ptr<const Executable> executable, const LoadOptions& options);
+  ~Context() { destroy_stream(); }
 
   void select_entry(size_t index);
   Call& call() const { return *calls_[selected_]; }
@@ -28,7 +30,7 @@ class Context {
 
   /// Until it has ended, the context refuses to run and keeps its variables to itself.
   Stream& open_stream(const StreamOptions& options);
-  void destroy_stream() { stream_.reset(); }
+  void destroy_stream();
 
   const std::vector<TensorInfo>& variables() const { return executable_->variables(); }
   /// That of the first replica in this process. Its data lasts until a run, or `forget_variable_copies`.
@@ -38,11 +40,21 @@ class Context {
   /// The same for bytes of the right number, at any alignment.
   void overwrite_variable(size_t index, std::span<const std::byte> bytes);
   void reset_variable(size_t index);
+  /// From now on both count their random draws together. Any thread may be using `other`.
+  void share_random_counter(const Context& other);
 
  private:
   bool runs_directly() const;
+  void run_directly(std::span<StepTime> times);
+  /// These go around a run or a stream.
+  void begin_work();
+  void end_work() noexcept;
+  uint64_t own_draws();
+  void set_own_draws(uint64_t count);
+  void note_set(size_t variable);
   Lanes& lanes();
   void require_idle();
+  void require_own_process() const;
   int64_t place_in_round();
 
   std::shared_ptr<const Executable> executable_;
@@ -52,6 +64,11 @@ class Context {
   std::vector<std::unique_ptr<Call>> calls_;
   std::vector<std::unique_ptr<Lanes>> lanes_;  // Made when they are first needed.
   size_t selected_ = 0;
+  Journal journal_;  // Of a run that needs no lanes.
+  const std::optional<uint32_t> counter_variable_;
+  std::shared_ptr<RandomCounter> random_counter_;  // If the file has that variable, and runs in one rank.
+  std::optional<RandomCounter::Loan> loan_;
+  pid_t working_in_ = 0;  // The process that is in a run or has a stream open.
   std::unique_ptr<Stream> stream_;
 };
 

@@ -1,18 +1,18 @@
 #include "kiln/runtime/executable.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <functional>
 
 #include "kiln/exec_format/container.h"
 #include "kiln/exec_format/fields.h"
 #include "kiln/runtime/custom_ops.h"
 #include "kiln/runtime/image_choice.h"
+#include "kiln/runtime/state/state_use.h"
 #include "kiln/runtime/team.h"
 #include "kiln/support/concat.h"
-#include "kiln/support/mapped_file.h"
+#include "kiln/support/output_file.h"
 
 namespace kiln::loader {
 namespace {
@@ -47,10 +47,8 @@ void verify_checksums(const Reader& file, int threads) {
 }  // namespace
 
 FileBytes FileBytes::map(const std::string& path) {
-  auto file = std::make_shared<const OpenFile>(OpenFile::for_reading(path));
-  const auto mapping = std::make_shared<MappedFile>(*file);
-  prefer_huge_pages(mapping->bytes());
-  return {mapping->bytes(), mapping, path, std::move(file)};
+  const auto file = std::make_shared<LoadedFile>(path);
+  return {file->bytes(), file, path, file.get()};
 }
 
 FileBytes FileBytes::copy(std::span<const std::byte> bytes, const Allocator& allocator) {
@@ -66,6 +64,7 @@ FileBytes FileBytes::borrow(std::span<const std::byte> bytes, const Allocator& a
 
 Executable::Executable(FileBytes file, LoadOptions options)
     : file_owner_(std::move(file.owner)),
+      on_disk_(file.on_disk),
       kernel_owner_(std::move(options.kernel_owner)),
       reader_(file.bytes, std::move(file.name)),
       allocator_(options.allocator),
@@ -73,9 +72,13 @@ Executable::Executable(FileBytes file, LoadOptions options)
       custom_ops_(bind_custom_ops(description(), reader_.name(), options.custom_ops)) {
   const bool has_own_code = kernels_.empty() && image().segment() >= 0;
   if (has_own_code) image_index_ = choose_image(reader_, options.target);
-  for (const fb::Segment* segment : *description().segments())
-    if (segment->is_remote()) open_file_ = file.open_file;
-  if (file.open_file && (open_file_ || description().memory_budget() > 0)) keep_remote_parts_unmapped();
+  if (on_disk_) {
+    const auto& segments = *description().segments();
+    if (description().memory_budget() > 0 ||
+        std::any_of(segments.begin(), segments.end(), std::mem_fn(&fb::Segment::is_remote)))
+      on_disk_->keep_remote_parts_unmapped(reader_);
+    on_disk_->start_watching();
+  }
   verify_checksums(reader_, options.threads);
 
   if (has_own_code) load_code();
@@ -86,12 +89,15 @@ Executable::Executable(FileBytes file, LoadOptions options)
   for (const fb::Segment* segment : *description().segments()) segments_.push_back(load_data(*segment));
   for (const fb::Entry* entry : *description().entries()) entries_.emplace_back(*entry);
   for (const fb::Variable* variable : or_empty(description().variables())) variables_.emplace_back(*variable);
+  if (on_disk_) on_disk_->confirm(reader_, {.is_shared = true});
 }
 
 std::span<const std::byte> Executable::load_data(const fb::Segment& segment) {
-  if (segment.is_remote() || (segment.compression() == fb::Compression::None && !allocator_.has_guard_pages))
-    return reader_.stored(segment);
-  return unpack(segment, allocator_).bytes();
+  if (segment.is_remote()) return reader_.stored(segment);
+  if (segment.compression() != fb::Compression::None || allocator_.has_guard_pages)
+    return unpack(segment, allocator_).bytes();
+  watched_ = on_disk_;
+  return reader_.stored(segment);
 }
 
 void Executable::load_code() {
@@ -104,16 +110,20 @@ void Executable::load_code() {
   }
 }
 
-/// A page fault maps its neighbours too, up to a huge page of them, but only within one area of the mapping.
-/// Giving what is resident another flag than the rest parts the two.
-void Executable::keep_remote_parts_unmapped() const {
-  const auto advise = [](const std::byte* start, const std::byte* end, int advice) {
-    madvise(const_cast<std::byte*>(start), end - start, advice);
-  };
-  advise(reader_.data().data(), std::to_address(file().end()), MADV_DONTDUMP);
-  for (const fb::Segment* segment : *description().segments())
-    if (const auto bytes = reader_.stored(*segment); !segment->is_remote())
-      advise(bytes.data(), std::to_address(bytes.end()), MADV_DODUMP);
+void Executable::save(const std::string& path) const {
+  const WeightReading reading = on_disk_ ? on_disk_->start_reading(reader_) : WeightReading{};
+  OutputFile copy(path);
+  copy.write_at(0, file());
+  for (const Reader::Block& block : reader_.blocks()) reader_.check(block);
+  if (on_disk_) on_disk_->confirm(reader_, reading);
+  copy.commit();
+}
+
+bool Executable::has_state() const {
+  for (const Signature& entry : entries_)
+    for (const exec_format::Route::Stage& stage : entry.route.stages)
+      if (StateUse(description(), stage.entry).writes_model_state) return true;
+  return false;
 }
 
 void Executable::read(size_t index, uint64_t offset, std::span<std::byte> into) const {
@@ -143,8 +153,8 @@ void Executable::read(size_t index, uint64_t offset, std::span<std::byte> into) 
 void Executable::read_blocks(const fb::Segment& segment, uint64_t offset, std::span<std::byte> into) const {
   const std::span<const std::byte> stored = reader_.stored(segment).subspan(offset, into.size());
   const uint64_t position = stored.data() - file().data(), block = segment.block_bytes();
-  if (open_file_)
-    open_file_->read_at(position, into);
+  if (on_disk_)
+    on_disk_->file().read_at(position, into);
   else
     std::ranges::copy(stored, into.begin());
   for (size_t at = 0; at < into.size(); at += block) {

@@ -8,8 +8,8 @@
 #include "kiln/exec_format/reader.h"
 #include "kiln/runtime/buffer.h"
 #include "kiln/runtime/load_options.h"
+#include "kiln/runtime/loaded_file.h"
 #include "kiln/runtime/signature.h"
-#include "kiln/support/open_file.h"
 
 namespace kiln::loader {
 
@@ -23,7 +23,7 @@ struct FileBytes {
   std::span<const std::byte> bytes;
   std::shared_ptr<void> owner;
   std::string name = "the executable in memory";
-  std::shared_ptr<const OpenFile> open_file;  ///< If the bytes are a mapping of it.
+  LoadedFile* on_disk = nullptr;  ///< The owner, if it is one of these.
 };
 
 /// A verified file with its weights addressable and one image's code ready to call. Immutable.
@@ -46,17 +46,29 @@ class Executable {
   /// Copies part of any segment. That of a remote one is read and checked now, and is never mapped in.
   void read(size_t segment, uint64_t offset, std::span<std::byte> into) const;
 
+  /// These two go around every use of the weights, and throw if the file has been written into.
+  WeightReading start_reading() const { return watched_ ? watched_->start_reading(reader_) : WeightReading{}; }
+  void confirm(WeightReading reading) const {
+    if (watched_) watched_->confirm(reader_, reading);
+  }
+
+  /// Writes the file that was loaded.
+  void save(const std::string& path) const;
+
+  /// Whether a run can leave anything behind for a later one, other than the count of random draws.
+  bool has_state() const;
+
   const Allocator& allocator() const { return allocator_; }
 
  private:
   std::span<const std::byte> load_data(const fb::Segment& segment);
   void load_code();
-  void keep_remote_parts_unmapped() const;
   void read_blocks(const fb::Segment& segment, uint64_t offset, std::span<std::byte> into) const;
   Buffer& unpack(const fb::Segment& segment, const Allocator& allocator);
 
   std::shared_ptr<void> file_owner_;
-  std::shared_ptr<const OpenFile> open_file_;  // Only while there is something remote to read.
+  LoadedFile* on_disk_;
+  LoadedFile* watched_ = nullptr;  // The same, if weights are used where they lie in it.
   std::shared_ptr<void> kernel_owner_;
   exec_format::Reader reader_;
   Allocator allocator_;

@@ -13,9 +13,7 @@ Executable load_owned(std::vector<std::byte> bytes, LoadOptions options) {
   return Executable(new kiln_executable{std::move(executable)});
 }
 
-std::span<const std::byte> file_bytes(const Executable& executable) {
-  return executable.get()->shared->file();
-}
+void save(const Executable& executable, const std::string& path) { executable.get()->shared->save(path); }
 
 const fb::Executable& description(const Executable& executable) {
   return executable.get()->shared->description();

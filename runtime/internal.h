@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "kiln/runtime.hpp"
@@ -25,8 +26,8 @@ LoadOptions to_load_options(const Options& options);
 /// Loads what `exec_format::write_bytes` made.
 Executable load_owned(std::vector<std::byte> bytes, LoadOptions options = {});
 
-/// The .kiln file as it was loaded.
-std::span<const std::byte> file_bytes(const Executable& executable);
+/// Writes the .kiln file as it was loaded.
+void save(const Executable& executable, const std::string& path);
 
 const fb::Executable& description(const Executable& executable);
 

@@ -6,6 +6,7 @@
 #include "kiln/exec_format/container.h"
 #include "kiln/exec_format/fields.h"
 #include "kiln/runtime/failure.h"
+#include "kiln/runtime/indices.h"
 
 namespace kiln::loader {
 namespace {
@@ -16,9 +17,13 @@ constexpr int64_t cycles_per_worker = 6000;
 /// Less work than this does not pay for a claim and a call of the kernel.
 constexpr int64_t cycles_per_claim = 3000;
 
+/// A worker's share of one part takes a few tenths of a second. It has enough items that the wait for the
+/// last of them does not show.
+constexpr int64_t cycles_per_share = 1 << 29, fewest_items_per_share = 16;
+
 std::string describe(int32_t status, const kiln_kernel_fault& fault) {
-  if (status == KILN_KERNEL_INDEX_OUT_OF_RANGE)
-    return concat({"index ", fault.value, " is out of range for an axis of size ", fault.limit});
+  if (status == KILN_KERNEL_INDEX_OUT_OF_RANGE) return describe_bad_index(fault.value, fault.limit);
+  if (status == KILN_KERNEL_DIVISION_BY_ZERO) return "integer division by zero";
   return concat({"the kernel failed with status ", status});
 }
 
@@ -52,6 +57,10 @@ void Launch::set_sizes(const Memory& memory) {
   const int64_t useful_workers = std::min(items_, cycles / cycles_per_worker);
   workers_ = static_cast<int>(std::clamp<int64_t>(useful_workers, 1, workspace_.worker_count()));
   grain_ = items_ / std::max<int64_t>(cycles / cycles_per_claim, 1);
+  parts_ = std::min<int64_t>(items_, 1);
+  if (cycles >= 2 * cycles_per_share)
+    parts_ = std::max(parts_, std::min(cycles / cycles_per_share, items_ / fewest_items_per_share) / workers_);
+  cycles_per_part_ = std::clamp<int64_t>(cycles, 0, cycles_per_share);
 }
 
 void Launch::set_addresses(const Memory& memory, const Frame* frame) {
@@ -59,10 +68,15 @@ void Launch::set_addresses(const Memory& memory, const Frame* frame) {
   for (const fb::Address* address : *description_.buffers()) *buffer++ = memory.locate(*address, 0, frame);
 }
 
-void Launch::run(Team::Lease& lease) {
-  if (items_ == 0) return;
+void Launch::run(int64_t part, Team::Lease& lease) {
   if (is_in_overlay_) kernel_ = workspace_.overlay_room().kernel(description_.kernel());
-  lease.parallel_for(items_, grain_, workers_, LoopBody::of(*this));
+  int64_t items = items_;
+  first_item_ = 0;
+  if (parts_ > 1) {
+    first_item_ = part * (items_ / parts_);
+    items = part + 1 < parts_ ? items_ / parts_ : items_ - first_item_;
+  }
+  lease.parallel_for(items, grain_, workers_, LoopBody::of(*this));
   if (lowest_.status != KILN_KERNEL_OK)
     report(std::exchange(lowest_.status, KILN_KERNEL_OK), lowest_.details);
 }
@@ -70,7 +84,7 @@ void Launch::run(Team::Lease& lease) {
 void Launch::operator()(int64_t begin, int64_t end, int worker) const {
   kiln_kernel_fault fault{};
   std::byte* scratch = workspace_.scratch(worker, scratch_bytes_);
-  const int32_t status = kernel_(buffers_.data(), dims_.data(), begin, end, scratch, &fault);
+  const int32_t status = kernel_(buffers_.data(), dims_.data(), first_item_ + begin, first_item_ + end, scratch, &fault);
   if (status != KILN_KERNEL_OK) lowest_.record(status, fault);
 }
 

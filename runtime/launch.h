@@ -29,7 +29,10 @@ class Launch {
   void set_addresses(const Memory& memory, const Frame* frame);
   size_t scratch_bytes() const { return scratch_bytes_; }
 
-  void run(Team::Lease& lease);
+  /// A long launch runs in parts, between which a cancel can take effect.
+  int64_t part_count() const { return parts_; }
+  int64_t cycles_per_part() const { return cycles_per_part_; }
+  void run(int64_t part, Team::Lease& lease);
   void operator()(int64_t begin, int64_t end, int worker) const;
 
  private:
@@ -46,6 +49,9 @@ class Launch {
   std::vector<int64_t> dims_;
   int64_t items_ = 0;
   int64_t grain_ = 1;
+  int64_t parts_ = 0;
+  int64_t cycles_per_part_ = 0;
+  int64_t first_item_ = 0;  // of the part that is running
   size_t scratch_bytes_ = 0;
   int workers_ = 1;
 };

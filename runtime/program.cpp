@@ -7,72 +7,44 @@
 #include "kiln/exec_format/fields.h"
 #include "kiln/runtime/failure.h"
 #include "kiln/runtime/float_mode.h"
+#include "kiln/runtime/indices.h"
+#include "kiln/runtime/state/preserve.h"
 
 namespace kiln::loader {
 
-using exec_format::or_empty;
 using exec_format::text_of;
+
+/// What the loader itself spends on a step, roughly.
+constexpr int64_t cycles_per_step = 64;
 
 Program::Program(const Executable& executable, const fb::Entry& entry, Dimensions& dimensions,
                  Workspace& workspace, CallMemory& call, Ports* ports)
-    : entry_(entry),
+    : executable_(executable),
+      entry_(entry),
+      state_(executable.description(), entry),
       ports_(ports),
       dimensions_(dimensions),
       workspace_(workspace),
       memory_(executable, dimensions, workspace, call) {
   workspace.add_pool_buffers(entry.pool_buffers());
   steps_.reserve(entry.steps()->size());
-  for (const fb::Step* step : *entry.steps()) steps_.push_back(decode(executable, *step));
+  for (const fb::Step* step : *entry.steps()) steps_.push_back(decode(*step));
 }
 
-Program::Step Program::decode(const Executable& executable, const fb::Step& step) {
+Program::Step Program::decode(const fb::Step& step) {
   if (const fb::Launch* description = step.action_as_Launch()) {
-    for (const fb::Address* address : *description->buffers()) note_use(*address);
-    Launch launch(*description, executable, workspace_, fault_);
+    Launch launch(*description, executable_, workspace_, fault_);
     const bool is_late = launch.is_late(memory_);
     return {std::move(launch), is_late};
   }
-  if (const fb::Copy* copy = step.action_as_Copy()) {
-    note_use(*copy->from());
-    note_use(*copy->to());
+  if (const fb::Copy* copy = step.action_as_Copy())
     return {Copy{*copy},
             memory_.is_late(*copy->from()) || memory_.is_late(*copy->to()) || memory_.is_late(copy->bytes())};
-  }
-  if (const fb::HostCall* call = step.action_as_HostCall()) {
-    for (const auto* tensors : {call->inputs(), call->outputs()})
-      for (const fb::HostTensor* tensor : *tensors) note_use(*tensor->address());
-    return {HostCall(*call, executable)};
-  }
-  if (const fb::Transfer* transfer = step.action_as_Transfer()) {
-    note_use(*transfer->memory());
-    note_use(*transfer->remote());
-    return {Transfer(*transfer, memory_)};
-  }
-  if (const fb::Exchange* exchange = step.action_as_Exchange()) {
-    for (const fb::ExchangePart* part : or_empty(exchange->parts()))
-      for (const fb::Address& address : {part->from(), part->to()}) note_use(address);
+  if (const fb::HostCall* call = step.action_as_HostCall()) return {HostCall(*call, executable_)};
+  if (const fb::Transfer* transfer = step.action_as_Transfer()) return {Transfer(*transfer, memory_)};
+  if (const fb::Exchange* exchange = step.action_as_Exchange())
     return {Exchange(*exchange, static_cast<int>(workspace_.replica()))};
-  }
-  if (const fb::Feed* feed = step.action_as_Feed())
-    for (const fb::FeedMove* move : *feed->moves()) note_use(move->address());
-  if (const fb::TransferRows* rows = step.action_as_TransferRows()) {
-    note_use(*rows->memory());
-    note_use(*rows->indices());
-  }
-  if (const fb::ReadSymbol* read = step.action_as_ReadSymbol()) note_use(*read->from());
-  if (const fb::While* loop = step.action_as_While()) note_use(*loop->condition());
-  if (const fb::Branch* branch = step.action_as_Branch()) note_use(*branch->condition());
-  if (const fb::Call* call = step.action_as_Call())
-    for (const fb::Address* address : *call->arguments()) note_use(*address);
   return {&step};
-}
-
-void Program::note_use(const fb::Address& address) {
-  const std::optional<uint32_t> variable = address.space() == fb::Space::Variable ? address.index()
-                                           : address.space() == fb::Space::Remote
-                                               ? workspace_.variables().find_in(address.index())
-                                               : std::nullopt;
-  if (variable && std::ranges::count(used_variables_, *variable) == 0) used_variables_.push_back(*variable);
 }
 
 void Program::set_sizes() {
@@ -100,28 +72,67 @@ void Program::resolve(Copy& copy, const Frame* frame) const {
   copy.to = memory_.locate(*copy.description.to(), copy.bytes, frame);
 }
 
-void Program::run(Team& team, std::span<StepTime> times) {
-  workspace_.stop_if_cancelled();
-  for (const uint32_t variable : used_variables_) workspace_.variables().require_unspoiled(variable);
+void Program::run(Team& team, Journal& journal, std::span<StepTime> times) {
   const DefaultFloatMode float_mode;
-  Progress progress{Team::Lease(team), times};
+  Progress progress{Team::Lease(team), journal, executable_.start_reading(), times};
+  stop_if_cancelled(progress);
+  for (const uint32_t variable : state_.used_variables) workspace_.variables().require_unspoiled(variable);
   if (!times.empty()) progress.latest = StepTime::Clock::now();
   try {
-    run(0, steps_.size(), nullptr, progress);
+    begin_transaction(journal);
+    const size_t before_commit = state_.commit_step.value_or(steps_.size());
+    run(0, before_commit, nullptr, progress);
+    if (state_.commit_step) commit(progress);
+    run(before_commit, steps_.size() - before_commit, nullptr, progress);
     workspace_.io_workers().abandon();
+    executable_.confirm(progress.reading);
   } catch (const EndOfStream&) {
     // Variables are in order wherever an infeed is read.
     workspace_.io_workers().abandon();
     throw;
   } catch (const std::exception&) {
-    abandon(std::current_exception());
+    workspace_.io_workers().abandon();
+    // Weights that have changed can make any step fail, and are then the cause to name.
+    executable_.confirm(progress.reading);
     rethrow_as_run_failure();
   }
 }
 
+void Program::stop_if_cancelled(const Progress& progress) const {
+  if (!progress.journal.is_sealed()) workspace_.stop_if_cancelled();
+}
+
+void Program::begin_transaction(Journal& journal) const {
+  for (const Storage storage : state_.kept_at_start) journal.keep_whole(storage);
+}
+
+void Program::commit(Progress& progress) {
+  if (progress.journal.is_sealed()) return;
+  workspace_.stop_if_cancelled();
+  executable_.confirm(progress.reading);
+  if (ports_) ports_->agree_to_commit();
+  progress.journal.seal();
+}
+
+/// A program may read an infeed for ever, so each read ends one transaction and begins the next. In a
+/// pipeline it cannot, since a later stage may still fail.
+void Program::feed(const fb::Feed& step, const Frame* frame, Progress& progress) {
+  executable_.confirm(progress.reading);
+  if (!step.is_outfeed() && ports().is_only_stage() && !progress.journal.is_sealed()) {
+    ports().agree_to_commit();
+    progress.journal.forget();
+    begin_transaction(progress.journal);
+  }
+  ports().feed(step, memory_, frame);
+  if (step.is_outfeed()) return;
+  ++progress.infeed_reads;
+  progress.reading = executable_.start_reading();
+}
+
 void Program::run(size_t first, size_t count, const Frame* frame, Progress& progress) {
   for (size_t position = first; position < first + count; ++position) {
-    workspace_.stop_if_cancelled();
+    workspace_.note_work(cycles_per_step);
+    stop_if_cancelled(progress);
     auto& [action, is_late] = steps_[position];
     size_t governed = 0;
     if (Launch* launch = std::get_if<Launch>(&action)) {
@@ -130,7 +141,7 @@ void Program::run(size_t first, size_t count, const Frame* frame, Progress& prog
         launch->set_addresses(memory_, frame);
         workspace_.grow_scratch(launch->scratch_bytes());
       }
-      launch->run(progress.lease);
+      run_launch(*launch, progress);
     } else if (Copy* copy = std::get_if<Copy>(&action)) {
       if (is_late) resolve(*copy, frame);
       if (copy->bytes > 0) std::memmove(copy->to, copy->from, copy->bytes);
@@ -153,24 +164,43 @@ void Program::run(size_t first, size_t count, const Frame* frame, Progress& prog
   }
 }
 
+void Program::run_launch(Launch& launch, Progress& progress) {
+  for (int64_t part = 0; part < launch.part_count(); ++part) {
+    if (part > 0) stop_if_cancelled(progress);
+    launch.run(part, progress.lease);
+    workspace_.note_work(launch.cycles_per_part());
+  }
+}
+
+/// A stream that is cancelled stops a loop that reads an infeed there, where nothing needs undoing.
+void Program::run_trip(size_t first, size_t count, const Frame* frame, Progress& progress,
+                       bool& has_read_infeed) {
+  workspace_.note_work(cycles_per_step);
+  has_read_infeed ? workspace_.stop_if_cancelled() : workspace_.stop_if_interrupted();
+  const uint64_t reads = progress.infeed_reads;
+  run(first, count, frame, progress);
+  has_read_infeed = progress.infeed_reads != reads;
+}
+
 /// Gives the number of steps that this one governs.
 size_t Program::run_control(size_t position, const fb::Step& step, const Frame* frame, Progress& progress) {
   const auto is_true = [&](const fb::Address* flag) {
     return *memory_.locate(*flag, 1, frame) != std::byte{0};
   };
   const size_t next = position + 1;
-  const auto run_trip = [&](size_t steps) {
-    workspace_.stop_if_interrupted();
-    run(next, steps, frame, progress);
-  };
+  bool has_read_infeed = false;
   if (const fb::Check* check = step.action_as_Check()) {
     dimensions_.require(*check);
   } else if (const fb::Wait* awaited = step.action_as_Wait()) {
     wait(awaited->transfer(), progress);
   } else if (const fb::TransferRows* rows = step.action_as_TransferRows()) {
     transfer_rows(*rows, memory_, frame);
-  } else if (const fb::Feed* feed = step.action_as_Feed()) {
-    ports().feed(*feed, memory_, frame);
+  } else if (const fb::Feed* moves = step.action_as_Feed()) {
+    feed(*moves, frame, progress);
+  } else if (const fb::Preserve* window = step.action_as_Preserve()) {
+    preserve(*window, memory_, progress.journal);
+  } else if (const fb::CheckIndices* indices = step.action_as_CheckIndices()) {
+    check_indices(*indices, memory_, frame);
   } else if (const fb::LoadCode* load = step.action_as_LoadCode()) {
     workspace_.overlay_room().load(static_cast<int>(load->overlay()));
   } else if (const fb::Reserve* reserve = step.action_as_Reserve()) {
@@ -182,10 +212,10 @@ size_t Program::run_control(size_t position, const fb::Step& step, const Frame* 
   } else if (const fb::Repeat* repeat = step.action_as_Repeat()) {
     for (int64_t trip = 0, trips = memory_.value(repeat->count()); trip < trips; ++trip) {
       dimensions_.set(repeat->index(), trip);
-      run_trip(repeat->steps());
+      run_trip(next, repeat->steps(), frame, progress, has_read_infeed);
     }
   } else if (const fb::While* loop = step.action_as_While()) {
-    while (is_true(loop->condition())) run_trip(loop->steps());
+    while (is_true(loop->condition())) run_trip(next, loop->steps(), frame, progress, has_read_infeed);
   } else if (const fb::Branch* branch = step.action_as_Branch()) {
     if (is_true(branch->condition()))
       run(next, branch->true_steps(), frame, progress);
@@ -222,12 +252,8 @@ Ports& Program::ports() const {
   return *ports_;
 }
 
-void Program::abandon(const std::exception_ptr& cause) {
-  workspace_.io_workers().abandon();
-  const auto& read_only = or_empty(entry_.read_only_variables());
-  for (const uint32_t variable : used_variables_)
-    if (std::find(read_only.begin(), read_only.end(), variable) == read_only.end())
-      workspace_.variables().spoil(variable, cause);
+void Program::spoil_variables(const std::exception_ptr& cause) {
+  for (const uint32_t variable : state_.written_variables) workspace_.variables().spoil(variable, cause);
 }
 
 }  // namespace kiln::loader

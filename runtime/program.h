@@ -8,6 +8,8 @@
 #include "kiln/runtime/exchange.h"
 #include "kiln/runtime/host_call.h"
 #include "kiln/runtime/launch.h"
+#include "kiln/runtime/state/journal.h"
+#include "kiln/runtime/state/state_use.h"
 #include "kiln/runtime/step_time.h"
 #include "kiln/runtime/transfer.h"
 
@@ -27,11 +29,12 @@ class Program {
   /// Needed after `set_sizes`, and whenever a tensor has moved.
   void set_addresses();
 
-  /// If `times` isn't empty, what each step takes is added to it.
-  void run(Team& team, std::span<StepTime> times);
+  /// The journal gets what the run overwrites before its commit; the caller undoes that if the run fails. If
+  /// `times` isn't empty, what each step takes is added to it.
+  void run(Team& team, Journal& journal, std::span<StepTime> times);
 
-  /// Ends the transfers of a failed run, and spoils the variables that it writes.
-  void abandon(const std::exception_ptr& cause);
+  /// Marks the variables that it writes, after a failure that cannot be undone.
+  void spoil_variables(const std::exception_ptr& cause);
 
  private:
   struct Copy {
@@ -49,27 +52,36 @@ class Program {
   /// What a run carries from step to step.
   struct Progress {
     Team::Lease lease;
+    Journal& journal;
+    WeightReading reading;
     std::span<StepTime> times;
     StepTime::Clock::time_point latest;
+    uint64_t infeed_reads = 0;
   };
 
-  Step decode(const Executable& executable, const fb::Step& step);
-  void note_use(const fb::Address& address);
+  Step decode(const fb::Step& step);
   void resolve(Copy& copy, const Frame* frame) const;
   void run(size_t first, size_t count, const Frame* frame, Progress& progress);
   size_t run_control(size_t position, const fb::Step& step, const Frame* frame, Progress& progress);
+  void run_launch(Launch& launch, Progress& progress);
+  void run_trip(size_t first, size_t count, const Frame* frame, Progress& progress, bool& has_read_infeed);
+  void stop_if_cancelled(const Progress& progress) const;
+  void begin_transaction(Journal& journal) const;
+  void commit(Progress& progress);
+  void feed(const fb::Feed& step, const Frame* frame, Progress& progress);
   void read_symbol(const fb::ReadSymbol& step, const Frame* frame);
   void wait(uint32_t step, Progress& progress);
   Ports& ports() const;
 
+  const Executable& executable_;
   const fb::Entry& entry_;
+  const StateUse state_;
   Ports* ports_;
   Dimensions& dimensions_;
   Workspace& workspace_;
   Memory memory_;
   LowestFault fault_;
   std::vector<Step> steps_;
-  std::vector<uint32_t> used_variables_;
 };
 
 }  // namespace kiln::loader

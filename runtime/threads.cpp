@@ -1,6 +1,7 @@
 #include "kiln/runtime/threads.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <csignal>
@@ -37,6 +38,13 @@ uint64_t fork_count() {
   static std::atomic<uint64_t> count = 0;
   [[maybe_unused]] static const int registered = pthread_atfork([] { ++count; }, nullptr, nullptr);
   return count;
+}
+
+pid_t this_process() {
+  static pid_t process = 0;
+  [[maybe_unused]] static const int registered =
+      (process = getpid(), pthread_atfork(nullptr, nullptr, [] { process = getpid(); }));
+  return process;
 }
 
 }  // namespace kiln::loader

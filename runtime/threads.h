@@ -1,6 +1,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sys/types.h>
 
 #include <cstdint>
 #include <optional>
@@ -25,5 +26,8 @@ void keep_off_this_core(pthread_t thread, bool is_lasting);
 
 /// Rises with each fork after the first call, in the parent as in the child.
 uint64_t fork_count();
+
+/// As getpid, without a system call.
+pid_t this_process();
 
 }  // namespace kiln::loader

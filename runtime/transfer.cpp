@@ -1,9 +1,6 @@
 #include "kiln/runtime/transfer.h"
 
-#include <cstring>
-
-#include "kiln/exec_format/fields.h"
-#include "kiln/runtime/failure.h"
+#include "kiln/runtime/indices.h"
 
 namespace kiln::loader {
 
@@ -27,12 +24,7 @@ void transfer_rows(const fb::TransferRows& step, const Memory& memory, const Fra
   const std::byte* indices = memory.locate_array(*step.indices(), count, sizeof(int64_t), frame);
   std::byte* into = memory.locate_array(*step.memory(), count, row_bytes, frame);
   for (size_t i = 0; i < count; ++i) {
-    int64_t index = 0;
-    std::memcpy(&index, indices + i * sizeof index, sizeof index);
-    const int64_t row = step.wraps() && index < 0 ? index + rows : index;
-    if (row < 0 || row >= rows)
-      refuse({exec_format::text_of(step.source()), ": index ", index, " is out of range for an axis of size ",
-              rows});
+    const int64_t row = read_index(indices + i * sizeof(int64_t), rows, step.wraps(), step.source());
     memory.read({table.space, table.index, table.offset + row * row_bytes},
                 {into + i * row_bytes, row_bytes});
   }

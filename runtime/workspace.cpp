@@ -1,6 +1,7 @@
 #include "kiln/runtime/workspace.h"
 
 #include "kiln/runtime/failure.h"
+#include "kiln/runtime/heartbeat.h"
 
 namespace kiln::loader {
 
@@ -25,6 +26,11 @@ void Workspace::grow_scratch(size_t bytes) {
 
 void Workspace::add_pool_buffers(size_t least_count) {
   while (pool_.size() < least_count) pool_.emplace_back(allocator());
+}
+
+void Workspace::beat() {
+  cycles_since_beat_ = 0;
+  Heartbeat::beat_on_this_thread();
 }
 
 void Workspace::stop() { throw Failure(KILN_CANCELLED, {"the run has been cancelled"}); }

@@ -7,7 +7,7 @@
 
 #include "kiln/runtime/io_workers.h"
 #include "kiln/runtime/overlay_room.h"
-#include "kiln/runtime/variables.h"
+#include "kiln/runtime/state/variables.h"
 
 namespace kiln::loader {
 
@@ -39,7 +39,13 @@ class Workspace {
   IoWorkers& io_workers() { return io_workers_; }
   OverlayRoom& overlay_room() { return overlay_room_; }
 
-  /// Any thread may set these. The first ends a run at its next step, and the second at a loop's next trip.
+  /// Counts work that has been done, for the thread's heartbeat.
+  void note_work(int64_t cycles) {
+    if ((cycles_since_beat_ += cycles) >= cycles_per_beat) beat();
+  }
+
+  /// Any thread may set these. The first ends a run at its next step, and the second at the next stage or a
+  /// loop's next trip.
   std::atomic<bool> is_cancelled = false, is_interrupted = false;
   void stop_if_cancelled() const {
     if (is_cancelled.load(std::memory_order_relaxed)) stop();
@@ -50,11 +56,15 @@ class Workspace {
   }
 
  private:
+  static constexpr int64_t cycles_per_beat = 1 << 20;
+
   [[noreturn]] static void stop();
+  void beat();
 
   Variables& variables_;
   const int64_t replica_;
   const void* user_ = nullptr;
+  int64_t cycles_since_beat_ = 0;
   Buffer arena_;
   std::vector<Buffer> pool_;
   std::vector<Buffer> scratch_;

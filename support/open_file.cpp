@@ -42,6 +42,15 @@ OpenFile::~OpenFile() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
+OpenFile::Stamp OpenFile::stamp() const {
+  struct stat status{};
+  if (fstat(descriptor_, &status) != 0) refuse_to("read", std::strerror(errno));
+  const auto nanoseconds = [](timespec time) {
+    return static_cast<int64_t>(time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec);
+  };
+  return {static_cast<uint64_t>(status.st_size), nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
+}
+
 void OpenFile::read_at(uint64_t offset, std::span<std::byte> into) const {
   while (!into.empty()) {
     const ssize_t count = pread(descriptor_, into.data(), into.size(), static_cast<off_t>(offset));

@@ -18,6 +18,16 @@ class OpenFile {
   OpenFile(OpenFile&& other) noexcept;
   ~OpenFile();
 
+  /// What the system says of a file now. The times are in nanoseconds.
+  struct Stamp {
+    uint64_t size = 0;
+    int64_t written = 0;  ///< Anyone who may write to the file can set this back.
+    int64_t changed = 0;  ///< Renaming it, or a new mode, counts too.
+  };
+  Stamp stamp() const;
+
+  const std::string& name() const { return name_; }
+  /// When it was opened.
   uint64_t size() const { return size_; }
   int descriptor() const { return descriptor_; }
   void read_at(uint64_t offset, std::span<std::byte> into) const;

@@ -23,11 +23,19 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-/// A notice is the cause of a failure, or empty from a rank that has ended its context.
-constexpr int notice_tag = 32767;
-using Notice = std::array<char, 1024>;
+/// A rank sends every other a notice of each failure that it knows of, and a last one when it ends its context.
+/// It sends them a mark after all else that belongs to a call or a stream.
+constexpr int notice_tag = 32767, mark_tag = 32766;
 
-/// How long messages that are under way get to arrive, once a notice says that no more will follow.
+struct Notice {
+  int64_t position = 0;
+  std::array<char, 1016> cause{};
+};
+
+/// The positions of a rank that has not failed, and of one that has ended.
+constexpr int64_t never = INT64_MAX, for_good = INT64_MIN;
+
+/// How long a message that is under way gets to arrive, once its sender has failed.
 constexpr auto grace = 1s;
 
 constexpr size_t largest_piece = size_t{1} << 30;  // MPI counts in ints.
@@ -66,7 +74,7 @@ class MpiTransport final : public Transport {
     MPI_Comm_dup(MPI_COMM_WORLD, &world_);
     MPI_Comm_rank(world_, &rank);
     MPI_Comm_size(world_, &rank_count);
-    departures_.resize(rank_count, Clock::time_point::max());
+    failures_.resize(rank_count, {never});
     process().transports.insert(this);
   }
   MpiTransport(const MpiTransport&) = delete;
@@ -78,97 +86,158 @@ class MpiTransport final : public Transport {
     process().transports.erase(this);
   }
 
-  const char* exchange(int /*self*/, std::span<const Message> sends,
-                       std::span<const Message> receives) override {
-    thread_local std::vector<MPI_Request> requests;
-    thread_local std::vector<int> peers;
+  std::optional<std::string> exchange(int /*self*/, int64_t position, std::span<const Message> sends,
+                                      std::span<const Message> receives) override {
+    thread_local std::vector<Request> requests;
     requests.clear();
-    peers.clear();
-    const auto post = [&](std::span<const Message> messages, auto start) {
+    const auto post = [&](std::span<const Message> messages, bool is_send, auto start) {
       for (const Message& message : messages)
-        for (size_t at = 0; at == 0 || at < message.bytes.size(); at += largest_piece) {
-          peers.push_back(message.peer);
+        for (size_t at = 0; at == 0 || at < message.bytes.size(); at += largest_piece)
           start(message.bytes.data() + at,
                 static_cast<int>(std::min(message.bytes.size() - at, largest_piece)), MPI_BYTE, message.peer,
-                message.channel, world_, &requests.emplace_back());
-        }
-    };
-    const auto are_done = [&] {
-      int count = 0;
-      for (size_t i = 0; i < requests.size(); ++i) {
-        int is_done = 0;
-        MPI_Test(&requests[i], &is_done, MPI_STATUS_IGNORE);
-        count += is_done;
-        if (!is_done && Clock::now() - grace > departures_[peers[i]])
-          note_failure("rank " + std::to_string(peers[i]) + " has ended");
-      }
-      return count == std::ssize(requests);
+                message.channel, world_, &requests.emplace_back(Request{message.peer, is_send}).handle);
     };
     {
       const std::scoped_lock lock(process().mutex);
-      if (!cause_.empty()) return cause_.c_str();
-      post(receives, MPI_Irecv);
-      post(sends, MPI_Isend);
+      if (failures_[rank].position <= position) return failures_[rank].cause;
+      post(receives, false, MPI_Irecv);
+      post(sends, true, MPI_Isend);
     }
-    bool has_succeeded = false;
-    poll_until([&] { return (has_succeeded = are_done()) || has_failed(); });
-    if (has_succeeded) return nullptr;
-
-    const auto limit = Clock::now() + grace;
-    for_each_pending(requests, MPI_Cancel);
-    poll_until([&] { return are_done() || Clock::now() > limit; });
-    for_each_pending(requests, MPI_Request_free);
-    return cause_.c_str();
+    std::optional<std::string> cause;
+    poll_until([&] {
+      // In this order, so that what a peer has sent before it failed still counts.
+      hear_notices();
+      drop_finished(requests);
+      for (const Request& request : requests)
+        for (const int who : {rank, request.peer})
+          if (failures_[who].position <= position) cause = failures_[who].cause;
+      return requests.empty() || cause;
+    });
+    if (cause) abandon(requests);
+    return cause;
   }
 
-  void fail(const char* cause) override {
+  void fail(int64_t position, const char* cause) override {
     const std::scoped_lock lock(process().mutex);
-    if (cause_.empty()) note_failure("rank " + std::to_string(rank) + ": " + cause);
+    if (position >= failures_[rank].position) return;
+    const Setback& earliest = *std::ranges::min_element(failures_, {}, &Setback::position);
+    const bool is_passed_on = cause == earliest.cause;
+    announce({position, is_passed_on ? cause : "rank " + std::to_string(rank) + ": " + cause});
+  }
+
+  std::optional<Setback> settle() override {
+    std::vector<int> awaited;
+    {
+      const std::scoped_lock lock(process().mutex);
+      if (failures_[rank].position == for_good) return failures_[rank];
+      for (int peer = 0; peer < rank_count; ++peer)
+        if (peer != rank && !has_ended(peer)) {
+          MPI_Send(nullptr, 0, MPI_BYTE, peer, mark_tag, world_);
+          awaited.push_back(peer);
+        }
+    }
+    poll_until([&] {
+      std::erase_if(awaited, [&](int peer) { return drain_up_to_mark(peer); });
+      drop_finished(abandoned_);
+      return awaited.empty() &&
+             std::ranges::all_of(abandoned_, [&](const Request& request) { return has_ended(request.peer); });
+    });
+    const std::scoped_lock lock(process().mutex);
+    const Setback earliest = *std::ranges::min_element(failures_, {}, &Setback::position);
+    for (Setback& failure : failures_)
+      if (failure.position != for_good) failure = {never};
+    return earliest.position == never ? std::nullopt : std::optional(earliest);
   }
 
   void leave() {
     int has_finalized = 0;
     MPI_Finalized(&has_finalized);
     if (has_finalized || world_ == MPI_COMM_NULL) return;
-    if (cause_.empty()) tell_everyone(cause_ = "MPI has ended", 0);
+    announce({for_good, "rank " + std::to_string(rank) + " has ended"});
+    for (Request& request : abandoned_) MPI_Request_free(&request.handle);
+    abandoned_.clear();
     // The communicator is left to MPI_Finalize: were it reused, a late notice could reach its next owner.
     world_ = MPI_COMM_NULL;
   }
 
  private:
-  static void for_each_pending(std::vector<MPI_Request>& requests, int (*action)(MPI_Request*)) {
-    const std::scoped_lock lock(process().mutex);
-    for (MPI_Request& request : requests)
-      if (request != MPI_REQUEST_NULL) action(&request);
+  struct Request {
+    int peer = 0;
+    bool is_send = false;
+    MPI_Request handle = MPI_REQUEST_NULL;
+  };
+
+  bool has_ended(int peer) const { return failures_[peer].position == for_good; }
+
+  static void drop_finished(std::vector<Request>& requests) {
+    for (Request& request : requests) {
+      int is_done = 0;
+      MPI_Test(&request.handle, &is_done, MPI_STATUS_IGNORE);
+    }
+    std::erase_if(requests, [](const Request& request) { return request.handle == MPI_REQUEST_NULL; });
   }
 
-  void note_failure(const std::string& cause) {
-    if (cause_.empty()) tell_everyone(cause_ = cause, std::min(cause.size(), sizeof(Notice) - 1));
+  /// A send cannot be taken back. It ends when its receiver settles, and throws it away.
+  void abandon(std::vector<Request>& requests) {
+    {
+      const std::scoped_lock lock(process().mutex);
+      for (Request& request : requests)
+        request.is_send ? abandoned_.push_back(request) : static_cast<void>(MPI_Cancel(&request.handle));
+      std::erase_if(requests, [](const Request& request) { return request.is_send; });
+    }
+    poll_until([&, limit = Clock::now() + grace] {
+      drop_finished(requests);
+      if (Clock::now() < limit) return requests.empty();
+      for (Request& request : requests) MPI_Request_free(&request.handle);
+      return true;
+    });
   }
 
   /// A notice is small enough for MPI to take at once.
-  void tell_everyone(const std::string& text, size_t length) const {
+  void announce(Setback failure) {
+    Notice notice{failure.position};
+    failure.cause.copy(notice.cause.data(), notice.cause.size() - 1);
     for (int peer = 0; peer < rank_count; ++peer)
-      if (peer != rank) MPI_Send(text.data(), static_cast<int>(length), MPI_CHAR, peer, notice_tag, world_);
+      if (peer != rank && !has_ended(peer)) MPI_Send(&notice, sizeof notice, MPI_BYTE, peer, notice_tag, world_);
+    failures_[rank] = std::move(failure);
   }
 
-  bool has_failed() {
-    int has_notice = 0;
+  std::optional<MPI_Status> probe(int peer, int tag) const {
+    int has_message = 0;
     MPI_Status status;
-    if (cause_.empty()) MPI_Iprobe(MPI_ANY_SOURCE, notice_tag, world_, &has_notice, &status);
-    if (has_notice) {
-      Notice notice{};
-      MPI_Recv(notice.data(), notice.size() - 1, MPI_CHAR, status.MPI_SOURCE, notice_tag, world_,
-               MPI_STATUS_IGNORE);
-      cause_ = notice.data();
-      departures_[status.MPI_SOURCE] = Clock::now();
+    if (world_ != MPI_COMM_NULL) MPI_Iprobe(peer, tag, world_, &has_message, &status);
+    return has_message != 0 ? std::optional(status) : std::nullopt;
+  }
+
+  void take_notice(int peer) {
+    Notice notice;
+    MPI_Recv(&notice, sizeof notice, MPI_BYTE, peer, notice_tag, world_, MPI_STATUS_IGNORE);
+    failures_[peer] = {notice.position, notice.cause.data()};
+  }
+
+  void hear_notices() {
+    while (const auto status = probe(MPI_ANY_SOURCE, notice_tag)) take_notice(status->MPI_SOURCE);
+  }
+
+  /// A peer's messages come in their order, so all that a failure has left unread stands before its mark.
+  bool drain_up_to_mark(int peer) {
+    while (auto status = probe(peer, MPI_ANY_TAG)) {
+      if (status->MPI_TAG == notice_tag) {
+        take_notice(peer);
+        continue;
+      }
+      int count = 0;
+      MPI_Get_count(&*status, MPI_BYTE, &count);
+      std::vector<std::byte> unwanted(count);
+      MPI_Recv(unwanted.data(), count, MPI_BYTE, peer, status->MPI_TAG, world_, MPI_STATUS_IGNORE);
+      if (status->MPI_TAG == mark_tag) return true;
     }
-    return !cause_.empty();
+    return has_ended(peer) || has_ended(rank);
   }
 
   MPI_Comm world_ = MPI_COMM_NULL;
-  std::string cause_;  // It is set only once.
-  std::vector<Clock::time_point> departures_;
+  std::vector<Setback> failures_;  // the earliest that each rank has announced
+  std::vector<Request> abandoned_;
 };
 
 void finalize() {

@@ -45,13 +45,27 @@ Workspace& Devices::workspace(int replica, int device) {
   return workspaces_[(rank_count() == 1 ? replica * devices_ : 0) + device];
 }
 
-void Devices::exchange(int self, std::span<const Message> sends, std::span<const Message> receives) {
-  if (const char* cause = transport_ ? transport_->exchange(self, sends, receives) : nullptr)
-    throw PeerFailure(cause);
+void Devices::exchange(int self, int64_t position, std::span<const Message> sends,
+                       std::span<const Message> receives) {
+  if (!transport_) return;
+  if (const auto cause = transport_->exchange(self, position, sends, receives)) throw PeerFailure(*cause);
 }
 
-void Devices::fail(const char* cause) {
-  if (transport_) transport_->fail(cause);
+void Devices::fail(int64_t position, const char* cause) {
+  if (transport_) transport_->fail(position, cause);
+}
+
+std::optional<Setback> Devices::settle() { return transport_ ? transport_->settle() : std::nullopt; }
+
+void Devices::together(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    fail(0, error.what());
+    settle();
+    throw;
+  }
+  if (const std::optional<Setback> setback = settle()) throw PeerFailure(setback->cause);
 }
 
 void Devices::interrupt() {
@@ -66,7 +80,6 @@ void Devices::set_cancelled(bool is_cancelled) {
 void Devices::recover() {
   for (Variables& replica : variables_) replica.spill_file().part_from_forks();
   for (Workspace& workspace : workspaces_) workspace.is_interrupted.store(false, std::memory_order_relaxed);
-  if (transport_) transport_->recover();
 }
 
 Crew::Job Devices::job(int position, int count, int most_threads, std::function<void(Team&)> work) {

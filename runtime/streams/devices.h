@@ -12,8 +12,10 @@ namespace kiln::loader {
 
 /// Another replica or rank has failed, and the cause lies there.
 struct PeerFailure : Failure {
-  explicit PeerFailure(const char* cause) : Failure(KILN_RUN_FAILED, {cause}) {}
+  explicit PeerFailure(const std::string& cause) : Failure(KILN_RUN_FAILED, {cause}) {}
 };
+
+inline bool is_own_cause(const std::exception& error) { return dynamic_cast<const PeerFailure*>(&error) == nullptr; }
 
 /// A context's replicas and their devices: which of them are in this process, with their memory and cores.
 class Devices {
@@ -43,9 +45,14 @@ class Devices {
   Workspace& first_workspace() { return workspaces_.front(); }
 
   /// Throws the cause if it fails.
-  void exchange(int self, std::span<const Message> sends, std::span<const Message> receives);
-  void fail(const char* cause);
-  /// Makes the loops that are running fail at their next trip.
+  void exchange(int self, int64_t position, std::span<const Message> sends,
+                std::span<const Message> receives);
+  /// These two are as Transport has them.
+  void fail(int64_t position, const char* cause);
+  std::optional<Setback> settle();
+  /// Does work that every rank does, at position 0. If it throws in any rank, it throws in all.
+  void together(const std::function<void()>& work);
+  /// Makes each stage fail as it starts, and each loop at its next trip.
   void interrupt();
   /// While they are cancelled, every run fails at its next step.
   void set_cancelled(bool is_cancelled);

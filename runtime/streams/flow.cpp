@@ -30,6 +30,9 @@ bool Flow::can_advance(int stage) const {
   if (stage == 0 && timetable.schedule == fb::Schedule::Sequential &&
       finished() < element - (start_ + element) % timetable.batch)
     return false;
+  if (const LaneJournals& journals = lane.journals();
+      stage >= 0 && element - done(journals.commit_stage()) >= journals.reach_of(stage))
+    return false;
   for (size_t i = stage < 0 ? 0 : route_.stages[stage].first_output;
        i < route_.wires.size() && route_.wires[i].producer == stage; ++i) {
     const int64_t previous = element - lane.wire(i).depth();  // in the same slot
@@ -37,12 +40,6 @@ bool Flow::can_advance(int stage) const {
         (stage >= 0 && lane.sends(stage) && sent[stage] <= previous))
       return false;
   }
-  return true;
-}
-
-bool Flow::is_drained() const {
-  for (int stage = 0; stage < route_.stage_count(); ++stage)
-    if (done(stage) < done(-1) || (lane.sends(stage) && sent[stage] < done(-1))) return false;
   return true;
 }
 

@@ -22,7 +22,7 @@ class Flow {
   /// element number `start`.
   Flow(Lane& lane, const Signature& signature, int64_t depth, int64_t start);
 
-  /// Whether the stage's next element has come, and has free slots for its results. Stage -1 is the
+  /// Whether the stage's next element has come, and has free slots for its results and its journal. Stage -1 is the
   /// application.
   bool can_advance(int stage) const;
   int64_t done(int stage) const { return counts_[stage + 1]; }
@@ -31,9 +31,6 @@ class Flow {
   int64_t& pushed() { return counts_.front(); }
   int64_t& released() { return counts_.back(); }
   int64_t finished() const { return done(route_.stage_count() - 1); }
-
-  /// Whether all that has been pushed has been through every stage, and has been sent on.
-  bool is_drained() const;
 
   /// Of some stages that share a thread, the one whose turn it is; -1 if they have all reached the limit.
   int next_of(std::span<const int> stages) const;

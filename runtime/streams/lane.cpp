@@ -10,8 +10,9 @@ namespace {
 
 constexpr size_t default_packed_bytes = 4096;
 
-int collective_channel(int stage) { return 2 * stage; }
-int wire_channel(int stage) { return 2 * stage + 1; }
+int collective_channel(int stage) { return 3 * stage; }
+int wire_channel(int stage) { return 3 * stage + 1; }
+int vote_channel(int stage) { return 3 * stage + 2; }
 
 std::vector<size_t> numbers_of(const std::vector<TensorInfo>& own, const std::vector<TensorInfo>& all) {
   std::vector<size_t> numbers(own.size());
@@ -27,7 +28,9 @@ Lane::Lane(const Executable& executable, const Signature& signature, Devices& de
       devices_(devices),
       replica_(replica),
       packed_bytes_(signature.stages.empty() ? default_packed_bytes
-                                             : signature.description.pipeline()->packed_bytes()) {
+                                             : signature.description.pipeline()->packed_bytes()),
+      journals_(executable.description(), signature,
+                devices.hosts(devices.rank(), replica) ? &devices.workspace(replica, 0).variables() : nullptr) {
   for (size_t i = 0; i < route_.wires.size(); ++i) wires_.emplace_back(devices.allocator());
   for (int index = 0; index < route_.stage_count(); ++index) {
     Stage& stage = stages_.emplace_back(*this, index);
@@ -37,6 +40,9 @@ Lane::Lane(const Executable& executable, const Signature& signature, Devices& de
     if (const int device = route_.stages[index].device; devices.is_local(replica, device))
       stage.call = std::make_unique<Call>(executable, own, devices.workspace(replica, device), &stage);
   }
+  for (int other = 0; journals_.writes_state() && other < devices.replicas(); ++other)
+    if (const int stage = journals_.commit_stage(); other != replica)
+      stages_[stage].votes.push_back({devices.peer(other, route_.stages[stage].device), vote_channel(stage)});
   for (int rank = 0; rank < devices.rank_count(); ++rank)
     if (rank != devices.rank() && is_followed_by(rank, replica, signature, devices))
       listeners_.push_back(rank);
@@ -51,19 +57,41 @@ void Lane::Stage::exchange(std::span<Message> sends, std::span<Message> receives
   for (const std::span<Message> some : {sends, receives})
     for (Message& message : some)
       message = {lane.devices_.peer(message.peer, device), collective_channel(index), message.bytes};
-  lane.devices_.exchange(lane.devices_.peer(lane.replica_, device), sends, receives);
+  trade(sends, receives);
+}
+
+void Lane::Stage::agree_to_commit() {
+  if (!votes.empty()) trade(votes, votes);
+}
+
+void Lane::Stage::trade(std::span<const Message> sends, std::span<const Message> receives) const {
+  lane.devices_.exchange(lane.devices_.peer(lane.replica_, lane.route_.stages[index].device),
+                         lane.position_of(element, journal->is_sealed()), sends, receives);
+}
+
+/// A commit counts with the element before, so that a late cancel of its own element cannot cut it short.
+int64_t Lane::position_of(int64_t element, bool is_committed) const {
+  if (signature_.description.is_independent()) element = element * devices_.replicas() + replica_;
+  return is_committed ? element - 1 : element;
 }
 
 void Lane::advance(int stage, int64_t element, Team& team, std::span<StepTime> times) try {
   call(stage) ? run(stage, element, team, times) : receive(stage, element);
-} catch (const Error&) {
+} catch (const std::exception& error) {
+  const Journal* journal = stages_[stage].journal;
+  devices_.fail(position_of(element, journal && journal->is_sealed()), error.what());
   // To a stage, a size that an earlier one found out is a bad argument.
   rethrow_as_run_failure();
 }
 
 /// A stage writes its outputs straight into their slots, unless their size depends on data.
 void Lane::run(int stage, int64_t element, Team& team, std::span<StepTime> times) {
-  Call& program = *call(stage);
+  Stage& own = stages_[stage];
+  Journal& journal = journals_.start(stage, element);
+  own.element = element;
+  own.journal = &journal;
+  if (!journal.is_sealed()) devices_.workspace(replica_, route_.stages[stage].device).stop_if_interrupted();
+  Call& program = *own.call;
   const exec_format::Route::Stage& wiring = route_.stages[stage];
   const size_t outputs = program.signature().outputs.size();
   const auto is_late = [](const kiln_tensor& tensor) {
@@ -74,10 +102,11 @@ void Lane::run(int stage, int64_t element, Team& team, std::span<StepTime> times
   for (size_t i = 0; i < outputs; ++i)
     if (const kiln_tensor output = program.predict_output(i); !is_late(output))
       program.set_output_buffer(i, wires_[wiring.first_output + i][element].prepare(output));
-  program.run(team, times);
+  program.run(team, journal, times);
   for (size_t i = 0; i < outputs; ++i)
     if (is_late(program.predict_output(i)))
       wires_[wiring.first_output + i][element].copy(program.get_output(i));
+  if (stage == journals_.commit_stage() && !journal.is_sealed()) own.agree_to_commit();
 }
 
 template <class Visit>
@@ -100,7 +129,7 @@ size_t Lane::packet_bytes(int stage) const {
   return axes * sizeof(int64_t) + packed_bytes_;
 }
 
-void Lane::send(int stage, int64_t element) {
+void Lane::send(int stage, int64_t element) try {
   std::vector<std::byte>& packet = stages_[stage].packet;
   std::vector<Message>& messages = stages_[stage].messages;
   const auto append = [&](const void* data, size_t bytes) {
@@ -122,8 +151,11 @@ void Lane::send(int stage, int64_t element) {
       room -= bytes;
     });
     messages.front() = {rank, wire_channel(stage), packet};
-    devices_.exchange(devices_.rank(), messages, {});
+    devices_.exchange(devices_.rank(), position_of(element), messages, {});
   }
+} catch (const std::exception& error) {
+  devices_.fail(position_of(element), error.what());
+  throw;
 }
 
 void Lane::receive(int stage, int64_t element) {
@@ -131,7 +163,7 @@ void Lane::receive(int stage, int64_t element) {
   const int sender = devices_.rank_of(replica_, route_.stages[stage].device);
   own.packet.resize(packet_bytes(stage));
   own.messages.assign(1, {sender, wire_channel(stage), own.packet});
-  devices_.exchange(devices_.rank(), {}, own.messages);
+  devices_.exchange(devices_.rank(), position_of(element), {}, own.messages);
   own.messages.clear();
   const std::byte* next = own.packet.data();
   const auto take = [&](std::span<std::byte> into) {
@@ -149,7 +181,7 @@ void Lane::receive(int stage, int64_t element) {
     take(bytes);
     room -= bytes.size();
   });
-  devices_.exchange(devices_.rank(), {}, own.messages);
+  devices_.exchange(devices_.rank(), position_of(element), {}, own.messages);
 }
 
 }  // namespace kiln::loader

@@ -4,6 +4,7 @@
 
 #include "kiln/runtime/call.h"
 #include "kiln/runtime/streams/devices.h"
+#include "kiln/runtime/streams/lane_journals.h"
 #include "kiln/runtime/streams/ring.h"
 
 namespace kiln::loader {
@@ -37,7 +38,10 @@ class Lane {
   Call* call(int stage) const { return stages_[stage].call.get(); }
   bool sends(int stage) const { return call(stage) && !listeners_.empty(); }
 
-  /// Runs a stage, or else takes its results from the rank that did.
+  LaneJournals& journals() { return journals_; }
+
+  /// Runs a stage, or else takes its results from the rank that did. This and `send` tell the other replicas
+  /// and ranks if they fail.
   void advance(int stage, int64_t element, Team& team, std::span<StepTime> times = {});
   /// Passes a stage's results to the other ranks.
   void send(int stage, int64_t element);
@@ -49,10 +53,16 @@ class Lane {
     Stage(Lane& lane, int index) : lane(lane), index(index) {}
     void feed(const fb::Feed& step, const Memory& memory, const Frame* frame) override;
     void exchange(std::span<Message> sends, std::span<Message> receives) override;
+    void agree_to_commit() override;
+    bool is_only_stage() const override { return lane.stages_.size() == 1; }
+    void trade(std::span<const Message> sends, std::span<const Message> receives) const;
 
     Lane& lane;
     int index;
     std::unique_ptr<Call> call;
+    int64_t element = 0;  // that it has begun last
+    const Journal* journal = nullptr;
+    std::vector<Message> votes;  // one for each other replica
     std::vector<size_t> infeeds, outfeeds;
     std::vector<std::byte> packet;  // the shapes of its outputs, and those that are small
     std::vector<Message> messages;
@@ -61,6 +71,8 @@ class Lane {
 
   void run(int stage, int64_t element, Team& team, std::span<StepTime> times);
   void receive(int stage, int64_t element);
+  /// As the transport counts them.
+  int64_t position_of(int64_t element, bool is_committed = false) const;
   /// Calls `visit` with each wire of a stage that a rank needs.
   template <class Visit>
   void for_each_wire_to(int rank, int stage, const Visit& visit) const;
@@ -71,6 +83,7 @@ class Lane {
   Devices& devices_;
   const int replica_;
   const size_t packed_bytes_;
+  LaneJournals journals_;
   std::vector<Ring> wires_;
   std::deque<Stage> stages_;
   std::vector<int> listeners_;

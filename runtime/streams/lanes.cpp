@@ -1,5 +1,9 @@
 #include "kiln/runtime/streams/lanes.h"
 
+#include <algorithm>
+
+#include "kiln/runtime/heartbeat.h"
+
 namespace kiln::loader {
 
 /// A signal handler may cancel, and cannot wake a thread that sleeps on a lock.
@@ -20,26 +24,40 @@ Lanes::Lanes(const Executable& executable, const Signature& signature, Devices& 
 
 void Lanes::run_once(Call& call, Team& team, std::span<StepTime> times) {
   call.run_by([&] {
-    // Over MPI the other ranks must be told, which the first stage does.
-    if (devices_.rank_count() == 1) devices_.first_workspace().stop_if_cancelled();
-    for (Lane& lane : lanes_)
+    for (Lane& lane : lanes_) {
+      lane.journals().forget();
       for (size_t i = 0; i < signature_.inputs.size(); ++i) lane.wire(i)[0].borrow(call.input(i));
-    failure_ = nullptr;
-    times_ = times;
-    if (jobs_.empty()) {
-      pass_through(lanes_.front(), team, times);
-    } else {
-      devices_.crew().start(jobs_);
-      // A replica that waits for another comes to no step at which it would see that it is cancelled.
-      while (!devices_.crew().join(std::chrono::steady_clock::now() + cancel_poll_time)) fail_if_cancelled();
     }
-    if (failure_) {
-      spoil_variables(failure_);
-      std::rethrow_exception(failure_);
+    try {
+      devices_.together([&] {
+        pass_through_all(team, times);
+        for (size_t i = 0; i < signature_.outputs.size(); ++i)
+          call.deliver(i, lanes_.front().wire(signature_.route.outputs[i])[0].tensor());
+      });
+    } catch (const std::exception&) {
+      undo_from(0, std::current_exception());
+      throw;
     }
-    for (size_t i = 0; i < signature_.outputs.size(); ++i)
-      call.deliver(i, lanes_.front().wire(signature_.route.outputs[i])[0].tensor());
   });
+}
+
+void Lanes::pass_through_all(Team& team, std::span<StepTime> times) {
+  failure_ = nullptr;
+  times_ = times;
+  const Workspace& workspace = devices_.first_workspace();
+  if (jobs_.empty()) {
+    pass_through(lanes_.front(), team, times);
+  } else {
+    devices_.crew().start(jobs_);
+    while (!devices_.crew().join(std::chrono::steady_clock::now() + cancel_poll_time)) {
+      Heartbeat::beat_on_this_thread();
+      // A replica that waits for another comes to no step at which it would see that it is cancelled.
+      if (workspace.is_cancelled && devices_.rank_count() == 1) devices_.fail(0, "");
+    }
+  }
+  if (!failure_) return;
+  if (!has_own_cause_) workspace.stop_if_cancelled();
+  std::rethrow_exception(failure_);
 }
 
 void Lanes::pass_through(Lane& lane, Team& team, std::span<StepTime> times) try {
@@ -50,25 +68,19 @@ void Lanes::pass_through(Lane& lane, Team& team, std::span<StepTime> times) try 
     times = times.subspan(steps);
   }
 } catch (const std::exception& error) {
-  note_failure(error);
-}
-
-void Lanes::fail_if_cancelled() try {
-  if (devices_.rank_count() == 1) devices_.first_workspace().stop_if_cancelled();
-} catch (const std::exception& error) {
-  note_failure(error);
-}
-
-void Lanes::note_failure(const std::exception& error) {
   const std::scoped_lock lock(mutex_);
-  if (!failure_) failure_ = std::current_exception();
-  devices_.fail(error.what());
+  if (failure_ && has_own_cause_) return;
+  failure_ = std::current_exception();
+  has_own_cause_ = is_own_cause(error);
 }
 
-void Lanes::spoil_variables(const std::exception_ptr& cause) {
+void Lanes::undo_from(int64_t element, const std::exception_ptr& cause) {
+  if (std::ranges::none_of(lanes_, [&](Lane& lane) { return lane.journals().has_committed(element); }) &&
+      std::ranges::all_of(lanes_, [&](Lane& lane) { return lane.journals().undo_from(element); }))
+    return;
   for (Lane& lane : lanes_)
     for (int stage = 0; stage < signature_.route.stage_count(); ++stage)
-      if (Call* call = lane.call(stage)) call->abandon(cause);
+      if (Call* call = lane.call(stage)) call->spoil_variables(cause);
 }
 
 }  // namespace kiln::loader

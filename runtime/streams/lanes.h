@@ -18,14 +18,13 @@ class Lanes {
   /// Takes one element through every stage, as an ordinary call. `times` is for the first replica's steps.
   void run_once(Call& call, Team& team, std::span<StepTime> times);
 
-  /// After a failure, when some stages or replicas have got further than others.
-  void spoil_variables(const std::exception_ptr& cause);
+  /// Ends a call or a stream that has failed, when some stages or replicas have got further than others. Only
+  /// the elements before this one keep their writes.
+  void undo_from(int64_t element, const std::exception_ptr& cause);
 
  private:
   void pass_through(Lane& lane, Team& team, std::span<StepTime> times);
-  void fail_if_cancelled();
-  /// `error` is the exception that is being handled.
-  void note_failure(const std::exception& error);
+  void pass_through_all(Team& team, std::span<StepTime> times);
 
   const Signature& signature_;
   Devices& devices_;
@@ -34,6 +33,7 @@ class Lanes {
   std::span<StepTime> times_;
   std::mutex mutex_;
   std::exception_ptr failure_;
+  bool has_own_cause_ = false;  // and is not just another replica's failure
 };
 
 }  // namespace kiln::loader

@@ -7,8 +7,8 @@
 namespace kiln::loader {
 namespace {
 
-/// Stages have two channels each.
-constexpr int variable_channel = 2 * exec_format::most_stages;
+/// Stages have three channels each.
+constexpr int variable_channel = 3 * exec_format::most_stages;
 
 Message message(int rank, std::span<const std::byte> bytes) {
   return {rank, variable_channel, {const_cast<std::byte*>(bytes.data()), bytes.size()}};
@@ -17,9 +17,14 @@ Message message(int rank, std::span<const std::byte> bytes) {
 }  // namespace
 
 const std::byte* SpreadVariables::read(size_t index) {
-  if (devices_.has_stages_on_ranks() && description(index).device() >= 0) fetch_from_device(index);
-  return description(index).is_partitioned() ? gather_parts(index)
-                                             : devices_.variables().front().get(index).data();
+  const bool is_elsewhere = devices_.has_stages_on_ranks() && description(index).device() >= 0;
+  if (!is_elsewhere && !description(index).is_partitioned()) return own(index);
+  const std::byte* data = nullptr;
+  devices_.together([&] {
+    if (is_elsewhere) fetch_from_device(index);
+    data = description(index).is_partitioned() ? gather_parts(index) : own(index);
+  });
+  return data;
 }
 
 void SpreadVariables::write(size_t index, std::span<const std::byte> bytes) {
@@ -43,13 +48,13 @@ void SpreadVariables::fetch_from_device(size_t index) {
     for (int other = 0; other < devices_.rank_count(); ++other)
       if (const Message sent = message(other, own.get(index));
           other != rank && devices_.hosts(other, replica))
-        devices_.exchange(rank, {&sent, 1}, {});
+        devices_.exchange(rank, 0, {&sent, 1}, {});
     return;
   }
   Buffer room(devices_.allocator());
   room.resize(own.bytes(index));
   const Message received = message(owner, room.bytes());
-  devices_.exchange(rank, {}, {&received, 1});
+  devices_.exchange(rank, 0, {}, {&received, 1});
   own.set(index, room.bytes());
 }
 
@@ -69,7 +74,7 @@ const std::byte* SpreadVariables::gather_parts(size_t index) {
     const int peer = devices_.rank_of(replica, device);
     const Message sent = message(peer, devices_.variables().front().get(index)),
                   received = message(peer, part);
-    devices_.exchange(devices_.rank(), {&sent, 1}, {&received, 1});
+    devices_.exchange(devices_.rank(), 0, {&sent, 1}, {&received, 1});
   }
   return whole.data();
 }

@@ -20,6 +20,7 @@ class SpreadVariables {
   const fb::Variable& description(size_t index) const {
     return *executable_.description().variables()->Get(index);
   }
+  const std::byte* own(size_t index) { return devices_.variables().front().get(index).data(); }
   void fetch_from_device(size_t index);
   const std::byte* gather_parts(size_t index);
 

@@ -1,8 +1,10 @@
 #include "kiln/runtime/streams/stream.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kiln/runtime/failure.h"
+#include "kiln/runtime/threads.h"
 
 namespace kiln::loader {
 
@@ -11,6 +13,7 @@ Stream::Stream(Lanes& lanes, Devices& devices, const StreamOptions& options, int
       lanes_(lanes),
       devices_(devices),
       options_(options),
+      process_(this_process()),
       is_dealt_(signature_.description.is_independent()),
       runs_by_itself_(signature_.inputs.empty() && !signature_.streamed_inputs.empty()),
       monitor_(options.low_latency),
@@ -25,6 +28,7 @@ Stream::Stream(Lanes& lanes, Devices& devices, const StreamOptions& options, int
   stage_times_.reserve(options.timed_stages);
   for (Lane& lane : lanes.all()) {
     lane.feeds = this;
+    lane.journals().forget();
     Flow& flow = flows_.emplace_back(lane, signature_, options.depth, start);
     if (runs_by_itself_) flow.pushed() = flow.limit;
     const int in_replica = devices.has_stages_on_ranks() ? 1 : signature_.route.devices;
@@ -85,8 +89,7 @@ void Stream::unlocked(Monitor::Lock& lock, Flow& flow, int64_t& count, const Wor
       if (&other == &flow || !other.lane.call(0)) other.limit = std::min(other.limit, element);
   } catch (const std::exception& error) {
     lock.lock();
-    const bool is_own_cause = dynamic_cast<const PeerFailure*>(&error) == nullptr;
-    note_failure(is_dealt_ ? element * devices_.replicas() + flow.lane.replica() : element, is_own_cause);
+    note_failure(is_dealt_ ? element * devices_.replicas() + flow.lane.replica() : element, is_own_cause(error));
   }
 }
 
@@ -114,7 +117,7 @@ void Stream::run_stages(Flow& flow, std::span<const int> stages, Team& team) {
     if (!is_delivered(flow) || options_.keep_last)
       flow.released() = std::max(flow.released(), flow.finished() - (is_delivered(flow) ? 1 : 0));
   }
-  end_job();
+  end_job(lock);
 }
 
 void Stream::send_results(Flow& flow, int stage) {
@@ -124,27 +127,30 @@ void Stream::send_results(Flow& flow, int stage) {
          sent < flow.limit;
        monitor_.notify())
     unlocked(lock, flow, sent, [&](int64_t element) { flow.lane.send(stage, element); });
-  end_job();
+  end_job(lock);
 }
 
-void Stream::end_job() {
-  if (--running_jobs_ == 0 && failure_) {
-    const auto is_between_elements = [&](const Flow& flow) {
-      return flow.done(0) == flow.finished() && (is_dealt_ || flow.finished() == flows_.front().finished());
-    };
-    if (!is_cancelled_ || !std::ranges::all_of(flows_, is_between_elements)) lanes_.spoil_variables(failure_);
+/// The last one hears what has failed in other ranks, and undoes the elements that have not come through.
+void Stream::end_job(Monitor::Lock& lock) {
+  if (--running_jobs_ == 0) {
+    lock.unlock();
+    const std::optional<Setback> setback = devices_.settle();
+    lock.lock();
+    if (setback && !failure_ && (runs_by_itself_ || setback->position < inputs_.count))
+      failure_ = std::make_exception_ptr(PeerFailure(setback->cause));
+    if (failure_) lanes_.undo_from(std::ranges::min_element(flows_, {}, &Flow::finished)->finished(), failure_);
+    has_ended_ = true;
   }
   monitor_.notify();
 }
 
 /// Takes the exception that is being handled. The elements before the one that failed still come out.
-void Stream::note_failure(int64_t element, bool is_own_cause) {
-  if (!failure_ || (is_own_cause && element < failed_element_)) {
+void Stream::note_failure(int64_t element, bool has_own_cause) {
+  if (!failure_ || element < failed_element_ || (element == failed_element_ && has_own_cause)) {
     failure_ = std::current_exception();
     failed_element_ = element;
   }
   stop_at(element);
-  devices_.fail(message_of(failure_));
 }
 
 int64_t Stream::share_of(const Flow& flow, int64_t count) const {
@@ -157,6 +163,7 @@ void Stream::stop_at(int64_t count) {
 }
 
 void Stream::close() {
+  if (is_inherited()) return;
   Monitor::Lock lock = monitor_.lock();
   monitor_.wait(lock, [&] { return !inputs_.is_busy && std::ranges::none_of(infeeds_, &End::is_busy); });
   is_closed_ = true;
@@ -164,23 +171,36 @@ void Stream::close() {
   monitor_.notify();
 }
 
+/// Each element that is under way either fails in a stage before its commit, or goes through to the end.
 void Stream::cancel() {
+  if (is_inherited()) return;
   const Monitor::Lock lock = monitor_.lock();
-  is_cancelled_ = is_cancelled_ || !failure_;
-  stop_at(0);
-  // With nothing under way there is nothing to tell other ranks, and nothing to spoil.
-  if (running_jobs_ > 0 && !std::ranges::all_of(flows_, &Flow::is_drained)) try {
-      devices_.interrupt();
-      throw Failure(KILN_CANCELLED, {"the stream has been cancelled"});
-    } catch (const std::exception&) {
-      note_failure(0, /*is_own_cause=*/false);
+  if (std::exchange(is_cancelled_, true)) return;
+  if (running_jobs_ > 0) {
+    devices_.interrupt();
+    for (Flow& flow : flows_) flow.released() = INT64_MAX;
+    if (!runs_by_itself_) {
+      stop_at(inputs_.count);
+      devices_.fail(first_element_to_drop(), "the stream has been cancelled");
     }
+  }
   monitor_.notify();
 }
 
+/// A replica that waits for another would not see the cancel. But another rank may have committed more than is
+/// known here, and a program with feeds commits at each of them.
+int64_t Stream::first_element_to_drop() {
+  if (devices_.rank_count() > 1 || signature_.has_feeds()) return inputs_.count;
+  int64_t committed = 0;
+  for (const Flow& flow : flows_) committed = std::max(committed, flow.done(flow.lane.journals().commit_stage()));
+  return committed;
+}
+
+bool Stream::is_inherited() const { return process_ != this_process(); }
+
 bool Stream::has_ended() {
   const Monitor::Lock lock = monitor_.lock();
-  return running_jobs_ == 0;
+  return has_ended_;
 }
 
 std::vector<StageTime> Stream::stage_times() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include "kiln/runtime/load_options.h"
 #include "kiln/runtime/streams/flow.h"
 #include "kiln/runtime/streams/lanes.h"
@@ -38,6 +40,7 @@ class Stream final : private Feeds {
   };
 
   // The application's side, in stream_queues.cpp.
+  void require_threads() const;
   void check_element(std::span<const kiln_tensor> tensors);
   void push_element(std::span<const kiln_tensor> tensors, Monitor::Deadline deadline);
   void push_streamed(size_t feed, const kiln_tensor& tensor, Monitor::Deadline deadline);
@@ -57,8 +60,11 @@ class Stream final : private Feeds {
   void send_results(Flow& flow, int stage);
   template <class Work>
   void unlocked(Monitor::Lock& lock, Flow& flow, int64_t& count, const Work& work);
-  void note_failure(int64_t element, bool is_own_cause);
-  void end_job();
+  void note_failure(int64_t element, bool has_own_cause);
+  void end_job(Monitor::Lock& lock);
+  int64_t first_element_to_drop();
+  /// Whether this process is a fork of the one that has the stream's threads.
+  bool is_inherited() const;
 
   /// How many of the stream's first `count` elements go along a flow.
   int64_t share_of(const Flow& flow, int64_t count) const;
@@ -69,6 +75,7 @@ class Stream final : private Feeds {
   Lanes& lanes_;
   Devices& devices_;
   const StreamOptions options_;
+  const pid_t process_;
   const bool is_dealt_;
   const bool runs_by_itself_;  // It has infeeds, and no inputs of its own to wait for.
 
@@ -79,6 +86,7 @@ class Stream final : private Feeds {
   Dimensions pushed_dimensions_;
   bool is_closed_ = false;
   bool is_cancelled_ = false;
+  bool has_ended_ = false;
   std::exception_ptr failure_;  // Of the earliest element, as an unpipelined run would have it.
   int64_t failed_element_ = 0;
   size_t running_jobs_ = 0;

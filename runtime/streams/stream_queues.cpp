@@ -29,7 +29,12 @@ void Stream::report_end() const {
   throw Failure(KILN_END_OF_STREAM, {"the stream has ended"});
 }
 
+void Stream::require_threads() const {
+  if (is_inherited()) throw Failure(KILN_SYSTEM_ERROR, {"the stream was opened before this process was forked"});
+}
+
 void Stream::push(const char* feed, std::span<const kiln_tensor> tensors, Monitor::Deadline deadline) {
+  require_threads();
   if (!feed) return push_element(tensors, deadline);
   const size_t index = find_by_name("streamed input", signature_.streamed_inputs, feed);
   require_count(tensors.size(), 1);
@@ -44,7 +49,7 @@ void Stream::push_by(End& end, Monitor::Deadline deadline, const HasRoom& has_ro
   Monitor::Lock lock = monitor_.lock();
   const auto has_stopped = [&] {
     const uint64_t most = &end == &inputs_ ? signature_.description.repeat_count() : 0;
-    return is_closed_ || is_cancelled_ || failure_ || running_jobs_ == 0 || (most > 0 && end.count >= most);
+    return is_closed_ || is_cancelled_ || failure_ || has_ended_ || (most > 0 && end.count >= most);
   };
   if (!monitor_.wait(
           lock, [&] { return has_stopped() || (!end.is_busy && std::ranges::all_of(flows_, has_room)); },
@@ -106,6 +111,7 @@ void Stream::push_streamed(size_t feed, const kiln_tensor& tensor, Monitor::Dead
 
 /// A pop takes the buffers themselves, and leaves those of the last pop in their place.
 void Stream::pop(const char* feed, std::span<kiln_tensor> tensors, Monitor::Deadline deadline) {
+  require_threads();
   const size_t index = feed ? find_by_name("streamed output", signature_.streamed_outputs, feed) : 0;
   const End& end = feed ? outfeeds_[index] : outputs_;
   require_count(tensors.size(), end.given.size());
@@ -137,7 +143,7 @@ std::optional<int64_t> Stream::poppable_element() const {
 
 void Stream::pop_element(Monitor::Lock& lock, Monitor::Deadline deadline) {
   if (!monitor_.wait(
-          lock, [&] { return is_cancelled_ || running_jobs_ == 0 || poppable_element(); }, deadline))
+          lock, [&] { return is_cancelled_ || has_ended_ || poppable_element(); }, deadline))
     report_timeout();
   const std::optional<int64_t> element = poppable_element();
   if (is_cancelled_ || !element) report_end();
@@ -152,7 +158,7 @@ void Stream::pop_element(Monitor::Lock& lock, Monitor::Deadline deadline) {
 void Stream::pop_streamed(size_t feed, Monitor::Lock& lock, Monitor::Deadline deadline) {
   Flow::Queue& queue = (devices_.rank_count() > 1 ? flows_.back() : flows_.front()).outfeeds[feed];
   if (!monitor_.wait(
-          lock, [&] { return is_cancelled_ || running_jobs_ == 0 || queue.taken < queue.put; }, deadline))
+          lock, [&] { return is_cancelled_ || has_ended_ || queue.taken < queue.put; }, deadline))
     report_timeout();
   if (is_cancelled_ || queue.taken == queue.put) report_end();
   std::swap(outfeeds_[feed].given.front(), queue.ring[queue.taken++]);
@@ -178,12 +184,12 @@ void Stream::move(int replica, const fb::Feed& step, std::span<const size_t> num
     if (replaces) queue.taken = queue.put;
 
     const auto is_ready = [&] { return step.is_outfeed() ? queue.has_room() : queue.taken < queue.put; };
-    const auto must_stop = [&] { return failure_ || (is_closed_ && !step.is_outfeed()); };
+    const auto must_stop = [&] { return failure_ || is_cancelled_ || (is_closed_ && !step.is_outfeed()); };
     if (!is_ready()) monitor_.notify();
     monitor_.wait(lock, [&] { return is_ready() || must_stop(); });
     // A lone replica's variables are in order here, whatever the reason to stop.
     if (is_cancelled_ && !step.is_outfeed() && devices_.replicas() == 1) throw EndOfStream();
-    if (failure_ && (is_cancelled_ || !is_ready())) std::rethrow_exception(failure_);
+    if (is_cancelled_ || (failure_ && !is_ready())) report_end();
     if (!is_ready()) throw EndOfStream();
 
     int64_t& count = step.is_outfeed() ? queue.put : queue.taken;

@@ -15,58 +15,76 @@ namespace {
 
 class ThreadTransport final : public Transport {
  public:
-  const char* exchange(int self, std::span<const Message> sends, std::span<const Message> receives) override {
+  std::optional<std::string> exchange(int self, int64_t position, std::span<const Message> sends,
+                                      std::span<const Message> receives) override {
     Monitor::Lock lock = monitor_.lock();
-    size_t unread = sends.size();
+    const auto has_failed = [&] { return failed_at_ <= position; };
+    if (has_failed()) return cause;
+    // An empty message is never taken back, so once a whole group has posted, all of it succeeds.
+    size_t unread = 0;
     posts_.reserve(posts_.size() + sends.size());
-    for (const Message& message : sends) posts_.push_back({self, &message, &unread});
+    for (const Message& message : sends) {
+      posts_.push_back({self, message, message.bytes.empty() ? nullptr : &unread});
+      unread += message.bytes.empty() ? 0 : 1;
+    }
     monitor_.notify();
-    for (const Message& message : receives) receive(self, message, lock);
-    monitor_.wait(lock, [&] { return unread == 0 || has_failed_; });
+    const bool has_all = std::ranges::all_of(
+        receives, [&](const Message& message) { return receive(self, position, message, lock); });
+    monitor_.wait(lock, [&] { return unread == 0 || has_failed(); });
+    const size_t taken_back = std::erase_if(posts_, [&](const Post& post) { return post.unread == &unread; });
     // Those that a receiver has begun to copy must outlast that.
-    unread -= std::erase_if(posts_, [&](const Post& post) { return post.unread == &unread; });
+    unread -= taken_back;
     monitor_.wait(lock, [&] { return unread == 0; });
-    return has_failed_ ? "another replica has failed" : nullptr;
+    if (has_all && taken_back == 0) return std::nullopt;
+    return cause;
   }
 
-  void fail(const char* /*cause*/) override { set_failed(true); }
-  void recover() override { set_failed(false); }
+  void fail(int64_t position, const char* /*cause*/) override {
+    const Monitor::Lock lock = monitor_.lock();
+    failed_at_ = std::min(failed_at_, position);
+    monitor_.notify();
+  }
+
+  /// Threads know of each other's failures already.
+  std::optional<Setback> settle() override {
+    const Monitor::Lock lock = monitor_.lock();
+    failed_at_ = INT64_MAX;
+    posts_.clear();
+    return std::nullopt;
+  }
 
  private:
+  static constexpr const char* cause = "another replica has failed";
+
   struct Post {
     int sender;
-    const Message* message;
+    Message message;
     size_t* unread;
   };
 
-  void receive(int self, const Message& wanted, Monitor::Lock& lock) {
+  bool receive(int self, int64_t position, const Message& wanted, Monitor::Lock& lock) {
     const auto find = [&] {
       return std::ranges::find_if(posts_, [&](const Post& post) {
-        return post.sender == wanted.peer && post.message->peer == self &&
-               post.message->channel == wanted.channel;
+        return post.sender == wanted.peer && post.message.peer == self && post.message.channel == wanted.channel;
       });
     };
-    monitor_.wait(lock, [&] { return has_failed_ || find() != posts_.end(); });
-    if (has_failed_) return;
+    monitor_.wait(lock, [&] { return failed_at_ <= position || find() != posts_.end(); });
+    if (find() == posts_.end()) return false;
     const Post post = *find();
     posts_.erase(find());
+    if (!post.unread) return true;
     lock.unlock();
-    std::copy_n(post.message->bytes.data(), std::min(post.message->bytes.size(), wanted.bytes.size()),
+    std::copy_n(post.message.bytes.data(), std::min(post.message.bytes.size(), wanted.bytes.size()),
                 wanted.bytes.data());
     lock.lock();
     --*post.unread;
     monitor_.notify();
-  }
-
-  void set_failed(bool has_failed) {
-    const Monitor::Lock lock = monitor_.lock();
-    has_failed_ = has_failed;
-    monitor_.notify();
+    return true;
   }
 
   Monitor monitor_{/*spins=*/true};
   std::vector<Post> posts_;
-  bool has_failed_ = false;
+  int64_t failed_at_ = INT64_MAX;
 };
 
 /// Of the library or the program that holds the loader, in the form that dlopen takes.

@@ -169,7 +169,8 @@ kiln_status kiln_options_set_low_latency(kiln_options* options, bool low_latency
 
 typedef struct kiln_executable kiln_executable;
 
-/* Maps the file. To update it while it is loaded, rename another over it; never write into it. */
+/* Maps the file. To update it while it is loaded, rename another over it. If someone writes into it instead,
+   runs give their old results or KILN_BAD_FILE. */
 kiln_status kiln_executable_load(const char* path, const kiln_options* options, kiln_executable** executable);
 
 /* The bytes must stay as they are until the executable and its contexts are destroyed. If they are
@@ -207,6 +208,10 @@ size_t kiln_executable_entry_count(const kiln_executable* executable);
 const kiln_entry* kiln_executable_entry(const kiln_executable* executable, size_t index);
 size_t kiln_executable_variable_count(const kiln_executable* executable);
 const kiln_tensor_info* kiln_executable_variable(const kiln_executable* executable, size_t index);
+
+/* Whether a run can leave something behind for later runs of its context, in a variable or a remote buffer.
+   The count of random draws is no such state. */
+kiln_status kiln_executable_has_state(const kiln_executable* executable, bool* has_state);
 
 const char* kiln_entry_name(const kiln_entry* entry);
 size_t kiln_entry_input_count(const kiln_entry* entry);
@@ -261,19 +266,24 @@ kiln_status kiln_context_set_output_buffer(kiln_context* context, size_t index, 
 /* Allocates nothing, unless it needs more memory than every run before it. */
 kiln_status kiln_context_run(kiln_context* context);
 
-/* From now until it is resumed, the context's runs give KILN_CANCELLED; one that is under way stops once its
-   present kernel has ended. Any thread, and a signal handler, may call these. */
+/* From now until it is resumed, the context's runs give KILN_CANCELLED. One that is under way stops and changes
+   nothing, unless it has begun to commit its writes: then it succeeds. Any thread, and a signal handler, may call
+   these. */
 void kiln_context_cancel(kiln_context* context);
 void kiln_context_resume(kiln_context* context);
 
 /* The latest run's result, valid until the entry point's next run; or the reason why that run failed. */
 kiln_status kiln_context_get_output(const kiln_context* context, size_t index, kiln_tensor* tensor);
 
-/* A run that fails spoils the variables that it writes. Reading one, or running an entry point that uses
-   one, then reports that failure until the variable is set or reset. */
+/* A run that fails leaves every variable as it was. Only if the system cuts a write short, as a full disk does,
+   do the variables that the run writes report that failure until they are set or reset. */
 kiln_status kiln_context_get_variable(const kiln_context* context, size_t index, kiln_tensor* tensor);
 kiln_status kiln_context_set_variable(kiln_context* context, size_t index, const kiln_tensor* tensor);
 kiln_status kiln_context_reset_variable(kiln_context* context, size_t index);
+
+/* Makes `context` count its random draws together with `other`, a context of the same executable that any thread
+   may be using. The contexts of a pool then never repeat each other's numbers, and still run at the same time. */
+kiln_status kiln_context_share_random_counter(kiln_context* context, const kiln_context* other);
 
 /* A checkpoint: every variable under its name, in a safetensors file. An earlier file at the path stays whole
    until the new one is. Loading changes nothing unless the file has exactly these variables. */
@@ -304,7 +314,7 @@ kiln_status kiln_stream_pop(kiln_stream* stream, const char* feed, kiln_tensor* 
 
 /* Says that no more will be pushed. What has been pushed still comes out. */
 void kiln_stream_close(kiln_stream* stream);
-/* Drops what is under way. Every push and pop, now or later, gives KILN_CANCELLED. */
+/* Drops what is under way: each element changes the variables wholly or not at all. Every push and pop, now or later, gives KILN_CANCELLED. */
 void kiln_stream_cancel(kiln_stream* stream);
 
 #pragma GCC visibility pop

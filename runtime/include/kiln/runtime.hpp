@@ -288,6 +288,7 @@ class Executable {
     return entries;
   }
   std::vector<kiln_tensor_info> variables() const { return detail::list(get(), kiln_executable_variable); }
+  bool has_state() const { return detail::result_of<bool>(kiln_executable_has_state, get()); }
 
   size_t find_entry(const std::string& name) const {
     return detail::result_of<size_t>(kiln_executable_find_entry, get(), name.c_str());
@@ -348,6 +349,9 @@ class Context {
     detail::check(kiln_context_set_variable(get(), index, &tensor));
   }
   void reset_variable(size_t index) { detail::check(kiln_context_reset_variable(get(), index)); }
+  void share_random_counter(const Context& other) {
+    detail::check(kiln_context_share_random_counter(get(), other.get()));
+  }
   void save_variables(const std::string& path) const {
     detail::check(kiln_context_save_variables(get(), path.c_str()));
   }

@@ -1,4 +1,4 @@
-#include "kiln/runtime/spill_file.h"
+#include "kiln/runtime/state/spill_file.h"
 
 #include <sys/mman.h>
 
@@ -12,10 +12,8 @@
 #include "kiln/runtime/threads.h"
 
 namespace kiln::loader {
-namespace {
 
-/// It starts as a copy of `original`, or else as zeros.
-std::unique_ptr<OpenFile> make_file(uint64_t bytes, const OpenFile* original) try {
+std::unique_ptr<OpenFile> make_spill_file(uint64_t bytes, const OpenFile* original) try {
   // Not /tmp, which often lies in memory.
   const char* folder = std::getenv("TMPDIR");
   auto file = std::make_unique<OpenFile>(OpenFile::temporary(folder && *folder ? folder : "/var/tmp", bytes));
@@ -30,8 +28,6 @@ std::unique_ptr<OpenFile> make_file(uint64_t bytes, const OpenFile* original) tr
   throw Failure(KILN_SYSTEM_ERROR, {error.what(), "; TMPDIR names the folder to spill to"});
 }
 
-}  // namespace
-
 SpillFile::SpillFile(const fb::Executable& executable) : executable_(executable) {
   for (const fb::RemoteBuffer* buffer : exec_format::or_empty(executable.remote_buffers())) {
     starts_.push_back(bytes_);
@@ -39,19 +35,19 @@ SpillFile::SpillFile(const fb::Executable& executable) : executable_(executable)
   }
   if (bytes_ == 0) return;
   forks_ = fork_count();
-  file_ = make_file(bytes_, nullptr);
+  file_ = make_spill_file(bytes_);
 }
 
 void SpillFile::part_from_forks() {
   const uint64_t forks = file_ ? fork_count() : 0;
   if (forks == forks_) return;
   if (mapping_) earlier_mappings_.push_front(std::move(mapping_));
-  file_ = make_file(bytes_, file_.get());
+  file_ = make_spill_file(bytes_, file_.get());
   forks_ = forks;
 }
 
 uint64_t SpillFile::position_of(size_t buffer, uint64_t offset, size_t bytes) const {
-  if (!exec_format::fits(offset, bytes, executable_.remote_buffers()->Get(buffer)->bytes()))
+  if (!exec_format::fits(offset, bytes, this->bytes(buffer)))
     throw Failure(KILN_BAD_FILE, {"invalid executable: a transfer reaches outside its buffer"});
   return starts_[buffer] + offset;
 }

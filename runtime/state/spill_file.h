@@ -10,10 +10,16 @@
 
 namespace kiln::loader {
 
+/// A file with no name that starts as zeros, or as a copy of `original`.
+std::unique_ptr<OpenFile> make_spill_file(uint64_t bytes, const OpenFile* original = nullptr);
+
 /// A context's remote buffers, in a file that only exists if there are any.
 class SpillFile {
  public:
   explicit SpillFile(const fb::Executable& executable);
+
+  size_t buffer_count() const { return starts_.size(); }
+  uint64_t bytes(size_t buffer) const { return executable_.remote_buffers()->Get(buffer)->bytes(); }
 
   /// These throw unless the bytes lie within the buffer.
   void read(size_t buffer, uint64_t offset, std::span<std::byte> into) const;

@@ -1,4 +1,4 @@
-#include "kiln/runtime/variables.h"
+#include "kiln/runtime/state/variables.h"
 
 #include <algorithm>
 #include <array>
@@ -22,11 +22,6 @@ Variables::Variables(const Executable& executable, const Allocator& allocator)
   }
 }
 
-std::optional<uint32_t> Variables::find_in(uint32_t remote_buffer) const {
-  const auto found = std::ranges::find(variables_, static_cast<int>(remote_buffer), &Variable::remote_buffer);
-  return found == variables_.end() ? std::nullopt : std::optional<uint32_t>(found - variables_.begin());
-}
-
 std::span<const std::byte> Variables::get(size_t index) {
   require_unspoiled(index);
   const Variable& variable = variables_[index];
@@ -42,8 +37,10 @@ void Variables::set(size_t index, std::span<const std::byte> bytes) {
 
 void Variables::reset(size_t index) {
   check_index("variable", index, variables_.size());
+  const WeightReading reading = executable_.start_reading();
   try {
     write_initial_value(index);
+    executable_.confirm(reading);
     variables_[index].spoiled_by = nullptr;
   } catch (const std::exception&) {
     spoil(index, std::current_exception());
@@ -79,7 +76,7 @@ void Variables::write(size_t index, size_t offset, std::span<const std::byte> by
 void Variables::require_unspoiled(size_t index) const {
   if (const std::exception_ptr& cause = variables_[index].spoiled_by)
     throw Failure(KILN_RUN_FAILED, {"variable '", executable_.variables()[index].name,
-                                    "' must be set or reset after a failed run: ", message_of(cause)});
+                                    "' must be set or reset, since a write to it was cut short: ", message_of(cause)});
 }
 
 }  // namespace kiln::loader

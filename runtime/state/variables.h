@@ -6,7 +6,8 @@
 
 #include "kiln/runtime/buffer.h"
 #include "kiln/runtime/executable.h"
-#include "kiln/runtime/spill_file.h"
+#include "kiln/runtime/state/spill_file.h"
+#include "kiln/runtime/state/storage.h"
 
 namespace kiln::loader {
 
@@ -17,17 +18,19 @@ class Variables {
 
   const Allocator& allocator() const { return allocator_; }
   SpillFile& spill_file() { return spill_file_; }
-  /// The variable whose storage a remote buffer is, if any.
-  std::optional<uint32_t> find_in(uint32_t remote_buffer) const;
 
+  size_t count() const { return variables_.size(); }
   std::span<std::byte> storage(size_t index) const { return variables_[index].storage.bytes(); }
   size_t bytes(size_t index) const { return variables_[index].bytes; }
+  uint64_t bytes(Storage storage) const {
+    return storage.is_remote ? spill_file_.bytes(storage.index) : this->storage(storage.index).size();
+  }
   std::span<const std::byte> get(size_t index);
   /// The bytes of a part may stop short of its padding.
   void set(size_t index, std::span<const std::byte> bytes);
   void reset(size_t index);
 
-  /// Until the variable is set or reset, `require_unspoiled` throws with this cause.
+  /// For a write that the system has cut short. Until the variable is set or reset, `require_unspoiled` throws with this cause.
   void spoil(size_t index, const std::exception_ptr& cause) { variables_[index].spoiled_by = cause; }
   void require_unspoiled(size_t index) const;
 

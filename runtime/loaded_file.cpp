@@ -1,0 +1,159 @@
+#include "kiln/runtime/loaded_file.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <ctime>
+
+#include "kiln/exec_format/container.h"
+#include "kiln/runtime/buffer.h"
+#include "kiln/runtime/failure.h"
+
+namespace kiln::loader {
+namespace {
+
+using exec_format::Reader;
+
+/// A run on fewer weights than this is so short that asking the system about the file would show in its time.
+constexpr uint64_t largest_copied_file = 1 << 20;
+
+/// The whole pages that hold `part`, which lies in a mapping.
+std::span<std::byte> pages_around(std::span<const std::byte> part) {
+  const size_t page = getpagesize(), before = reinterpret_cast<uintptr_t>(part.data()) % page;
+  return {const_cast<std::byte*>(part.data()) - before, exec_format::align_up(before + part.size(), page)};
+}
+
+/// Reads part of a mapped file into memory of its own, which can then take the mapping's place at one stroke.
+class PrivatePages {
+ public:
+  PrivatePages(const OpenFile& file, std::span<const std::byte> mapping, std::span<const std::byte> part)
+      : place_(pages_around(part)),
+        copy_(static_cast<std::byte*>(mmap(nullptr, place_.size(), PROT_READ | PROT_WRITE,
+                                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0)),
+              Unmap{place_.size()}) {
+    if (copy_.get() == MAP_FAILED) throw std::bad_alloc();
+    const size_t offset = place_.data() - mapping.data();
+    file.read_at(offset, {copy_.get(), std::min(place_.size(), mapping.size() - offset)});
+  }
+
+  std::span<const std::byte> copy_of(std::span<const std::byte> mapped) const {
+    return {copy_.get() + (mapped.data() - place_.data()), mapped.size()};
+  }
+  bool holds(std::span<const std::byte> mapped) const {
+    return place_.data() <= mapped.data() && std::to_address(mapped.end()) <= std::to_address(place_.end());
+  }
+
+  void take_place() {
+    mprotect(copy_.get(), place_.size(), PROT_READ);
+    if (mremap(copy_.get(), place_.size(), place_.size(), MREMAP_MAYMOVE | MREMAP_FIXED, place_.data()) ==
+        MAP_FAILED)
+      throw std::bad_alloc();
+    [[maybe_unused]] const std::byte* moved = copy_.release();
+  }
+
+ private:
+  struct Unmap {
+    size_t size;
+    void operator()(std::byte* start) const { munmap(start, size); }
+  };
+
+  std::span<std::byte> place_;
+  std::unique_ptr<std::byte, Unmap> copy_;
+};
+
+}  // namespace
+
+LoadedFile::LoadedFile(const std::string& path)
+    : file_(OpenFile::for_reading(path)), loaded_(file_.stamp()), mapping_(file_), checked_(loaded_.changed) {
+  if (bytes().empty()) return;
+  exec_format::Header header;
+  uint64_t head = bytes().size();
+  if (head > largest_copied_file) {
+    file_.read_at(0, std::as_writable_bytes(std::span(&header, 1)));
+    head = header.header_checksum == checksum(header) ? header.data_offset : 0;
+    head = std::clamp<uint64_t>(head, sizeof header, bytes().size());
+    guard_.emplace(bytes());
+    prefer_huge_pages(bytes());
+  }
+  PrivatePages(file_, bytes(), bytes().first(head)).take_place();
+}
+
+/// A file's times move in ticks of some milliseconds, so a write in the tick of the last would not show.
+void LoadedFile::start_watching() const {
+  constexpr int64_t longest_tick = 10'000'000;
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME_COARSE, &now);
+  const int64_t ahead = loaded_.changed - (now.tv_sec * 1'000'000'000 + now.tv_nsec);
+  if (!guard_ || ahead < 0 || ahead > longest_tick) return;
+  timespec pause{0, longest_tick};
+  while (nanosleep(&pause, &pause) != 0) continue;
+}
+
+/// A fault maps up to a huge page, but only within one area of the mapping. Giving what is resident another
+/// flag than the rest parts the two.
+void LoadedFile::keep_remote_parts_unmapped(const Reader& reader) const {
+  const auto advise = [](std::span<const std::byte> part, int advice) {
+    madvise(pages_around(part).data(), pages_around(part).size(), advice);
+  };
+  advise(reader.data(), MADV_DONTDUMP);
+  for (const fb::Segment* segment : *reader.description().segments())
+    if (!segment->is_remote()) advise(reader.stored(*segment), MADV_DODUMP);
+}
+
+WeightReading LoadedFile::start_reading(const Reader& reader) {
+  if (!guard_) return {};
+  const uint64_t faults = guard_->faults();
+  if (faults == faults_at_copy_) return {false, faults};
+  const OpenFile::Stamp now = file_.stamp();
+  if (faults == 0 && is_as_loaded(reader, now)) return {true, faults};
+  if (now.changed == refused_ || !copy_weights(reader)) {
+    refused_ = now.changed;
+    report_change();
+  }
+  faults_at_copy_ = faults;
+  return {false, faults};
+}
+
+void LoadedFile::confirm(const Reader& reader, WeightReading reading) {
+  if (!guard_) return;
+  if (reading.is_shared && (faults_at_copy_ != never || !is_as_loaded(reader, file_.stamp()))) report_change();
+  if (guard_->faults() != reading.faults) report_change();
+}
+
+/// Renaming another file over this one changes it too, but so does `cp -p` of one of the same size and age.
+bool LoadedFile::is_as_loaded(const Reader& reader, const OpenFile::Stamp& now) {
+  if (now.size != loaded_.size || now.written != loaded_.written || refused_ != 0) return false;
+  if (now.changed == checked_) return true;
+  if (!std::ranges::all_of(reader.blocks(/*with_remote=*/false), &Reader::Block::is_intact)) return false;
+  checked_ = now.changed;
+  return true;
+}
+
+/// Only a file that is the same from its first byte on will do, since segments can share a large page.
+bool LoadedFile::copy_weights(const Reader& reader) try {
+  exec_format::Header header;
+  file_.read_at(0, std::as_writable_bytes(std::span(&header, 1)));
+  if (std::memcmp(&header, bytes().data(), sizeof header) != 0) return false;
+  const std::vector<Reader::Block> blocks = reader.blocks(/*with_remote=*/false);
+  std::vector<PrivatePages> copies;
+  for (const fb::Segment* segment : *reader.description().segments()) {
+    if (segment->is_remote() || segment->stored_bytes() == 0) continue;
+    const PrivatePages& pages = copies.emplace_back(file_, bytes(), reader.stored(*segment));
+    for (const Reader::Block& block : blocks)
+      if (pages.holds(block.bytes) && !Reader::Block{pages.copy_of(block.bytes), block.checksum}.is_intact())
+        return false;
+  }
+  for (PrivatePages& pages : copies) pages.take_place();
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
+void LoadedFile::report_change() const {
+  throw Failure(KILN_BAD_FILE, {file_.name(), ": the file has been written into since it was loaded; load it "
+                                              "again, and replace a file by renaming another over it"});
+}
+
+}  // namespace kiln::loader
