@@ -4,6 +4,7 @@
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/ops/random.h"
 #include "kiln/ir/primitives/replicas.h"
+#include "kiln/support/state_names.h"
 
 namespace kiln {
 namespace {
@@ -25,7 +26,7 @@ Tensor RandomKeys::next(uint32_t seed) {
 }
 
 Tensor RandomKeys::count_one() {
-  if (!draws_) draws_ = capture_.variable("random_draws", Array(DType::u64, {}));
+  if (!draws_) draws_ = capture_.variable(std::string(random_counter_name), Array(DType::u64, {}));
   const Tensor count = draws_->read();
   draws_->write(count + 1);
   return count;

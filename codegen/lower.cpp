@@ -58,6 +58,7 @@ class EntryLowering {
     describe_inputs(tables_, entry_);
     describe_allocations(GraphSteps(tables_, entry_.graph, plan_, surroundings()).lower());
     describe_outputs(tables_, entry_);
+    out_.is_transactional = true;
     for (uint32_t i = 0; i < tables_.module.module.variables.size(); ++i)
       if (!contains(tables_.written_variables, i)) out_.read_only_variables.push_back(i);
   }

@@ -49,6 +49,13 @@ void expect_parts_fit(const Module& module, int replicas) {
       fail("variable '{}' is not partitioned over --replicas {}", name, replicas);
 }
 
+bool has_late_outputs(const Graph& graph) {
+  const LateSizes late(graph);
+  return std::ranges::any_of(graph.outputs(), [&](const Value* output) {
+    return std::ranges::any_of(output->shape(), [&](Dim size) { return late.is_late(size); });
+  });
+}
+
 std::optional<TrainingLoss> training_of(const Graph& graph) {
   for (const Node* node : graph.nodes())
     if (const auto* loss = node->as<TrainingLoss>()) return *loss;
@@ -207,6 +214,7 @@ void Distribution::split(Module& module) {
     const int copies = options_.replicas == 1 ? 1 : options_.replicas + 1;
     roles_.push_back(
         {order_, 0, Ints(rest[0].input_names.size(), 1), Ints(rest[0].output_names.size(), copies)});
+    roles_.back().may_fail_at_end = has_late_outputs(rest[0].graph);
   }
   expect_options_used(most);
   for (Entry& entry : module.entries)
@@ -241,11 +249,15 @@ void Distribution::add_roles(const Pipeline& pipeline, std::span<const Entry> st
                                             options_of(pipeline, producer).fifo_depth.value_or(0));
     return depth * options_.replicas + (is_output ? 1 : 0);
   };
+  const bool may_fail_at_end = has_late_outputs(pipeline.whole.graph);
   uint32_t wire = 0;
   for (int stage = 0; stage < count; ++stage) {
     const StageOptions options = options_of(pipeline, stage);
     Role& role = roles_.emplace_back(
         Role{{options.scheduler.value_or(order_.scheduler), order_.look_ahead}, *options.device});
+    role.journals = std::max<int64_t>(timetable.depth(stage, count - 1), options.fifo_depth.value_or(0));
+    role.later_stages = count - 1 - stage;
+    role.may_fail_at_end = may_fail_at_end;
     // A later stage's inputs are counted where they come from.
     for (size_t i = 0; i < stages[stage].input_names.size(); ++i)
       role.input_copies.push_back(stage == 0 ? copies_of(wire++, 0) : 0);

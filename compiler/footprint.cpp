@@ -11,6 +11,7 @@
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/remote_buffers.h"
 #include "kiln/ir/walk.h"
+#include "kiln/scheduler/commit.h"
 #include "kiln/target/schedule.h"
 
 namespace kiln {
@@ -105,6 +106,33 @@ Tensors resident_variables(const Module& module) {
   return variables;
 }
 
+/// The loader keeps windows of a variable until they come to its size, and then all of it.
+int64_t journal_bytes(const Module& module, const Plan& plan, const LateSizes& late) {
+  using exec_format::journal_record_bytes;
+  struct Kept {
+    int64_t windows = 0, whole = 0;
+  };
+  std::map<std::string, Kept> kept;
+  for_each_preserved_write(plan, [&](const StateWrite& write, bool is_in_loop) {
+    auto& [windows, whole] = kept[write.target.name];
+    if (write.target.kind == Resource::Kind::remote_buffer) {
+      // Only the records are in memory.
+      windows += journal_record_bytes * (is_in_loop ? remote_buffers_of(module).at(write.target.name).entries : 1);
+      return;
+    }
+    const int64_t size =
+        std::ranges::find(module.variables, write.target.name, &Variable::name)->initial.type().bytes().constant();
+    if (write.is_window) {
+      const auto most = late.upper_bound((write.bytes + journal_record_bytes) * product(write.counts));
+      windows = std::min(windows + (most && !is_in_loop ? std::clamp<int64_t>(most->bounds().max, 0, size) : size), size);
+    }
+    if (!write.is_window || windows == size) whole = size + journal_record_bytes;
+  });
+  int64_t bytes = 0;
+  for (const auto& [name, each] : kept) bytes += each.windows + each.whole;
+  return bytes;
+}
+
 int64_t sum_of(const Tensors& tensors) {
   int64_t sum = 0;
   for (const auto& tensor : tensors) sum += tensor.second;
@@ -179,6 +207,8 @@ Footprint FootprintMeter::measure(const Module& module, const std::vector<Plan>&
     const LateSizes late(entry.graph);
     expect_bounded(entry.graph);
     pools += pool_bytes(plans[i], late);
+    if (const int64_t bytes = journal_bytes(module, plans[i], late))
+      footprint.variables += mapped(bytes) * roles_[i].journals * replicas_;
     arenas[roles_[i].device] =
         std::max(arenas[roles_[i].device], mapped(arena_bytes(plans[i], largest_sizes)));
     for (const Value* input : entry.graph.inputs())

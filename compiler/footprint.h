@@ -31,6 +31,9 @@ struct Role {
   OrderOptions order;
   int device = 0;
   Ints input_copies, output_copies;  // how many of each a context holds at once
+  int64_t journals = 1;              // how many elements' writes it may have to undo at once
+  int later_stages = 0;              // of its entry point
+  bool may_fail_at_end = false;      // an output of its entry point can outgrow the caller's buffer
 };
 
 /// Measures the plans of one model, and remembers its kernels from one to the next.

@@ -11,6 +11,7 @@
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/remote.h"
 #include "kiln/ir/walk.h"
+#include "kiln/scheduler/commit.h"
 #include "kiln/target/cost_model.h"
 #include "kiln/target/transfer_cost.h"
 
@@ -61,6 +62,11 @@ int64_t peak_of(const Module& module) {
   for (const Entry& entry : module.entries)
     peak = std::max(peak, peak_live_bytes(plan_as_written(entry.graph), planned_value));
   return peak;
+}
+
+void place_commits(std::span<Plan> plans, const std::vector<Role>& roles, bool has_budget) {
+  for (size_t first = 0; first < plans.size(); first += 1 + roles[first].later_stages)
+    if (!roles[first].may_fail_at_end) place_commit(plans.subspan(first, 1 + roles[first].later_stages), has_budget);
 }
 
 class Search {
@@ -205,6 +211,7 @@ class Search {
       place_tilesets(entry.graph, {options_.io_tiles > 0, !plan.savings.empty(), measures.window.io_bytes});
       plan.plans.push_back(plan_as_written(entry.graph));
     }
+    place_commits(plan.plans, roles_, options_.budget.has_value());
     if (options_.budget) plan.footprint = meter_.measure(plan.module, plan.plans);
     plan.footprint.workers = workers_;
     return {measures, std::move(plan)};
@@ -342,6 +349,7 @@ MemoryPlan plan_memory(const Module& module, const std::vector<Role>& roles, con
   MemoryPlan plan{.module = clone(module)};
   for (const Entry& entry : plan.module.entries)
     plan.plans.push_back(plan_graph(entry.graph, roles[plan.plans.size()].order));
+  place_commits(plan.plans, roles, /*has_budget=*/false);
   return plan;
 }
 

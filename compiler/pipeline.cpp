@@ -30,6 +30,7 @@ std::span<const Pass> all_passes() {
       {"pad_thin_convolutions", pad_thin_convolutions},
       {"assign_layouts", assign_layouts},
       {"fold_batch_norms", fold_batch_norms},
+      {"check_indices_first", check_indices_first},
       {"use_winograd", use_winograd},
       {"split_long_sums", split_long_sums},
       {"pack_operands", pack_operands},
@@ -104,6 +105,7 @@ void canonicalize(Module& module, Monitor& monitor) {
   run(assign_layouts);
   run.simplify();
   if (run(fold_batch_norms)) run.simplify();
+  run(check_indices_first);
 }
 
 void form_kernels(Module& module, Monitor& monitor, const PrecisionOptions& precision) {

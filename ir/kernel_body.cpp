@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kiln/ir/failure.h"
 #include "kiln/ir/primitives/dequantize.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/indexing.h"
@@ -86,7 +87,7 @@ bool KernelBody::may_overwrite(int input) const {
 std::vector<const Node*> KernelBody::fallible_nodes() const {
   std::vector<const Node*> found;
   std::ranges::copy_if(graph.nodes(), std::back_inserter(found),
-                       [](const Node* node) { return node->as<Gather>() || node->as<Scatter>(); });
+                       [](const Node* node) { return node->as<Gather>() || node->as<Scatter>() || may_divide_by_zero(*node); });
   return found;
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "kiln/ir/failure.h"
 #include "kiln/ir/kernel_body.h"
 #include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/dequantize.h"
@@ -25,7 +26,7 @@ bool is_free(const Op& op) {
 bool is_speculatable(const Node& node) {
   const Op& op = node.op();
   const bool is_total = is_free(op) || is_pointwise(op) || is_anchor(op) || op.as<Concat>() || op.as<Pad>();
-  if (!is_total) return false;
+  if (!is_total || can_fail(node)) return false;
   Inference inference{types_of(node.operands())};
   op.infer(inference);
   // The checks that keep an index map within its tensor are the body's, and stay there.

@@ -42,6 +42,8 @@ bool pad_thin_convolutions(Graph& graph);
 bool assign_layouts(Graph& graph);
 /// Folds constant scales and shifts that follow a matmul or convolution into its weights and bias.
 bool fold_batch_norms(Graph& graph);
+/// Where large state is written, gives the indices of gathers and scatters checks that can run before that.
+bool check_indices_first(Graph& graph);
 bool use_winograd(Graph& graph);
 /// Turns a product of two long tensors along their length into a batch of shorter ones, and a sum.
 bool split_long_sums(Graph& graph);

@@ -4,9 +4,9 @@
 
 namespace kiln {
 
-/// The order of effects, and one more: a kernel that turns a variable's value into its next one follows the
+/// The order of effects, and two more. A kernel that turns a variable's value into its next one follows the
 /// earlier nodes that read that value. It can then work in place, where otherwise the variable would be
-/// copied twice.
+/// copied twice. And large writes to state follow all that can fail, unless that needs them.
 EffectOrder scheduling_dependencies(const Graph& graph);
 
 }  // namespace kiln

@@ -48,6 +48,8 @@ struct Plan {
   std::map<size_t, size_t> staging_of;
   std::vector<size_t> arena;  // its buffers, each after those that it lies above
   size_t pool_slots = 0;
+  /// In an entry: the position from which writes to state are no longer preserved. See commit.h.
+  std::optional<size_t> commit;
 };
 
 /// Plans an entry's graph of kernels, reshapes, constants, control flow and nodes with effects.

@@ -121,7 +121,7 @@ void pull_back_pad(Step& step) {
 }
 
 void pull_back_gather(Step& step) {
-  const auto& [map, stride, limit, wraps] = step.op<Gather>();
+  const auto& [map, stride, limit, wraps, in_range] = step.op<Gather>();
   const Tensor indices = step[1], total = step.take_total(0).value_or(zeros_like(step[0]));
   // A scatter's values may meet only along axes of stride 0. Under one index for all, they move together.
   const bool is_one_index = strip_views(step.node().operand(1))->type().elements() == 1;

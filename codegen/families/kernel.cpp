@@ -7,6 +7,7 @@
 #include "kiln/codegen/families/block_loaders.h"
 #include "kiln/codegen/math/functions.h"
 #include "kiln/exec_format/kernel_abi.h"
+#include "kiln/ir/failure.h"
 #include "kiln/ir/folding.h"
 #include "kiln/ir/primitives/bitcast.h"
 #include "kiln/ir/primitives/dequantize.h"
@@ -25,6 +26,10 @@ Dim stride_at(const IndexMap& map, const Position& at) {
 Expr lane_offsets(const IndexMap& map, const Position& at) {
   const Dim stride = stride_at(map, at);
   return stride == 0 ? Expr(0) : lane_numbers(at.lanes.count, DType::i64) * stride;
+}
+
+Expr in_active_lanes(Expr condition, const Lanes& lanes) {
+  return condition.lanes() > 1 ? condition & lanes.mask() : condition;
 }
 
 Expr scalar_constant(const Array& scalar) {
@@ -101,21 +106,25 @@ Expr Kernel::compute(const Node& node, const Position& at, Known& known) const {
   for (const Value* operand : node.operands()) operands.push_back(evaluate(operand, at, known));
   if (const auto* conversion = node.as<Cast>()) return cast(operands[0], conversion->to);
   if (const auto* bits = node.as<Bitcast>()) return bitcast(operands[0], node.operand(0)->dtype(), bits->to);
+  if (may_divide_by_zero(node))
+    fail_when(any(in_active_lanes(operands[1] == 0, at.lanes)), KILN_KERNEL_DIVISION_BY_ZERO,
+              [&] { report_fault(node, 0, 0); });
   if (const auto* elementwise = node.as<Elementwise>()) return emit::compute(elementwise->fn, operands);
   fail("{}: {} cannot be part of a kernel's expression", node.source(), node.op().name());
 }
 
 Expr Kernel::checked_index(const Node& node, Expr indices, Dim limit, bool wraps, const Lanes& lanes) const {
   const Expr wrapped = wraps ? select(indices < 0, indices + limit, indices) : indices;
-  Expr is_outside = ~in_range(wrapped, limit);
-  if (indices.lanes() > 1) is_outside = is_outside & lanes.mask();
-  fail_when(any(is_outside), KILN_KERNEL_INDEX_OUT_OF_RANGE, [&] {
-    const std::vector<const Node*> fallible = body_.fallible_nodes();
-    const Exprs fault{*item_, std::ranges::find(fallible, &node) - fallible.begin(),
-                      first_where(is_outside, indices), limit};
-    for (size_t field = 0; field < fault.size(); ++field) (arguments_.fault + field).store(fault[field]);
-  });
+  const Expr is_outside = in_active_lanes(~in_range(wrapped, limit), lanes);
+  fail_when(any(is_outside), KILN_KERNEL_INDEX_OUT_OF_RANGE,
+            [&] { report_fault(node, first_where(is_outside, indices), limit); });
   return wrapped;
+}
+
+void Kernel::report_fault(const Node& node, Expr value, Expr limit) const {
+  const std::vector<const Node*> fallible = body_.fallible_nodes();
+  const Exprs fault{*item_, std::ranges::find(fallible, &node) - fallible.begin(), value, limit};
+  for (size_t field = 0; field < fault.size(); ++field) (arguments_.fault + field).store(fault[field]);
 }
 
 Expr Kernel::gather(const Node& node, Expr indices, const Position& at) const {

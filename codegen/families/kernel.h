@@ -50,6 +50,7 @@ class Kernel {
   using Known = std::unordered_map<const Value*, Expr>;
   Expr evaluate(const Value* value, const Position& at, Known& known) const;
   Expr compute(const Node& node, const Position& at, Known& known) const;
+  void report_fault(const Node& node, Expr value, Expr limit) const;
   Expr gather(const Node& node, Expr indices, const Position& at) const;
 
   const KernelBody& body_;

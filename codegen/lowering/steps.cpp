@@ -7,9 +7,11 @@
 #include "kiln/ir/primitives/elementwise.h"
 #include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/primitives/generators.h"
+#include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/sizes.h"
 #include "kiln/ir/primitives/state.h"
 #include "kiln/ir/symbols.h"
+#include "kiln/scheduler/commit.h"
 #include "kiln/target/cost_model.h"
 
 namespace kiln::lowering {
@@ -53,7 +55,11 @@ std::vector<uint32_t> GraphSteps::lower() {
   }
   std::vector<uint32_t> first_steps;
   for (const Node* node : plan_.order) {
+    // A body knows of no commit, and its steps that preserve do nothing within one.
+    if (first_steps.size() == plan_.commit) entry_.out.commit_step = static_cast<int>(step_count());
+    const bool is_committed = plan_.commit && first_steps.size() >= *plan_.commit;
     first_steps.push_back(step_count());
+    if (!is_committed) preserve(*node);
     lower_node(*node);
     for (const Check* check : checks.take_ready(node)) emit(entry_.describe(*check));
   }
@@ -124,6 +130,7 @@ void GraphSteps::lower_node(const Node& node) {
 
   if (node.as<Fused>()) launch(node);
   if (node.as<Custom>()) call_host(node);
+  if (node.as<CheckIndices>()) check_indices(node);
   lower_transfers(node);
   lower_ports(node);
   if (const auto* read = node.as<ReadVariable>())
@@ -140,6 +147,27 @@ void GraphSteps::lower_node(const Node& node) {
     step.meaning = define->meaning;
     step.source = node.source();
   }
+}
+
+void GraphSteps::preserve(const Node& node) {
+  for (const StateWrite& write : state_writes(node, plan_)) {
+    const bool is_remote = write.target.kind == Resource::Kind::remote_buffer;
+    const std::string& name = write.target.name;
+    fb::PreserveT& step = emit(fb::PreserveT{});
+    step.start = boxed(past(is_remote ? remote_buffer_place(name) : variable_place(name), expression(write.offset)));
+    step.bytes = amount(expression(write.bytes));
+    for (const Dim count : write.counts) step.counts.push_back(expression(count));
+    for (const Dim stride : write.strides) step.strides.push_back(expression(stride));
+  }
+}
+
+void GraphSteps::check_indices(const Node& node) {
+  fb::CheckIndicesT& step = emit(fb::CheckIndicesT{});
+  step.indices = boxed(place_of(node.operand(0)));
+  step.count = amount(expression(node.operand(0)->type().elements()));
+  step.limit = expression(node.as<CheckIndices>()->limit);
+  step.wraps = node.as<CheckIndices>()->wraps;
+  step.source = node.source();
 }
 
 void GraphSteps::launch(const Node& node) {

@@ -51,6 +51,8 @@ class GraphSteps {
   void copy(const Value* from, const Place& to) { copy(place_of(from), to, from->type().bytes()); }
 
   void lower_node(const Node& node);
+  void preserve(const Node& node);
+  void check_indices(const Node& node);
   void launch(const Node& node);
   void call_host(const Node& node);
   void deliver_outputs();
@@ -68,6 +70,7 @@ class GraphSteps {
   // These are in transfer_steps.cpp.
   void lower_transfers(const Node& node);
   void transfer(const Node& node, const Value* moved, const Place& remote);
+  Place remote_buffer_place(const std::string& name);
   Place remote_place(const RemoteEntry& entry, const Value* moved);
 
   // These are in port_steps.cpp.

@@ -49,9 +49,12 @@ void GraphSteps::transfer(const Node& node, const Value* moved, const Place& rem
   step.source = node.source();
 }
 
+Place GraphSteps::remote_buffer_place(const std::string& name) {
+  return {{fb::Space::Remote, static_cast<uint32_t>(entry_.module.remote_buffer_number(name)), expression(0)}};
+}
+
 Place GraphSteps::remote_place(const RemoteEntry& entry, const Value* moved) {
-  return {{fb::Space::Remote, static_cast<uint32_t>(entry_.module.remote_buffer_number(entry.buffer)),
-           expression(entry.index * moved->type().bytes())}};
+  return past(remote_buffer_place(entry.buffer), expression(entry.index * moved->type().bytes()));
 }
 
 }  // namespace kiln::lowering

@@ -73,14 +73,15 @@ template <std::integral T>
 T apply_integer(Fn fn, T a, T b, int bits) {
   const auto x = static_cast<uint64_t>(a), y = static_cast<uint64_t>(b);
   const bool negative = std::cmp_less(a, 0), by_minus_one = std::cmp_equal(b, -1);
+  if ((fn == Fn::div || fn == Fn::rem) && b == 0) fail("integer division by zero");
   switch (fn) {
     case Fn::neg: return 0 - x;
     case Fn::abs: return negative ? 0 - x : x;
     case Fn::add: return x + y;
     case Fn::sub: return x - y;
     case Fn::mul: return x * y;
-    case Fn::div: return b == 0 ? 0 : by_minus_one ? static_cast<T>(0 - x) : a / b;
-    case Fn::rem: return b == 0 || by_minus_one ? 0 : a % b;
+    case Fn::div: return by_minus_one ? static_cast<T>(0 - x) : a / b;
+    case Fn::rem: return by_minus_one ? 0 : a % b;
     case Fn::pow: return integer_power(a, b);
     case Fn::min: return std::min(a, b);
     case Fn::max: return std::max(a, b);

@@ -14,14 +14,31 @@ struct Gather {
   Dim stride;
   Dim limit;
   bool wraps = true;  // a negative index counts from `limit`
+  bool in_range = false;  // a promise that the indices are good, so that it may run within a commit
 
   static std::string_view name() { return "gather"; }
   Attributes attributes() {
     return {{"shape", &map.shape}, {"strides", &map.strides}, {"offset", &map.offset},
-            {"stride", &stride},   {"limit", &limit},         {"wraps", &wraps}};
+            {"stride", &stride},   {"limit", &limit},         {"wraps", &wraps}, {"in_range", &in_range}};
   }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
 };
+
+/// (indices): fails the run as a gather at these indices would.
+struct CheckIndices {
+  Dim limit;
+  bool wraps = true;
+
+  static std::string_view name() { return "check_indices"; }
+  Attributes attributes() { return {{"limit", &limit}, {"wraps", &wraps}}; }
+  /// Its error reaches the user as a printed line does: it must not be lost, and ties no stages together.
+  std::vector<Effect> effects() const { return {{Effect::Kind::write, {Resource::Kind::console, "errors"}}}; }
+  Types infer(Inference& in) const;
+  std::vector<Array> evaluate(const Evaluation& in) const;
+};
+
+/// The position that an index names on an axis of size `limit`, or nothing if it is out of range.
+std::optional<int64_t> position_of(int64_t index, int64_t limit, bool wraps);
 
 }  // namespace kiln

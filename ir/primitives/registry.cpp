@@ -36,7 +36,7 @@ const std::vector<Op>& all_primitives() {
         Pack{},      Unpack{},  ReadVariable{}, WriteVariable{}, Fused{},  WinogradInput{}, WinogradOutput{},
     };
     all.insert(all.end(), {Bitcast{}, Scatter{}, Accumulate{}, Argsort{}});
-    all.insert(all.end(), {DefineSize{}, Invoke{}, Conditional{}, Repeat{}, While{}, Custom{}});
+    all.insert(all.end(), {DefineSize{}, Invoke{}, Conditional{}, Repeat{}, While{}, Custom{}, CheckIndices{}});
     all.insert(all.end(), {RemoteLoad{}, RemoteStore{}, Fetch{}, FetchRows{}, RemoteCodeLoad{}, IoTileCopy{},
                            Checkpoint{}});
     all.insert(all.end(), {HostLoad{}, HostStore{}, StageCopy{}, ReplicaIndex{}, Exchange{}});

@@ -16,13 +16,14 @@ struct Scatter {
   bool wraps = true;  // a negative index counts from `limit`
   bool combines = false;
   Reduction reduction = Reduction::sum;
+  bool in_range = false;  // as in Gather
 
   static std::string_view name() { return "scatter"; }
   Attributes attributes() {
     return {{"shape", &map.shape},   {"strides", &map.strides},
             {"offset", &map.offset}, {"stride", &stride},
             {"limit", &limit},       {"wraps", &wraps},
-            {"combines", &combines}, {"reduction", Choice(&reduction, reduction_names)}};
+            {"combines", &combines}, {"reduction", Choice(&reduction, reduction_names)}, {"in_range", &in_range}};
   }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;

@@ -93,7 +93,7 @@ class PartialKernel {
       op = Iota{map.shape, map.strides, map.offset};
     }
     if (const auto* gather = node->as<Gather>())
-      op = Gather{cut_down(gather->map, cuts), gather->stride, gather->limit, gather->wraps};
+      op = Gather{cut_down(gather->map, cuts), gather->stride, gather->limit, gather->wraps, gather->in_range};
     if (const auto* unpack = node->as<Unpack>();
         unpack && !cuts.empty() && cuts.front().axis == value->rank() - 1)
       op = Unpack{unpack->batch_rank, unpack->groups, cuts.front().size, unpack->in_words};
@@ -207,7 +207,7 @@ Node* fetch_by_rows(Graph& graph, Node& kernel, size_t operand) {
   PartialKernel indexing(kernel, [](const Node&, const Cuts&) { return nullptr; });
   Value* indices = indexing.finish(graph, indexing.copy(lookup->operand(1), repeats))->result();
   Value* fetched = graph
-                       .add(FetchRows{rows, width, gather->wraps}, {kernel.operand(operand), indices},
+                       .add(FetchRows{rows, width, gather->wraps, gather->in_range}, {kernel.operand(operand), indices},
                             lookup->source(), &kernel)
                        ->result();
 
