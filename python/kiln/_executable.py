@@ -165,8 +165,8 @@ class Variables(Mapping[str, Array]):
 class Executable(Entry):
     """A compiled program, from `kiln.compile` or `kiln.load`. It acts as its first entry point.
 
-    Calls from several threads run at the same time, unless the program has variables or remote buffers:
-    then they take turns.
+    Calls from several threads run at the same time, unless the program has remote buffers, or variables
+    other than `random_draws`: then they take turns. A call that fails leaves every variable as it was.
     """
 
     __module__ = "kiln"

@@ -119,7 +119,7 @@ class Stream:
 
 
 class FinishingStream(Stream):
-    """Leaving it finishes what has been pushed, since cancelling that would spoil the variables."""
+    """Leaving it finishes what has been pushed, so that no batch that was taken is lost."""
 
     def _leave(self) -> None:
         with suppress(CancelledError, EndOfStreamError, RunError):

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kiln/python/native/ctrl_c.h"
 #include "kiln/runtime/signature.h"
 #include "kiln/support/concat.h"
 
@@ -62,22 +63,40 @@ std::vector<BorrowedArray> Caller::bind(const nb::args& by_position, const nb::k
   return arrays;
 }
 
+/// A cancelled run has changed nothing, so it starts again if the handler of SIGINT raises nothing.
 std::vector<OwnedArray> Caller::run(const std::vector<BorrowedArray>& inputs) const {
-  const nb::gil_scoped_release unlocked;
-  ContextPool::Lease context(*contexts_);
-  context->select_entry(entry_index_);
-  for (size_t i = 0; i < inputs.size(); ++i) context->set_input(i, inputs[i].view());
+  while (true) {
+    bool was_interrupted = false;
+    try {
+      std::vector<OwnedArray> outputs = contexts_->use([&](runtime::Context& context) {
+        const CtrlCWatch watch(context, contexts_->can_repeat_runs(), was_interrupted);
+        return run_in(context, inputs);
+      });
+      if (was_interrupted) handle_ctrl_c();
+      return outputs;
+    } catch (const runtime::Error& error) {
+      if (was_interrupted) handle_ctrl_c();
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      if (!was_interrupted || error.status() != KILN_CANCELLED) throw;
+    }
+  }
+}
+
+std::vector<OwnedArray> Caller::run_in(runtime::Context& context,
+                                       const std::vector<BorrowedArray>& inputs) const {
+  context.select_entry(entry_index_);
+  for (size_t i = 0; i < inputs.size(); ++i) context.set_input(i, inputs[i].view());
   std::vector<OwnedArray> outputs(output_count_);
   for (size_t i = 0; i < output_count_; ++i) {
-    const runtime::TensorView predicted = context->predict_output(i);
+    const runtime::TensorView predicted = context.predict_output(i);
     if (std::ranges::count(predicted.shape, loader::free_size) == 0)
       outputs[i] = {predicted.dtype, predicted.shape};
-    context->set_output_buffer(i, outputs[i].bytes());
+    context.set_output_buffer(i, outputs[i].bytes());
   }
-  context->run();
+  context.run();
   // An output whose size depends on data was left to the context.
   for (size_t i = 0; i < output_count_; ++i)
-    if (!outputs[i].bytes().data()) outputs[i] = OwnedArray::copy_of(context->output(i));
+    if (!outputs[i].bytes().data()) outputs[i] = OwnedArray::copy_of(context.output(i));
   return outputs;
 }
 

@@ -27,6 +27,7 @@ class Caller {
 
  private:
   std::vector<OwnedArray> run(const std::vector<BorrowedArray>& inputs) const;
+  std::vector<OwnedArray> run_in(runtime::Context& context, const std::vector<BorrowedArray>& inputs) const;
 
   std::shared_ptr<ContextPool> contexts_;
   size_t entry_index_;

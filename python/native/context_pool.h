@@ -1,59 +1,67 @@
 #pragma once
 
-#include <list>
-#include <mutex>
+#include <nanobind/nanobind.h>
+#include <sys/types.h>
 
-#include "kiln/exec_format/fields.h"
-#include "kiln/runtime/internal.h"
+#include <list>
+#include <memory>
+
+#include "kiln/runtime.hpp"
 
 namespace kiln::python {
 
 /// Lets any number of threads use an executable. If it has variables or remote buffers, or is a rank of MPI,
-/// they share one context and take turns; otherwise each gets a context to itself.
+/// they share one context and take turns; otherwise each gets a context to itself. The random counter is no
+/// reason to take turns.
+///
+/// The GIL guards it, since that is the one lock which a fork cannot find taken.
 class ContextPool {
  public:
-  ContextPool(std::shared_ptr<const runtime::Executable> executable, int threads, bool mpi)
-      : executable_(std::move(executable)),
-        options_{.threads = threads, .mpi = mpi},
-        is_shared_(mpi || !executable_->variables().empty() ||
-                   exec_format::or_empty(description(*executable_).remote_buffers()).size() > 0) {
-    idle_.emplace_back(*executable_, options_);
-  }
+  ContextPool(std::shared_ptr<const runtime::Executable> executable, int threads, bool mpi);
 
-  bool is_shared() const { return is_shared_; }
+  bool is_shared() const { return turn_ != nullptr; }
+  /// Whether a run that was cancelled can be made again with nobody noticing.
+  bool can_repeat_runs() const { return can_repeat_runs_; }
 
   const runtime::Executable& executable() const { return *executable_; }
 
-  /// Sole use of a context. Taking one can wait for another thread's run, so release the GIL first.
+  /// Sole use of a context. It is taken and given back with the GIL, and releases that while it waits.
   class Lease {
    public:
-    explicit Lease(ContextPool& pool) : pool_(pool), lock_(pool.mutex_) {
-      if (pool.idle_.empty()) pool.idle_.emplace_back(*pool.executable_, pool.options_);
-      held_.splice(held_.begin(), pool.idle_, pool.idle_.begin());
-      if (!pool.is_shared_) lock_.unlock();
-    }
+    /// If it `hears_signals`, the wait throws what their handlers raise.
+    explicit Lease(ContextPool& pool, bool hears_signals = true);
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
-    ~Lease() {
-      if (!lock_) lock_.lock();
-      pool_.idle_.splice(pool_.idle_.begin(), held_);
-    }
+    ~Lease();
 
     runtime::Context& operator*() { return held_.front(); }
     runtime::Context* operator->() { return &held_.front(); }
 
    private:
     ContextPool& pool_;
-    std::unique_lock<std::mutex> lock_;
+    const pid_t process_;
     std::list<runtime::Context> held_;
   };
 
+  /// Calls `work` with a context, and without the GIL.
+  template <class Work>
+  auto use(const Work& work) {
+    Lease context(*this);
+    const nanobind::gil_scoped_release unlocked;
+    return work(*context);
+  }
+
  private:
+  void wait_for_turn(bool hears_signals);
+
   std::shared_ptr<const runtime::Executable> executable_;
   runtime::Options options_;
-  bool is_shared_;
-  std::mutex mutex_;
-  std::list<runtime::Context> idle_;  // the most recently used first, since its arena is in the cache
+  bool can_repeat_runs_;
+  std::unique_ptr<void, void (*)(void*)> turn_;  // a lock of Python's, which a signal interrupts
+  pid_t last_taker_;                             // the process that took the turn last
+  std::list<runtime::Context> idle_;             // the most recently used first, since its arena is in the cache
+  std::list<runtime::Context> inherited_;        // in use when this process was forked
+  const runtime::Context* first_;
 };
 
 }  // namespace kiln::python

@@ -30,6 +30,13 @@ void call_python(nb::handle function, const runtime::CustomCall& call) {
   }
 }
 
+/// Fails the run. Ctrl-C must stay what it is, so it is made due again.
+[[noreturn]] void report(const nb::python_error& error) {
+  const nb::str text = nb::repr(error.value());
+  if (error.matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
+  refuse({text.c_str()});
+}
+
 void release(PyObject* function) {
   if (!nb::is_alive()) return;
   const nb::gil_scoped_acquire locked;
@@ -48,7 +55,7 @@ runtime::CustomFunction serve_embedding(const std::shared_ptr<PyObject>& embeddi
           if (const nb::object notify = nb::handle(embedding.get()).attr("notify"); !notify.is_none())
             notify();
         } catch (const nb::python_error& error) {
-          refuse({nb::repr(error.value()).c_str()});
+          report(error);
         }
       });
 }
@@ -68,7 +75,7 @@ runtime::CustomOps to_custom_ops(const nb::dict& functions) {
       try {
         call_python(owned.get(), call);
       } catch (const nb::python_error& error) {
-        refuse({nb::repr(error.value()).c_str()});
+        report(error);
       }
     };
   }

@@ -9,11 +9,11 @@
 #include "kiln/runtime/internal.h"
 #include "kiln/support/dtype.h"
 #include "kiln/support/error.h"
-#include "kiln/support/output_file.h"
 
 namespace kiln::python {
 namespace {
 
+using runtime::Context;
 using runtime::Executable;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
@@ -59,22 +59,18 @@ nb::dict describe(const std::vector<kiln_dim_info>& symbols) {
 }
 
 void save(const Executable& executable, const std::string& path) try {
-  OutputFile file(path);
-  file.write_at(0, runtime::file_bytes(executable));
-  file.commit();
+  runtime::save(executable, path);
 } catch (const Error& error) {
   throw runtime::Error(KILN_SYSTEM_ERROR, error.what());
 }
 
-OwnedArray copy_variable(ContextPool& contexts, size_t index) {
-  const nb::gil_scoped_release unlocked;
-  return OwnedArray::copy_of(ContextPool::Lease(contexts)->variable(index));
+nb::object get_variable(ContextPool& contexts, size_t index) {
+  return contexts.use([&](Context& context) { return OwnedArray::copy_of(context.variable(index)); }).to_numpy();
 }
 
 void set_variable(ContextPool& contexts, size_t index, nb::handle value) {
   const BorrowedArray array = borrow_as("variable", contexts.executable().variables().at(index), value);
-  const nb::gil_scoped_release unlocked;
-  ContextPool::Lease(contexts)->set_variable(index, array.view());
+  contexts.use([&](Context& context) { context.set_variable(index, array.view()); });
 }
 
 void define(nb::module_& module) {
@@ -98,23 +94,20 @@ void define(nb::module_& module) {
 
   nb::class_<ContextPool>(module, "ContextPool")
       .def(nb::init<std::shared_ptr<const Executable>, int, bool>())
-      .def(
-          "rank", [](ContextPool& self) { return ContextPool::Lease(self)->mpi_rank(); }, WithoutGil())
-      .def("get_variable",
-           [](ContextPool& self, size_t index) { return copy_variable(self, index).to_numpy(); })
+      .def("rank", [](ContextPool& self) { return ContextPool::Lease(self)->mpi_rank(); })
+      .def("get_variable", get_variable)
       .def("set_variable", set_variable, nb::arg("index"), nb::arg("value").none())
-      .def(
-          "save_variables",
-          [](ContextPool& self, const std::string& path) { ContextPool::Lease(self)->save_variables(path); },
-          WithoutGil())
-      .def(
-          "load_variables",
-          [](ContextPool& self, const std::string& path) { ContextPool::Lease(self)->load_variables(path); },
-          WithoutGil())
-      .def(
-          "reset_variable",
-          [](ContextPool& self, size_t index) { ContextPool::Lease(self)->reset_variable(index); },
-          WithoutGil());
+      .def("save_variables",
+           [](ContextPool& self, const std::string& path) {
+             self.use([&](Context& context) { context.save_variables(path); });
+           })
+      .def("load_variables",
+           [](ContextPool& self, const std::string& path) {
+             self.use([&](Context& context) { context.load_variables(path); });
+           })
+      .def("reset_variable", [](ContextPool& self, size_t index) {
+        self.use([&](Context& context) { context.reset_variable(index); });
+      });
 
   nb::class_<Caller>(module, "Caller")
       .def(nb::init<std::shared_ptr<ContextPool>, size_t>())

@@ -2,19 +2,26 @@
 
 #include <algorithm>
 
+#include "kiln/runtime/threads.h"
+
 namespace kiln::python {
 
-Stream::Stream(const Caller& caller, int depth, bool keep_last, bool low_latency) : caller_(caller) {
-  const nb::gil_scoped_release unlocked;
+Stream::Stream(const Caller& caller, int depth, bool keep_last, bool low_latency)
+    : caller_(caller), process_(loader::this_process()) {
   context_.emplace(caller.contexts());
-  (*context_)->select_entry(caller.entry_index());
-  stream_.emplace(**context_, runtime::StreamOptions{depth, keep_last, low_latency});
+  {
+    const nb::gil_scoped_release unlocked;
+    (*context_)->select_entry(caller.entry_index());
+    stream_.emplace(**context_, runtime::StreamOptions{depth, keep_last, low_latency});
+  }
   // A context that is shared refuses other calls by itself, which is better than making them wait.
   if (caller.contexts().is_shared()) context_.reset();
 }
 
 template <class Action>
 void Stream::use(const Action& action) {
+  if (is_inherited())
+    throw runtime::Error(KILN_CANCELLED, "the stream was opened before this process was forked");
   const nb::gil_scoped_release unlocked;
   const std::shared_lock lock(users_);
   if (!stream_) throw runtime::Error(KILN_CANCELLED, "the stream has been cancelled");
@@ -56,6 +63,8 @@ void Stream::close() {
   use([](runtime::Stream& stream) { stream.close(); });
 }
 
+bool Stream::is_inherited() const { return process_ != loader::this_process(); }
+
 void Stream::cancel() {
   const nb::gil_scoped_release unlocked;
   const std::shared_lock lock(users_);
@@ -63,13 +72,18 @@ void Stream::cancel() {
 }
 
 void Stream::destroy() {
+  if (is_destroyed_ || is_inherited()) return;
   cancel();
-  // A custom op on one of its threads may need the GIL before it can end.
-  const nb::gil_scoped_release unlocked;
-  const std::scoped_lock lock(users_);
-  if (stream_ && !context_) context_.emplace(caller_.contexts());
-  stream_.reset();
+  std::optional<ContextPool::Lease> turn;
+  if (caller_.contexts().is_shared()) turn.emplace(caller_.contexts(), /*hears_signals=*/false);
+  {
+    // A custom op on one of its threads may need the GIL before it can end.
+    const nb::gil_scoped_release unlocked;
+    const std::scoped_lock lock(users_);
+    stream_.reset();
+  }
   context_.reset();
+  is_destroyed_ = true;
 }
 
 }  // namespace kiln::python

@@ -22,12 +22,16 @@ class Stream {
   void destroy();
 
  private:
+  /// Whether this process is a fork of the one that has the stream's threads.
+  bool is_inherited() const;
   void cancel();
   /// Calls `action` with the stream and without the GIL, and keeps `destroy` waiting meanwhile.
   template <class Action>
   void use(const Action& action);
 
   const Caller caller_;
+  const pid_t process_;
+  bool is_destroyed_ = false;
   std::optional<ContextPool::Lease> context_;
   std::shared_mutex users_;
   std::optional<runtime::Stream> stream_;

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+#include "kiln/runtime.hpp"
+#include "kiln/runtime/heartbeat.h"
+
+namespace kiln::python {
+
+/// While it lives, SIGINT cancels the context's run on this thread. Python's handler is not called from within
+/// the run, since it may use the model itself.
+class CtrlCWatch final : private loader::Heartbeat {
+ public:
+  /// A handler of the application's may let the call go on, so it interrupts only a run that can be repeated.
+  /// `was_pressed` says afterwards whether `handle_ctrl_c` is owed.
+  CtrlCWatch(runtime::Context& context, bool can_repeat, bool& was_pressed)
+      : context_(context), can_repeat_(can_repeat), was_pressed_(was_pressed) {}
+  ~CtrlCWatch() {
+    if (was_pressed_) context_.resume();
+  }
+
+ private:
+  void beat() noexcept override;
+
+  runtime::Context& context_;
+  const bool can_repeat_;
+  bool& was_pressed_;
+  std::optional<std::chrono::steady_clock::time_point> next_look_;
+};
+
+/// With the GIL. It throws what the handler raises.
+void handle_ctrl_c();
+
+}  // namespace kiln::python
