@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kiln/capture/autodiff/rules.h"
+#include "kiln/capture/autodiff/unknown_gradient.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/trace.h"
@@ -140,6 +141,7 @@ void pull_back_while(Step& step) {
 
 void pull_back_own_rule(Step& step) {
   const auto& [count, body] = step.op<WithGradient>();
+  expect_known_gradient(*body);
   const Tensors operands = joined(or_zeros(step.gradients(), step.results()), part(step.operands(), count));
   for (int64_t i = count; const Tensor& gradient : apply_graph(*body, all_present(operands)))
     step.give(i++, gradient);

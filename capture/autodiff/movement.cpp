@@ -145,10 +145,9 @@ void pull_back_scatter(Step& step) {
                 {cast(in_old, DType::i32), indices, cast(in_values, DType::i32)});
   };
   if (!op.combines) {
-    const Tensor turn = positions_of(IndexMap::dense(values.shape()));
-    const Tensor last_turn = scattered(zeros(old.shape(), DType::i64), turn);
     step.give(0, scattered(dy, zeros_like(values)));
-    step.give(2, where(gathered(last_turn) == turn, gathered(dy), 0));
+    // As in PyTorch, each value that is written to a repeated index gets its gradient, whichever stays.
+    step.give(2, gathered(dy));
   } else if (op.reduction == Reduction::sum) {
     step.give(0, dy);
     step.give(2, gathered(dy));

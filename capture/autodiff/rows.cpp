@@ -12,8 +12,10 @@ using namespace ops;
 
 void pull_back_softmax(Step& step) {
   const auto& [axes, is_log] = step.op<Softmax>();
-  const Tensor y = widened(step.result()), dy = widened(step.gradient());
-  step.give(0, is_log ? dy - exp(y) * sum(dy, axes, true) : y * (dy - sum(dy * y, axes, true)));
+  const Tensor dy = widened(step.gradient()), shares = is_log ? exp(widened(step.result())) : widened(step.result());
+  // A row that is masked out entirely is NaN. A model that then replaces it sends back zeros, which must stay so.
+  const Tensor y = where(isnan(shares) & (dy == 0), 0, shares);
+  step.give(0, is_log ? dy - y * sum(dy, axes, true) : y * (dy - sum(dy * y, axes, true)));
 }
 
 void pull_back_normalize(Step& step) {

@@ -4,6 +4,7 @@
 #include "kiln/capture/ops/creation.h"
 #include "kiln/capture/ops/elementwise.h"
 #include "kiln/capture/ops/emit.h"
+#include "kiln/capture/ops/gradients.h"
 #include "kiln/capture/ops/indexing.h"
 #include "kiln/capture/ops/linalg.h"
 #include "kiln/capture/ops/math.h"
@@ -76,6 +77,20 @@ Tensor factor(const Tensor& a) {
   return tril(transpose(repeat(a.size(-1), eliminate, {transpose(a)})[0]), 0);
 }
 
+/// `unit` times the signed pivots of Gaussian elimination, in which `for_zero` stands for a pivot of 0.
+Tensor pivot_product(const Tensor& a, const Tensor& unit, const Tensor& for_zero) {
+  const auto eliminate = [&](Dim j, const Tensors& carried) -> Tensors {
+    const Tensor &matrix = carried[0], &product = carried[1], rows = row_numbers(matrix);
+    const Tensor best = topk(where(rows >= j, abs(column_of(matrix, j)), -1), 1, -2).indices;
+    const Tensor pivot_row = gather(matrix, broadcast_to(best, with_size(matrix.shape(), -2, 1)), -2);
+    const Tensor found = column_of(pivot_row, j), pivot = found + where(found == 0, for_zero, 0);
+    const Tensor rest = where(rows == best, row_of(matrix, j), matrix);
+    const Tensor shares = where((pivot == 0) | (rows <= j), 0, column_of(rest, j)) / where(pivot == 0, 1, pivot);
+    return {rest - shares * pivot_row, product * where(best == j, pivot, -pivot)};
+  };
+  return repeat(a.size(-1), eliminate, {a, unit})[1];
+}
+
 }  // namespace
 
 Tensor cholesky(const Operand& a) {
@@ -98,15 +113,15 @@ Tensor solve_triangular(const Operand& a, const Operand& b, bool upper) {
 Tensor det(const Operand& a) {
   const Dim order = order_of(a);
   const Tensor wide = widened(a), unit = ones(joined(part(a.shape(), 0, -2), {1, 1}), wide.dtype());
-  const auto eliminate = [](Dim j, const Tensors& carried) -> Tensors {
-    const Tensor &matrix = carried[0], &product = carried[1], rows = row_numbers(matrix);
-    const Tensor best = topk(where(rows >= j, abs(column_of(matrix, j)), -1), 1, -2).indices;
-    const Tensor pivot_row = gather(matrix, broadcast_to(best, with_size(matrix.shape(), -2, 1)), -2);
-    const Tensor pivot = column_of(pivot_row, j), rest = where(rows == best, row_of(matrix, j), matrix);
-    const Tensor shares = where(pivot == 0, 0, column_of(rest, j) / pivot);
-    return {rest - shares * pivot_row, product * where(best == j, pivot, -pivot)};
+  if (order == 0) return narrowed(squeeze(unit, {-2, -1}), a);
+  const Tensor result = pivot_product(wide, unit, zeros_like(unit));
+  // Elimination has no gradient at a pivot of 0. The cofactors of a matrix that is all but equal are as good.
+  const auto to_cofactors = [&](const Tensors& gradients) {
+    const Tensor tiny = amax(abs(wide), Ints{-2, -1}, true) * (wide.dtype() == DType::f64 ? 0x1p-60 : 0x1p-30) + 0x1p-100;
+    const auto nudged = [&](const Tensors& given) { return Tensors{pivot_product(given[0], unit, tiny)}; };
+    return vjp(nudged, {wide}, gradients).gradients;
   };
-  return narrowed(squeeze((order == 0 ? unit : repeat(order, eliminate, {wide, unit})[1]), {-2, -1}), a);
+  return narrowed(squeeze(with_gradient({result}, {wide}, to_cofactors)[0], {-2, -1}), a);
 }
 
 }  // namespace kiln::ops

@@ -5,6 +5,7 @@
 #include "kiln/capture/ops/creation.h"
 #include "kiln/capture/ops/elementwise.h"
 #include "kiln/capture/ops/emit.h"
+#include "kiln/capture/ops/gradients.h"
 #include "kiln/capture/ops/indexing.h"
 #include "kiln/capture/ops/reductions.h"
 #include "kiln/capture/ops/shape.h"
@@ -50,14 +51,25 @@ Tensor averaged_down(const Tensor& x, int64_t axis, Dim count) {
   return sum(terms, axis + 1) / aligned(flatten(end - begin));
 }
 
+/// The first of equal elements gets all of the gradient, as in `max_pool`.
+Tensor first_largest(const Tensor& x, int64_t axis) {
+  const Tensor largest = amax(x, axis);
+  if (!is_float(x.dtype())) return largest;
+  const auto to_first = [&](const Tensors& gradients) -> Tensors {
+    const Tensor is_first = along_axis(arange(x.size(axis)), axis, x.rank()) == argmax(x, axis, true);
+    return {where(is_first, unsqueeze(gradients[0], {axis}), 0)};
+  };
+  return with_gradient({largest}, {x}, to_first)[0];
+}
+
 /// Takes the same windows at the length of the longest, repeating the last element of the shorter ones.
 Tensor largest_down(const Tensor& x, int64_t axis, Dim count) {
   require_at_most(1, count, "a pooled size must be positive");
   const Dim length = x.size(axis), whole = floor_div(length, count);
-  if (whole * count == length) return amax(unflatten(x, axis, {count, whole}), axis + 1);
+  if (whole * count == length) return first_largest(unflatten(x, axis, {count, whole}), axis + 1);
   const Tensor scaled = unsqueeze(arange(count), {1}) * length;
   const Tensor first = trunc_divide(scaled, count), last = trunc_divide(scaled + (length - 1), count);
-  return amax(take(x, minimum(first + arange(whole + 2), last), axis), axis + 1);
+  return first_largest(take(x, minimum(first + arange(whole + 2), last), axis), axis + 1);
 }
 
 /// Moves the zeros that a dilation implies into the filter.
@@ -124,8 +136,9 @@ Tensor adaptive_avg_pool(const Operand& x, const Shape& sizes) {
 Tensor adaptive_max_pool(const Operand& x, const Shape& sizes) {
   require_rank(x, std::ssize(sizes), unbounded, "an input");
   Tensor result = x;
-  for (int64_t axis = x.rank() - std::ssize(sizes); const Dim size : sizes)
-    result = largest_down(result, axis++, size);
+  // From the last axis, so that the first of a window's ties is the first in row-major order.
+  for (int64_t back = 1; back <= std::ssize(sizes); ++back)
+    result = largest_down(result, x.rank() - back, sizes.end()[-back]);
   return result;
 }
 

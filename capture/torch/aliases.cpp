@@ -6,8 +6,12 @@
 
 namespace kiln::torch {
 
-Alias::Alias(Value* value, const IndexMap& layout)
-    : storage_(std::make_shared<Storage>(Storage{value, layout})), layout_(layout), value_(value) {}
+Alias::Alias(Value* value, const IndexMap& layout, InputNames inputs)
+    : storage_(std::make_shared<Storage>(Storage{value, layout})), layout_(layout), value_(value), layout_inputs_(std::move(inputs)) {}
+
+void Alias::branch_from(const Alias& source) {
+  kinship_ = source.kinship_.branch(source.layout_inputs_, storage_ == source.storage_ ? Shape() : source.layout_.shape);
+}
 
 Alias Alias::view(Value* value, const IndexMap& layout) const {
   Alias alias = *this;
@@ -44,6 +48,7 @@ void Alias::write(const Builder& builder, Value* value) {
     Value* updated = builder.add(Update{layout_}, {storage.in_memory_order(builder), value});
     storage = {updated, IndexMap::dense(updated->shape()), storage.writes + 1};
   }
+  kinship_.note_write();
   *this = view(value, layout_);
 }
 

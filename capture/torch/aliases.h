@@ -1,21 +1,25 @@
 // PyTorch's tensors are windows on storage that ops may overwrite; GraphIr's values never change.
 #pragma once
 
+#include "kiln/capture/torch/layouts.h"
 #include "kiln/ir/builder.h"
-#include "kiln/ir/index_map.h"
 
 namespace kiln::torch {
 
 /// A PyTorch tensor: reading it gives a value that reflects every write so far, through any of its aliases.
 class Alias {
  public:
-  /// The first tensor of a new storage, in which it lies at `layout`.
-  Alias(Value* value, const IndexMap& layout);
+  /// The first tensor of a new storage, in which it lies at `layout`. That may follow from the strides of `inputs`.
+  Alias(Value* value, const IndexMap& layout, InputNames inputs);
   /// Another window on the same storage, whose elements are at present `value`.
   Alias view(Value* value, const IndexMap& layout) const;
 
   const IndexMap& layout() const { return layout_; }
   bool was_written() const { return storage_->writes > 0; }
+  const InputNames& layout_inputs() const { return layout_inputs_; }
+  const Kinship& kinship() const { return kinship_; }
+  /// Says that this tensor is a view of `source` or a copy, only because of their strides.
+  void branch_from(const Alias& source);
 
   Value* read(const Builder& builder);
   void write(const Builder& builder, Value* value);
@@ -40,6 +44,8 @@ class Alias {
   std::shared_ptr<Storage> storage_;
   IndexMap layout_;
   Value* value_;
+  InputNames layout_inputs_;
+  Kinship kinship_;
   int writes_seen_ = 0;
   bool is_detached_ = false;
 };

@@ -82,17 +82,26 @@ void Call::overwrite(std::string_view name, const Tensor& value) {
   scope_.write(tensor->name, value);
 }
 
-Tensor Call::promoted(std::string_view name) {
-  const DType wide = is_half(dtype()) ? DType::f32 : dtype();
+Tensor Call::converted(std::string_view name, DType dtype) {
   const Operand given = operand(name);
-  // An integer that does not fit wraps in PyTorch, where `as` would refuse it.
-  return is_float(wide) ? given.as(wide) : ops::cast(given, wide);
+  if (is_float(dtype)) return given.as(dtype);
+  const bool is_real_number = given.is_weak() && is_float(given.dtype());
+  return ops::cast(is_real_number ? given.as(DType::f64) : given, dtype);
+}
+
+Tensor Call::promoted(std::string_view name) {
+  return converted(name, is_half(dtype()) ? DType::f32 : dtype());
 }
 
 Tensor Call::result_from_storage() {
   self();
+  depend_on_layout();
   return scope_.read_at(self_name(), scope_.sizes().layout(result_meta(0)));
 }
+
+IndexMap Call::self_layout() const { return scope_.sizes().layout(scope_.meta(self_name())); }
+
+void Call::depend_on_layout() { scope_.depend_on_layout(self_name()); }
 
 bool Call::flag(std::string_view name, bool otherwise) { return integer(name, otherwise) != 0; }
 
@@ -156,6 +165,12 @@ const std::string& Call::self_name() const {
   const TensorName* tensor = node_.arguments.empty() ? nullptr : node_.arguments[0].second.as<TensorName>();
   if (!tensor) refuse("unless its first argument is a tensor");
   return tensor->name;
+}
+
+const std::string& Call::base_name(size_t result) const {
+  const auto* list = node_.arguments.empty() ? nullptr : node_.arguments[0].second.as<Argument::List>();
+  const auto* tensor = list && result < list->size() ? (*list)[result].as<TensorName>() : nullptr;
+  return tensor ? tensor->name : self_name();
 }
 
 void Call::expect_all_arguments_read() const {

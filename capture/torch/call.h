@@ -3,6 +3,7 @@
 #include "kiln/capture/import_options.h"
 #include "kiln/capture/tensor.h"
 #include "kiln/capture/torch/program.h"
+#include "kiln/ir/index_map.h"
 
 namespace kiln::torch {
 
@@ -17,6 +18,7 @@ class Call {
 
   bool has(std::string_view name) { return find(name) != nullptr; }
   bool is_text(std::string_view name) { return has(name) && get(name).as<std::string>(); }
+  bool is_tensor(std::string_view name) { return has(name) && get(name).as<TensorName>(); }
   bool is_in_place() const { return node_.target.find("_.") != std::string::npos; }
   /// For arguments that cannot change the result, or that its stated type already reflects.
   void skip(std::initializer_list<std::string_view> names);
@@ -31,6 +33,8 @@ class Call {
   std::vector<OptionalTensor> optional_tensors(std::string_view name);
   /// A tensor or a number.
   Operand operand(std::string_view name);
+  /// The same in a given type. As in PyTorch, an integer that does not fit wraps.
+  Tensor converted(std::string_view name, DType dtype);
   /// The same, in the type that the result is computed in: its own, or f32 for a half type.
   Tensor promoted(std::string_view name);
   /// A real or complex tensor or number, with its two parts along a last axis.
@@ -40,6 +44,10 @@ class Call {
   void choose_part(int64_t part) { part_ = part; }
   /// The elements of `self`'s storage that the result is stated to cover.
   Tensor result_from_storage();
+  /// Where `self` lies in its storage.
+  IndexMap self_layout() const;
+  /// Says that PyTorch's result would differ if `self` had other strides.
+  void depend_on_layout();
 
   bool flag(std::string_view name, bool otherwise = false);
   int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {});
@@ -69,6 +77,8 @@ class Call {
 
   const std::string* result_name(size_t result) const;
   const std::string& self_name() const;
+  /// The tensor that a result may be a view of: `self`, or its counterpart if that is a list.
+  const std::string& base_name(size_t result) const;
   void expect_all_arguments_read() const;
 
  private:

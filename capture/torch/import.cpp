@@ -6,6 +6,7 @@
 #include "kiln/capture/capture.h"
 #include "kiln/capture/ops/creation.h"
 #include "kiln/capture/ops/emit.h"
+#include "kiln/capture/ops/gradients.h"
 #include "kiln/capture/ops/shape.h"
 #include "kiln/capture/torch/operators.h"
 #include "kiln/capture/torch/scope.h"
@@ -61,6 +62,21 @@ Sizes choose_sizes(const Program& program, const std::vector<std::string>& input
   return sizes;
 }
 
+/// Export keeps no trace of `if size == 1`. A batch of one seldom takes another branch, but one token often does. So
+/// other axes than the first go below the export's range only where the options ask for that.
+void refuse_untraced_sizes(const Sizes& sizes, const std::vector<std::string>& inputs, const ImportOptions& options) {
+  for (const Dim size : sizes.assumed_plural()) {
+    const std::optional<std::string> name = size.symbol_name();
+    const auto is_batch_of = [&](const std::string& input) { const Shape& shape = sizes.input_shape(input); return !shape.empty() && shape[0] == size; };
+    if (!name || std::ranges::any_of(inputs, is_batch_of) || (options.dims.contains(*name) && options.dims.at(*name).min == 1))
+      continue;
+    Recording::current().graph().add_check(
+        {2, Check::Relation::at_most, size,
+         fmt::format("the model was traced for sizes from 2, and may take another branch at 1; compile the module itself, or allow that size with --dim {}=1:", *name),
+         "torch.export"});
+  }
+}
+
 Literal literal_of(const Weight& weight, const IndexMap& layout) try {
   const Strides map = Strides::of(layout);
   map.check_within(weight.storage.size());
@@ -80,27 +96,30 @@ class Import {
  public:
   Import(const Program& program, const ImportOptions& options, const NameSet& overwritten)
       : program_(program),
-        training_(options.training),
         inputs_(callers_inputs(program)),
-        sizes_(choose_sizes(program, inputs_, options)) {
+        sizes_(choose_sizes(program, inputs_, options)),
+        shared_{RandomKeys(capture_, options.training), options.training, {}} {
     for (const Check& check : sizes_.checks()) Recording::current().graph().add_check(check);
+    refuse_untraced_sizes(sizes_, inputs_, options);
     for (const std::string& input : inputs_) {
       const SourceScope named(input);
       const TensorType type{program.graph.tensors.at(input).dtype, sizes_.input_shape(input)};
-      scope_.define(input, options.constants.contains(input) ? frozen(options.constants.at(input), type)
-                                                             : boundary_.inputs->emplace_back(capture_.input(
-                                                                   input, type.dtype, type.shape)));
+      if (options.constants.contains(input))
+        scope_.define(input, frozen(options.constants.at(input), type));
+      else
+        scope_.define(input, boundary_.inputs->emplace_back(capture_.input(input, type.dtype, type.shape)), {input});
     }
+    const std::optional<TrainingMode>& training = options.training;
     for (const auto& [input, weight] : program.weights) {
       const SourceScope named(weight.path);
-      if (training_ && weight.is_parameter && overwritten.contains(input))
+      if (training && weight.is_parameter && weight.requires_gradient && overwritten.contains(input))
         ops::refuse(
             "a parameter that the model changes by itself cannot be trained; make it a buffer, or set it "
             "between steps");
       if (overwritten.contains(input))
         scope_.define(input, states_.emplace(input, variable(weight)).first->second.read());
-      else if (training_ && ((weight.is_parameter && is_float(weight.meta.dtype)) ||
-                             training_->variables.contains(weight.path)))
+      else if (training && ((weight.is_parameter && is_float(weight.meta.dtype)) ||
+                             training->variables.contains(weight.path)))
         scope_.define(input, parameter(weight));
       else
         scope_.define(input, ops::constant(shared_literal(weight)));
@@ -116,16 +135,27 @@ class Import {
     return names;
   }
 
-  Module finish() {
+  ImportedProgram finish() {
     for (const auto& [input, state] : states_) state.write(scope_.read(input));
     // An executable never changes its inputs, so it returns what PyTorch would leave in them.
     for (const std::string& input : inputs_)
-      if (scope_.was_written(input)) boundary_.outputs->push_back({input + "_updated", scope_.read(input)});
+      if (const Tensor last = scope_.read(input); scope_.was_written(input)) boundary_.outputs->push_back({input + "_updated", last});
     capture_.end_entry(boundary_);
-    return capture_.finish();
+    return {capture_.finish(), memory_orders()};
   }
 
  private:
+  std::map<std::string, Ints> memory_orders() const {
+    std::map<std::string, Ints> orders;
+    for (const std::string& input : shared_.strided_inputs) {
+      const std::optional<Ints> order = memory_order(sizes_.layout(program_.graph.tensors.at(input)));
+      if (!order)
+        fail("the model's result depends on the strides of input '{}', whose example has gaps or overlaps; export it with a contiguous one", input);
+      orders[input] = *order;
+    }
+    return orders;
+  }
+
   static Tensor frozen(const Array& value, const TensorType& declared) {
     const TensorType actual = value.type();
     const auto fits = [](Dim size, Dim expected) { return !provably_different(size, expected); };
@@ -159,7 +189,7 @@ class Import {
     const std::string identity = identity_of(weight);
     if (!parameters_.contains(identity))
       parameters_.emplace(identity, capture_.variable(weight.path, shared_literal(weight)).read());
-    return parameters_.at(identity);
+    return weight.requires_gradient ? parameters_.at(identity) : ops::detach(parameters_.at(identity));
   }
 
   void record_outputs() {
@@ -183,13 +213,12 @@ class Import {
   }
 
   const Program& program_;
-  const std::optional<TrainingMode> training_;
   const std::vector<std::string> inputs_;
   Sizes sizes_;
   Capture capture_;
   SourceScope between_nodes_{"torch.export"};
-  RandomKeys random_keys_{capture_, training_};
-  Scope scope_{program_.graph, sizes_, random_keys_, training_};
+  Scope::Shared shared_;
+  Scope scope_{program_.graph, sizes_, shared_};
   Boundary boundary_{.inputs = Tensors(), .outputs = std::vector<kiln::Output>()};
   std::map<std::string, Literal> literals_;
   std::map<std::string, State> states_;
@@ -201,7 +230,7 @@ class Import {
 
 namespace kiln {
 
-Module import_pt2(const std::string& path, const ImportOptions& options) {
+ImportedProgram import_program(const std::string& path, const ImportOptions& options) {
   const torch::Program program = torch::read_program(path);
   torch::expect_supported(program.graph);
   // Only a run shows which weights are written, since a write may go through any view.
@@ -211,5 +240,7 @@ Module import_pt2(const std::string& path, const ImportOptions& options) {
     overwritten = attempt.overwritten_weights();
   }
 }
+
+Module import_pt2(const std::string& path, const ImportOptions& options) { return import_program(path, options).module; }
 
 }  // namespace kiln

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "kiln/capture/autodiff/unknown_gradient.h"
 #include "kiln/capture/torch/control_flow.h"
+#include "kiln/capture/torch/gradient_rules.h"
 
 namespace kiln::torch {
 namespace {
@@ -32,6 +34,11 @@ std::optional<Match> look_up(const std::string& name, bool is_complex, bool is_i
   return table.contains(name) ? std::optional(Match{&table.at(name), is_in_place, by_parts}) : std::nullopt;
 }
 
+/// The Python package's mark for a backward pass that it cannot trace.
+Results unknown_gradient(Call& call) {
+  return autodiff::with_unknown_gradient(call.tensors("results"), call.tensors("arguments"), call.text("reason"));
+}
+
 struct Uses {
   int64_t count = 0;
   std::string first_node;
@@ -41,7 +48,7 @@ void find_unsupported(const FxGraph& graph, std::map<std::string, Uses>& found) 
   for (const FxNode& node : graph.nodes) {
     for (const auto& [name, argument] : node.arguments)
       if (const auto* inner = argument.as<Argument::Subgraph>()) find_unsupported(**inner, found);
-    if (only_computes_sizes(node) || region_of(node) || is_control_flow(node) || find_operator(node))
+    if (only_computes_sizes(node) || region_of(node) || is_control_flow(node) || find_operator(node) || starts_gradient_rule(node) || ends_gradient_rule(node))
       continue;
     Uses& uses = found[node.target + (node.is_complex ? " of complex tensors" : "")];
     if (uses.count++ == 0) uses.first_node = node.source;
@@ -51,6 +58,8 @@ void find_unsupported(const FxGraph& graph, std::map<std::string, Uses>& found) 
 }  // namespace
 
 std::optional<Match> find_operator(const FxNode& node) {
+  static const Operator unknown{"", unknown_gradient};
+  if (node.target == "kiln.unknown_gradient.default") return Match{&unknown, false, false};
   constexpr std::string_view prefix = "aten.";
   if (!node.target.starts_with(prefix)) return std::nullopt;
   std::string name = node.target.substr(prefix.size(), node.target.rfind('.') - prefix.size());

@@ -5,6 +5,19 @@
 
 namespace kiln::torch {
 
+/// Whether the results are views of the first argument, which matters once something is written.
+enum class Storage : uint8_t {
+  fresh,
+  shared,
+  detached,             // shared, but apart from gradients
+  shared_if_possible,   // as for reshape: where strides can give the new shape
+  shared_if_dense,      // as for ravel: where the elements lie in row-major order, without gaps
+  shared_if_in_order,   // as for contiguous: where the strides stay
+  shared_if_unchanged,  // as for to: where the type stays, and no other order is asked for
+  shared_if_same,       // as for dropout: where it does nothing
+  shared_lazily,        // as for conj: a view that changes what it reads, so that no write may follow
+};
+
 /// A node's results, in order. Leaving the last ones out is an error only if the model uses them.
 struct Results {
   Results() = default;
@@ -13,17 +26,8 @@ struct Results {
   Results(std::initializer_list<Tensor> all) : tensors(all) {}
 
   Tensors tensors;
-};
-
-/// Whether the results are views of the first argument, which matters once something is written.
-enum class Storage : uint8_t {
-  fresh,
-  shared,
-  detached,             // shared, but apart from gradients
-  shared_if_possible,   // as for reshape: where strides can give the new shape
-  shared_if_unchanged,  // as for contiguous: where the type and the strides stay
-  shared_if_same,       // as for dropout: where it does nothing
-  shared_lazily,        // as for conj: a view that changes what it reads, so that no write may follow
+  /// In place of the row's, where the arguments decide.
+  std::optional<Storage> storage;
 };
 
 /// A row serves every overload of its ops, and their in-place forms too.
@@ -56,6 +60,10 @@ Operators window_operators();
 /// Whether an operator does the same to the real and to the imaginary parts of complex operands.
 bool goes_by_parts(std::string_view name);
 Results convert_by_parts(const Operator& row, Call& call);
+
+/// The maximum and the minimum of two tensors, which share the gradient at a tie even if one is constant.
+Tensor larger(const Operand& a, const Operand& b);
+Tensor smaller(const Operand& a, const Operand& b);
 
 /// Both `nonzero(x, as_tuple=True)` and `where(x)`.
 Results nonzero_by_axis(Call& call);

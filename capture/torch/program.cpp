@@ -94,6 +94,12 @@ std::string read_source(const Json& node) {
   return path.empty() ? name : path + '/' + name;
 }
 
+/// The trace has two lines for each call of a function named forward: where it is, and the code there.
+bool is_in_custom_function(const Json& node) {
+  const std::string trace = node.at("metadata").value("stack_trace", "");
+  return trace.find(", in forward", trace.find(".apply(")) != std::string::npos;
+}
+
 class GraphReader {
  public:
   GraphReader(const Json& stored, int depth) : stored_(stored), depth_(depth) {
@@ -114,6 +120,7 @@ class GraphReader {
     constexpr std::string_view prefix = "torch.ops.";
     FxNode node{stored.at("target"), read_source(stored), {}, arguments(stored.at("outputs"))};
     if (node.target.starts_with(prefix)) node.target.erase(0, prefix.size());
+    node.is_in_custom_function = is_in_custom_function(stored);
     for (const Json& input : stored.at("inputs"))
       node.arguments.emplace_back(input.at("name"), argument(input.at("arg")));
     return node;
@@ -188,7 +195,7 @@ class Payloads {
       const int64_t elements = std::ssize(bytes) / size_of(meta.dtype);
       return {path, member,
               Array(meta.dtype, {elements}, bytes.first(elements * size_of(meta.dtype)), archive_.file()),
-              meta};
+              meta, false, payload["tensor_meta"].value("requires_grad", true)};
     }
     fail("the archive does not hold '{}'", path);
   }
@@ -219,12 +226,51 @@ std::vector<std::string> result_names(const Json& module) {
   return names;
 }
 
+/// The keys of a pytree node's children. They are positions in a tuple or a list.
+InputPath keys_of(const Json& tree) {
+  const Json& type = tree.at("type");
+  const Json context = Json::parse(tree.at("context").is_string() ? tree["context"].get<std::string>() : "", nullptr, false);
+  InputPath keys(tree.at("children_spec").size());
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (type == "builtins.tuple" || type == "builtins.list")
+      keys[i] = std::to_string(i);
+    else if (context.is_array() && context.size() == keys.size() && context[i].is_primitive())
+      keys[i] = context[i].is_string() ? context[i].get<std::string>() : context[i].dump();
+  }
+  return keys;
+}
+
+void add_leaf_paths(const Json& tree, const InputPath& path, std::vector<InputPath>& paths) {
+  if (std::ssize(path) > deepest_body) fail("the inputs are nested more than {} deep", deepest_body);
+  if (tree.at("type").is_null()) return paths.push_back(path);
+  for (size_t i = 0; const auto& key : keys_of(tree)) add_leaf_paths(tree["children_spec"].at(i++), joined(path, {key}), paths);
+}
+
+/// The tree of the inputs is a pair: the positional arguments, and those by name.
+std::vector<InputPath> input_paths(const Json& module) {
+  const Json& signature = module.at("module_call_graph").at(0).at("signature");
+  const Json tree = Json::parse(signature.at("in_spec").get<std::string>());
+  const Json &pair = tree.at(1).at("children_spec"), names = signature.value("forward_arg_names", Json());
+  std::vector<InputPath> paths;
+  for (size_t i = 0; const Json& argument : pair.at(0).at("children_spec")) {
+    add_leaf_paths(argument, i < names.size() ? InputPath{names.at(i).get<std::string>()} : InputPath(1), paths);
+    ++i;
+  }
+  add_leaf_paths(pair.at(1), {}, paths);
+  return paths;
+}
+
 void read_signature(const Json& module, const Payloads& payloads, Program& program) {
   std::map<std::string, std::string> inputs_by_path;
+  const std::vector<InputPath> paths = input_paths(module);
   for (const Json& tagged : module.at("signature").at("input_specs")) {
     const auto [kind, spec] = alternative(tagged);
     // Export has already put a constant input's value wherever it is used.
-    if (kind == "user_input" || kind == "constant_input") continue;
+    if (kind == "user_input" || kind == "constant_input") {
+      if (program.input_paths.size() == paths.size()) fail("the signature does not match the graph");
+      program.input_paths.emplace_back(spec.value("/arg/as_tensor/name"_json_pointer, ""), paths[program.input_paths.size()]);
+      continue;
+    }
     if (kind != "parameter" && kind != "buffer" && kind != "tensor_constant")
       fail("inputs of the kind {} are not supported", kind);
     const std::string path = spec.at(kind + "_name"), input = spec.at("arg").at("name");
@@ -296,6 +342,14 @@ Argument::List flattened(const Argument::List& arguments) {
     items = joined(std::move(items),
                    argument.as<Argument::List>() ? *argument.as<Argument::List>() : Argument::List{argument});
   return items;
+}
+
+std::vector<std::string> tensor_operands(const FxNode& node) {
+  std::vector<std::string> names;
+  for (const auto& [name, argument] : node.arguments)
+    for (const Argument& item : flattened({argument}))
+      if (const auto* tensor = item.as<TensorName>()) names.push_back(tensor->name);
+  return names;
 }
 
 Program read_program(const std::string& path) {

@@ -59,6 +59,8 @@ struct FxNode {
   std::vector<std::pair<std::string, Argument>> arguments;
   Argument::List results;
   bool is_complex = false;  // among its arguments or results
+  /// Its stack trace shows it inside the forward of an autograd.Function.
+  bool is_in_custom_function = false;
 };
 
 struct FxGraph {
@@ -80,6 +82,7 @@ struct Weight {
   Array storage;       // flat
   TensorMeta meta;
   bool is_parameter = false;
+  bool requires_gradient = false;
 };
 
 struct Output {
@@ -88,6 +91,10 @@ struct Output {
   /// The graph input that takes this value at the end, if it is not a result.
   std::optional<std::string> overwrites;
 };
+
+/// How the model's caller names one of the graph's inputs: an argument, and then keys or positions within it.
+/// A key that the archive does not keep, such as a named tuple's, is absent.
+using InputPath = std::vector<std::optional<std::string>>;
 
 struct Program {
   FxGraph graph;
@@ -98,10 +105,15 @@ struct Program {
   std::map<std::string, Bounds> ranges;
   /// What tracing assumed about the sizes of the inputs, in Python.
   std::vector<std::string> guards;
+  /// The inputs that are no weights, in order: the graph's name for each, if it is a tensor, and the caller's.
+  std::vector<std::pair<std::string, InputPath>> input_paths;
 };
 
 /// The items of any lists among `arguments` in place of those lists.
 Argument::List flattened(const Argument::List& arguments);
+
+/// The names of the tensors among a node's arguments.
+std::vector<std::string> tensor_operands(const FxNode& node);
 
 Program read_program(const std::string& path);
 

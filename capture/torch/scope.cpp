@@ -4,10 +4,12 @@
 #include <charconv>
 #include <cmath>
 
+#include "kiln/capture/autodiff/unknown_gradient.h"
 #include "kiln/capture/capture.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/torch/control_flow.h"
+#include "kiln/capture/torch/gradient_rules.h"
 #include "kiln/capture/torch/operators.h"
 
 namespace kiln::torch {
@@ -16,10 +18,18 @@ namespace {
 Value* value_of(const Tensor& tensor) { return Recording::current().value_of(tensor); }
 Builder builder() { return Recording::current().builder(); }
 
-bool shares_storage(Storage storage, const Alias& operand, const IndexMap& result) {
-  if (storage == Storage::shared_if_possible) return operand.layout().reshaped(result.shape).has_value();
-  return storage == Storage::shared || storage == Storage::detached ||
-         (storage == Storage::shared_if_unchanged && operand.layout() == result);
+bool has_same_strides(const IndexMap& a, const IndexMap& b) { return a.shape == b.shape && a.strides == b.strides; }
+
+bool shares_storage(Storage storage, const IndexMap& operand, const IndexMap& result) {
+  if (storage == Storage::shared_if_possible) return operand.reshaped(result.shape).has_value();
+  if (storage == Storage::shared_if_dense) return has_same_strides(operand, IndexMap::dense(operand.shape));
+  if (storage == Storage::shared_if_in_order) return operand == result;
+  return true;
+}
+
+bool strides_decide(Storage storage, const Shape& operand, const Shape& result) {
+  if (storage == Storage::shared_if_possible) return reshaping_joins_axes(operand, result);
+  return storage == Storage::shared_if_dense || storage == Storage::shared_if_in_order;
 }
 
 }  // namespace
@@ -33,9 +43,9 @@ Tensor with_shape(const Tensor& x, const Shape& shape) {
   return ops::reshape(x, shape);
 }
 
-void Scope::define(const std::string& name, const Tensor& value) {
+void Scope::define(const std::string& name, const Tensor& value, const InputNames& inputs) {
   Value* const typed = value_of(conformed(value, name));  // first, since the layout may need its sizes
-  tensors_.insert_or_assign(name, Alias(typed, sizes_.layout(meta(name))));
+  tensors_.insert_or_assign(name, Alias(typed, sizes_.layout(meta(name)), inputs));
 }
 
 void Scope::define_number(const Argument& stated, const Tensor& value) {
@@ -55,11 +65,17 @@ void Scope::define_number(const Argument& stated, const Tensor& value) {
 }
 
 void Scope::run() {
-  for (const FxNode& node : graph_.nodes) {
+  for (std::span<const FxNode> rest = graph_.nodes; !rest.empty();) {
+    const FxNode& node = rest.front();
+    const std::span<const FxNode> nodes = rest.first(starts_gradient_rule(node) ? gradient_rule_length(rest) : 1);
+    rest = rest.subspan(nodes.size());
     if (only_computes_sizes(node)) continue;
     const SourceScope named(node.source);
     try {
-      if (region_of(node))
+      node_inputs_ = layout_inputs_of(node);
+      if (starts_gradient_rule(node))
+        run_gradient_rule(nodes);
+      else if (region_of(node))
         run_region(node);
       else if (is_control_flow(node))
         define_results(node, run_control_flow(node, *this));
@@ -75,11 +91,11 @@ void Scope::run() {
 Tensors Scope::call(const FxGraph& graph, const std::vector<OptionalTensor>& arguments) const {
   if (arguments.size() != graph.inputs.size()) ops::refuse("the arguments do not match the graph");
   Sizes sizes = sizes_;  // what the graph learns holds only inside it
-  Scope inner(graph, sizes, random_keys_, training_);
+  Scope inner(graph, sizes, shared_);
   inner.reals_ = reals_;
   for (size_t i = 0; i < arguments.size(); ++i)
     if (const auto* input = graph.inputs[i].as<TensorName>(); input && arguments[i])
-      inner.define(input->name, *arguments[i]);
+      inner.define(input->name, *arguments[i], node_inputs_);
   inner.run();
   for (const Argument& input : graph.inputs)
     if (const auto* tensor = input.as<TensorName>(); tensor && inner.alias(tensor->name).was_written())
@@ -94,49 +110,84 @@ void Scope::define_results(const FxNode& node, const Tensors& results) {
   if (stated.size() != results.size()) ops::refuse("the results do not match the graph");
   for (size_t i = 0; i < results.size(); ++i) {
     if (const auto* tensor = stated[i].as<TensorName>())
-      define(tensor->name, results[i]);
+      define(tensor->name, results[i], node_inputs_);
     else if (stated[i].as<Formula>())
       define_number(stated[i], results[i]);
   }
 }
 
 void Scope::run(const FxNode& node) {
+  if (ends_gradient_rule(node)) ops::refuse("a gradient rule has no beginning");
   const auto [row, is_in_place, goes_by_parts] = *find_operator(node);
   Call call(node, *this);
-  Tensors results = (goes_by_parts ? convert_by_parts(*row, call) : row->convert(call)).tensors;
-  const Storage storage = row->storage != Storage::shared_if_same         ? row->storage
-                          : value_of(results[0]) == value_of(call.self()) ? Storage::shared
-                                                                          : Storage::fresh;
+  auto [results, chosen] = goes_by_parts ? convert_by_parts(*row, call) : row->convert(call);
+  Storage storage = chosen.value_or(row->storage);
+  if (storage == Storage::shared_if_same)
+    storage = value_of(results[0]) == value_of(call.self()) ? Storage::shared : Storage::fresh;
+  if (storage == Storage::shared_if_unchanged)
+    storage = !keeps_type(call) || call.flag("copy") ? Storage::fresh
+              : call.has("memory_format")            ? Storage::shared_if_in_order
+                                                     : Storage::shared;
+  if (node.is_in_custom_function) results = without_known_gradient(node, results);
   if (!has_gradients_)
     for (Tensor& result : results) result = ops::detach(result);
   call.expect_all_arguments_read();
   for (size_t i = 0; i < std::min(results.size(), call.result_count()); ++i) {
     const std::string* name = call.result_name(i);
     if (name == nullptr) continue;
-    if (storage == Storage::fresh && !is_in_place) {
-      define(*name, results[i]);
-      continue;
+    if (storage == Storage::fresh && is_in_place) {
+      Alias& self = alias(call.self_name());
+      overwrite(self, conformed(results[i], *name));
+      tensors_.insert_or_assign(*name, self);
+    } else if (storage == Storage::fresh || storage == Storage::shared_lazily) {
+      define(*name, results[i], node_inputs_);
+      if (storage == Storage::shared_lazily)
+        for (const std::string& viewed : {*name, call.self_name()}) alias(viewed).forbid_writes();
+    } else {
+      // An in-place view, such as squeeze_, changes no element.
+      const bool is_view = define_view(*name, call.base_name(i), results[i], storage);
+      if (is_view && (storage == Storage::detached || (!has_gradients_ && !is_in_place))) alias(*name).detach();
     }
-    if (storage == Storage::shared_lazily) {
-      define(*name, results[i]);
-      for (const std::string& viewed : {*name, call.self_name()}) alias(viewed).forbid_writes();
-      continue;
-    }
-    const Tensor result = conformed(results[i], *name);
-    const IndexMap layout = sizes_.layout(meta(*name));
-    Alias& self = alias(call.self_name());
-    // An in-place view, such as squeeze_, changes no element.
-    const bool overwrites = is_in_place && storage == Storage::fresh;
-    if (overwrites) overwrite(self, result);
-    const bool is_copy = result.dtype() != meta(call.self_name()).dtype || call.flag("copy");
-    if (!is_in_place && (is_copy || !shares_storage(storage, self, layout))) {
-      define(*name, result);
-      continue;
-    }
-    Alias view = overwrites ? self : self.view(value_of(result), layout);
-    if (row->storage == Storage::detached || (!has_gradients_ && !is_in_place)) view.detach();
-    tensors_.insert_or_assign(*name, view);
   }
+}
+
+bool Scope::keeps_type(const Call& call) const {
+  if (!call.result_name(0)) return false;
+  const TensorMeta &operand = meta(call.self_name()), &result = meta(*call.result_name(0));
+  return operand.dtype == result.dtype && operand.is_complex == result.is_complex;
+}
+
+bool Scope::define_view(const std::string& name, const std::string& base_name, const Tensor& value, Storage storage) {
+  Value* const typed = value_of(conformed(value, name));
+  const IndexMap layout = sizes_.layout(meta(name));
+  const Alias base = alias(base_name);
+  const bool is_view = shares_storage(storage, base.layout(), layout);
+  Alias result = is_view ? base.view(typed, layout) : Alias(typed, layout, base.layout_inputs());
+  if (strides_decide(storage, base.layout().shape, layout.shape)) result.branch_from(base);
+  tensors_.insert_or_assign(name, result);
+  return is_view;
+}
+
+Tensors Scope::without_known_gradient(const FxNode& node, const Tensors& results) {
+  Tensors operands;
+  for (const std::string& name : tensor_operands(node)) operands.push_back(read(name));
+  return autodiff::with_unknown_gradient(results, operands,
+      "a torch.autograd.Function has a backward of its own, which export does not keep; give Kiln the module itself");
+}
+
+void Scope::run_gradient_rule(std::span<const FxNode> nodes) {
+  const GradientRule rule = outline_gradient_rule(nodes, graph_);
+  const auto read_all = [&](const Argument::List& names) {
+    Tensors all;
+    for (const Argument& name : names) all.push_back(operand(name));
+    return all;
+  };
+  const Tensors results = read_all(rule.results), captured = read_all(part(rule.body.inputs, std::ssize(results)));
+  const auto pull_back = [&](const Tensors& gradients) {
+    const Tensors arguments = joined(gradients, captured);
+    return call(rule.body, {arguments.begin(), arguments.end()});
+  };
+  define_results(nodes.back(), ops::with_gradient(results, read_all(rule.arguments), pull_back));
 }
 
 /// Autograd does not see a write through a detached tensor or under no_grad, so the storage's gradient goes
@@ -158,7 +209,7 @@ void Scope::run_region(const FxNode& node) {
     if (given.as<TensorName>() && taken.as<TensorName>())
       to.tensors_.insert_or_assign(taken.as<TensorName>()->name, from.alias(given.as<TensorName>()->name));
   };
-  Scope inner(graph, sizes_, random_keys_, training_);
+  Scope inner(graph, sizes_, shared_);
   const bool* enables = node.arguments[0].second.as<bool>();
   inner.has_gradients_ = enables ? *enables : has_gradients_;
   inner.reals_ = reals_;
@@ -194,6 +245,12 @@ Alias& Scope::alias(const std::string& name) {
 }
 
 Tensor Scope::read(const std::string& name) {
+  if (const Kinship::Family* family = alias(name).kinship().changed_elsewhere()) {
+    shared_.strided_inputs.insert(family->inputs.begin(), family->inputs.end());
+    for (const Dim size : family->copied_sizes)
+      if (!size.is_constant())
+        ops::require_at_most(1, max(size - 1, 1 - size), "the model writes to a copy that could be a view at a size of 1");
+  }
   return Recording::current().tensor_of(alias(name).read(builder()));
 }
 
@@ -203,6 +260,20 @@ Tensor Scope::read_at(const std::string& name, const IndexMap& layout) {
 
 void Scope::write(const std::string& name, const Tensor& value) {
   alias(name).write(builder(), value_of(conformed(value, name)));
+}
+
+void Scope::depend_on_layout(const std::string& name) {
+  const InputNames& inputs = alias(name).layout_inputs();
+  shared_.strided_inputs.insert(inputs.begin(), inputs.end());
+}
+
+/// Many operators lay out their results like an operand. Any of them may, for all that the export says.
+InputNames Scope::layout_inputs_of(const FxNode& node) {
+  InputNames inputs;
+  for (const std::string& name : tensor_operands(node))
+    if (const auto found = tensors_.find(name); found != tensors_.end())
+      inputs.insert(found->second.layout_inputs().begin(), found->second.layout_inputs().end());
+  return inputs;
 }
 
 Operand Scope::operand(const Argument& argument) {

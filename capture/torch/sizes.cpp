@@ -15,13 +15,41 @@ bool is_any_of(std::string_view name, std::initializer_list<std::string_view> na
   return std::ranges::find(names, name) != names.end();
 }
 
-/// The name that export gives the input at a path such as `L['images'][0]`.
-std::string input_name(const Expression& path) {
-  if (path.kind != Kind::call || path.text != "Item") return "";
-  std::string key = path.operands.back().text;
-  for (char& c : key) c = std::isalnum(static_cast<unsigned char>(c)) ? std::tolower(c) : '_';
-  const std::string outer = input_name(path.operands.front());
-  return outer.empty() ? key : outer + '_' + key;
+using Keys = std::vector<std::string>;
+
+/// `images` and `0`, for `L['images'][0]`.
+Keys keys_of(const Expression& path) {
+  if (path.kind != Kind::call || path.text != "Item") return {};
+  return joined(keys_of(path.operands.front()), {path.operands.back().text});
+}
+
+std::string graph_name(const Keys& keys) {
+  std::string name;
+  for (const std::string& key : keys) name += (name.empty() ? "" : "_") + key;
+  for (char& c : name) c = std::isalnum(static_cast<unsigned char>(c)) ? std::tolower(c) : '_';
+  return name;
+}
+
+/// The input that a guard means. The graph's own names would not do: they are in lower case, and numbered where they
+/// clash.
+std::string input_at(const Keys& keys, const Program& program) {
+  const auto& inputs = program.input_paths;
+  // The archive lists each of `*args` as args_0 and so on, and each of `**kwargs` by its key alone.
+  std::vector<Keys> spellings{keys};
+  if (keys.size() > 1) spellings = {keys, joined({keys[0] + '_' + keys[1]}, part(keys, 2)), part(keys, 1)};
+  for (const Keys& spelling : spellings) {
+    std::vector<std::string> found;
+    for (const auto& [name, path] : inputs)
+      if (std::ranges::equal(path, spelling, [](const auto& known, const std::string& key) { return !known || known == key; }))
+        found.push_back(name);
+    // Where keys are missing, the name has to tell.
+    if (found.size() > 1) std::erase_if(found, [&](const std::string& name) { return name != graph_name(spelling); });
+    if (found.size() == 1) return found[0];
+  }
+  // A strict export counts the inputs instead.
+  for (size_t i = 0; i < inputs.size(); ++i)
+    if (keys == Keys{"flat_args", std::to_string(i)}) return inputs[i].first;
+  fail("it names no input");
 }
 
 }  // namespace
@@ -66,8 +94,15 @@ Dim Sizes::bind_axis(const std::string& name, const Formula& size, const Choose&
 Bounds Sizes::range_of(const std::string& symbol) const {
   Bounds range = program_.ranges.contains(symbol) ? program_.ranges.at(symbol) : Bounds{};
   // Tracing pretends that sizes are at least 2, and PyTorch does not hold its callers to that.
-  if (range.min == 2) range.min = 1;
+  if (range.min == 2 && range.max > 2) range.min = 1;
   return range;
+}
+
+std::vector<Dim> Sizes::assumed_plural() const {
+  std::vector<Dim> sizes;
+  for (const auto& [symbol, range] : program_.ranges)
+    if (range.min == 2 && symbols_.contains(symbol)) sizes.push_back(symbols_.at(symbol));
+  return sizes;
 }
 
 std::optional<std::string> Sizes::find_unbound_symbol(const Expression& expression) const {
@@ -221,7 +256,7 @@ std::optional<Dim> Sizes::input_size(const Expression& expression) const {
   if (expression.text != "Item" || expression.operands.size() != 2) return std::nullopt;
   const Expression& method = expression.operands[0];
   if (method.text != "size" || method.operands.size() != 1) return std::nullopt;
-  std::string name = input_name(method.operands[0]);
+  const std::string name = input_at(keys_of(method.operands[0]), program_);
   if (!input_shapes_.contains(name)) fail("there is no input {}", name);
   const Shape& shape = input_shapes_.at(name);
   const uint64_t axis = dim(expression.operands[1]).constant();

@@ -23,6 +23,9 @@ class Sizes {
   /// What must hold for the traced graph to be the model.
   const std::vector<Check>& checks() const { return checks_; }
 
+  /// The sizes that may be 1, although the export's range for them starts at 2.
+  std::vector<Dim> assumed_plural() const;
+
   /// Takes note of a number that depends on data. If `stated` is a new symbol, it stands for `actual` from
   /// now on.
   void learn(const Argument& stated, Dim actual);

@@ -47,7 +47,7 @@ Results softplus(Call& call) {
 }
 
 Results threshold(Call& call) {
-  return ops::where(call.self() <= call.operand("threshold"), call.operand("value"), call.self());
+  return ops::where(call.promoted("self") <= call.promoted("threshold"), call.converted("value", call.dtype()), call.self());
 }
 
 Results glu(Call& call) {
@@ -73,11 +73,6 @@ Operators activation_operators() {
   return {
       {"relu", [](Call& call) -> Results { return ops::relu(call.self()); }},
       {"relu6", [](Call& call) -> Results { return ops::clip(call.self(), 0, 6); }},
-      {"hardtanh",
-       [](Call& call) -> Results {
-         return ops::clip(call.self(), Operand(call.real("min_val", -1)).as(call.dtype()),
-                          Operand(call.real("max_val", 1)).as(call.dtype()));
-       }},
       {"sigmoid special_expit", [](Call& call) -> Results { return ops::sigmoid(call.self()); }},
       {"selu", [](Call& call) -> Results { return ops::selu(call.self()); }},
       {"silu", [](Call& call) -> Results { return ops::silu(call.self()); }},

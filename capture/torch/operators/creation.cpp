@@ -10,8 +10,11 @@ namespace {
 /// The arguments that set the result's type need no reading, since the export states that type.
 Tensor filled(Call& call, const Operand& value) {
   call.skip({"self", "size", "stride", "physical_layout"});
-  return ops::full(call.shape(),
-                   is_float(call.dtype()) ? value.as(call.dtype()) : ops::cast(value, call.dtype()));
+  return ops::full(call.shape(), value, call.dtype());
+}
+
+Tensor filled_with(Call& call, std::string_view name) {
+  return filled(call, call.converted(name, call.dtype()));
 }
 
 Results arange(Call& call) {
@@ -20,6 +23,18 @@ Results arange(Call& call) {
   Tensor values = ops::cast(ops::arange(call.shape().at(0)), wide);
   if (call.has("step")) values = values * call.operand("step").as(wide);
   return call.has("start") ? values + call.operand("start").as(wide) : values;
+}
+
+/// PyTorch brings the ends to an integer type first, and steps from each towards the middle.
+Results linspace(Call& call) {
+  const Dim count = call.dim("steps");
+  const auto end = [&](std::string_view name) {
+    return ops::cast(call.converted(name, is_float(call.dtype()) ? DType::f64 : call.dtype()), DType::f64);
+  };
+  const Tensor first = end("start"), last = end("end"), step = (last - first) / max(count - 1, 1);
+  const Tensor i = ops::arange(count);
+  return ops::cast(ops::where(i < max(floor_div(count, 2), 1), first + step * i, last - step * (count - 1 - i)),
+                   call.dtype());
 }
 
 Results eye(Call& call) {
@@ -52,21 +67,19 @@ Operators creation_operators() {
        [](Call& call) -> Results { return filled(call, 0); }},
       {"ones ones_like new_ones", [](Call& call) -> Results { return filled(call, 1); }},
       {"full full_like new_full",
-       [](Call& call) -> Results { return filled(call, call.operand("fill_value")); }},
-      {"fill", [](Call& call) -> Results { return filled(call, call.operand("value")); }},
-      {"scalar_tensor", [](Call& call) -> Results { return filled(call, call.operand("s")); }},
+       [](Call& call) -> Results { return filled_with(call, "fill_value"); }},
+      {"fill", [](Call& call) -> Results { return filled_with(call, "value"); }},
+      {"scalar_tensor", [](Call& call) -> Results { return filled_with(call, "s"); }},
       {"arange", arange},
-      {"linspace",
-       [](Call& call) -> Results {
-         return ops::linspace(call.real("start"), call.real("end"), call.dim("steps"), call.dtype());
-       }},
+      {"linspace", linspace},
       {"eye", eye},
       {"hann_window", [](Call& call) -> Results { return raised_cosine(call, 0.5, 0.5); }},
       {"hamming_window",
        [](Call& call) -> Results {
          return raised_cosine(call, call.real("alpha", 0.54), call.real("beta", 0.46));
        }},
-      {"to type_as contiguous", convert, Storage::shared_if_unchanged},
+      {"to type_as", convert, Storage::shared_if_unchanged},
+      {"contiguous", convert, Storage::shared_if_in_order},
       {"_to_copy clone lift_fresh_copy", convert},
       {"copy", copy},
   };

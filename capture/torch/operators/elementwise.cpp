@@ -4,6 +4,8 @@
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/torch/operators.h"
+#include "kiln/ir/folding.h"
+#include "kiln/ir/primitives/rows.h"
 
 namespace kiln::torch {
 namespace {
@@ -42,9 +44,8 @@ DType comparison_type(const Operand& a, const Operand& b) {
 
 template <Tensor (*function)(const Operand&, const Operand&)>
 Results comparison(Call& call) {
-  const Operand a = call.operand("self"), b = call.operand("other");
-  const DType dtype = comparison_type(a, b);
-  return function(a.as(dtype), b.as(dtype));
+  const DType dtype = comparison_type(call.operand("self"), call.operand("other"));
+  return function(call.converted("self", dtype), call.converted("other", dtype));
 }
 
 Tensor scaled(Call& call, const Tensor& x, std::string_view factor) {
@@ -79,10 +80,28 @@ Results round(Call& call) {
   return decimals > 0 ? ops::round(x * scale) / scale : ops::round(x / scale) * scale;
 }
 
+/// Unlike other numbers, a bound beyond an integer type does not wrap: it leaves that side alone.
+Tensor bound(Call& call, std::string_view name, const Tensor& x) {
+  if (!is_integer(x.dtype()) || size_of(x.dtype()) == 8) return call.converted(name, x.dtype());
+  const auto end = [&](Reduction side) { return ops::constant(identity_of(side, x.dtype())); };
+  return ops::cast(ops::clip(call.converted(name, DType::i64), end(Reduction::max), end(Reduction::min)),
+                   x.dtype());
+}
+
 Results clamp(Call& call) {
   Tensor x = call.promoted("self");
-  if (call.has("min")) x = ops::maximum(x, call.promoted("min"));
-  return call.has("max") ? ops::minimum(x, call.promoted("max")) : x;
+  if (call.has("min"))
+    x = call.is_tensor("min") ? larger(x, call.promoted("min")) : ops::maximum(x, bound(call, "min", x));
+  if (!call.has("max")) return x;
+  return call.is_tensor("max") ? smaller(x, call.promoted("max")) : ops::minimum(x, bound(call, "max", x));
+}
+
+Results hardtanh(Call& call) {
+  const Tensor x = call.self();
+  const auto limit = [&](std::string_view name, int64_t otherwise) {
+    return call.has(name) ? bound(call, name, x) : ops::cast(otherwise, x.dtype());
+  };
+  return ops::clip(x, limit("min_val", -1), limit("max_val", 1));
 }
 
 Results where(Call& call) {
@@ -126,7 +145,23 @@ Results assert_scalar(Call& call) {
   return {};
 }
 
+/// The usual gradient takes a constant of one element for a number, as in relu, and gives nothing at a tie.
+Tensor sharing_ties(const Tensor& winner, const Tensor& a, const Tensor& b) {
+  const auto may_be_number = [](const Tensor& x) {
+    return strip_views(Recording::current().value_of(x))->type().elements() == 1;
+  };
+  if (!is_float(winner.dtype()) || !(may_be_number(a) || may_be_number(b))) return winner;
+  const auto rule = [&](const Tensors& gradients) -> Tensors {
+    const Tensor share = ops::where(a == b, gradients[0] * 0.5, gradients[0]), is_nan = ops::isnan(winner);
+    return {ops::where((a == winner) | is_nan, share, 0), ops::where((b == winner) | is_nan, share, 0)};
+  };
+  return ops::with_gradient({winner}, ops::broadcast_tensors({a, b}), rule)[0];
+}
+
 }  // namespace
+
+Tensor larger(const Operand& a, const Operand& b) { return sharing_ties(ops::maximum(a, b), a, b); }
+Tensor smaller(const Operand& a, const Operand& b) { return sharing_ties(ops::minimum(a, b), a, b); }
 
 Operators elementwise_operators() {
   return {
@@ -185,9 +220,10 @@ Operators elementwise_operators() {
       {"atan2 arctan2", arithmetic<ops::atan2>},
       {"hypot", arithmetic<ops::hypot>},
       {"copysign", arithmetic<ops::copysign>},
-      {"minimum", arithmetic<ops::minimum>},
-      {"maximum", arithmetic<ops::maximum>},
+      {"minimum", arithmetic<smaller>},
+      {"maximum", arithmetic<larger>},
       {"clamp clip clamp_min clamp_max", clamp},
+      {"hardtanh", hardtanh},
       {"lerp", lerp},
       {"addcmul",
        [](Call& call) -> Results {
@@ -211,7 +247,7 @@ Operators elementwise_operators() {
       {"where", where},
       {"masked_fill",
        [](Call& call) -> Results {
-         return ops::where(call.tensor("mask"), call.operand("value").as(call.dtype()), call.self());
+         return ops::where(call.tensor("mask"), call.converted("value", call.dtype()), call.self());
        }},
 
       {"logical_not", unary<ops::logical_not>},

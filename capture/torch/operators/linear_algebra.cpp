@@ -1,3 +1,6 @@
+#include <cctype>
+#include <set>
+
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/torch/operators.h"
@@ -21,11 +24,22 @@ Results product_with(Call& call, std::string_view other) {
 
 Results einsum(Call& call) {
   call.skip({"path"});  // an order of work
-  return ops::einsum(call.text("equation"), call.tensors("tensors"));
+  const std::string equation = call.text("equation");
+  const Tensors operands = call.tensors("tensors");
+  Results result = ops::einsum(equation, operands);
+  // With one operand and no sum, it only takes diagonals and reorders axes.
+  std::string letters = equation.substr(0, equation.find('-'));
+  std::erase_if(letters, [](unsigned char c) { return std::isalpha(c) == 0; });
+  const int64_t repeats = std::ssize(letters) - std::ssize(std::set(letters.begin(), letters.end()));
+  if (operands.size() == 1 && result.tensors[0].rank() == operands[0].rank() - repeats)
+    result.storage = Storage::shared;
+  return result;
 }
 
 Results cholesky(Call& call) {
-  const Tensor a = call.self();
+  // One triangle is read, but PyTorch's gradient is symmetric.
+  const auto symmetric = [](const Tensors& dy) -> Tensors { return {(dy[0] + ops::transpose(dy[0])) * 0.5}; };
+  const Tensor a = ops::with_gradient({call.self()}, {call.self()}, symmetric)[0];
   return call.flag("upper") ? ops::transpose(ops::cholesky(ops::transpose(a))) : ops::cholesky(a);
 }
 

@@ -17,6 +17,8 @@ Results attention(Call& call) {
     call.expect_training("with dropout");
     options.dropout_key = call.random_key();
   }
+  // Every query sees the first key, so a model that is causal only for several is the same for one.
+  if (provably_at_most(call.tensor("key").size(-2), 1)) options.is_causal = false;
   Tensor query = call.tensor("query");
   if (call.has("scale")) {
     options.scale = call.real("scale");

@@ -3,6 +3,7 @@
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/torch/operators.h"
+#include "kiln/ir/primitives/rows.h"
 
 namespace kiln::torch {
 namespace {
@@ -28,17 +29,54 @@ Tensor upsampled(Call& call, const Resample& resample) {
   return x;
 }
 
+/// Up to this whole factor, PyTorch's inexact arithmetic repeats each element as often as the next.
+constexpr int64_t largest_even_factor = 40;
+/// Images whose result's height and width add up to no more take the kernel for channels last.
+constexpr int64_t small_image = 128;
+
+/// PyTorch has two kernels for nearest interpolation, which now and then choose different neighbours.
+Tensor takes_channels_last_kernel(Call& call) {
+  const IndexMap layout = call.self_layout();
+  const Shape result = call.shape();
+  const int64_t rank = std::ssize(result);
+  const Ints channels_last = joined(joined<int64_t>({0}, part(first_axes(rank), 2)), {1});
+  IndexMap moved = layout.transposed(channels_last);
+  moved.offset = 0;
+  const Tensor has_many_channels = Operand(rank > 3 && moved.is_dense() ? result[1] : 0) > 3;
+  return rank == 4 ? has_many_channels | (Operand(result[2] + result[3]) <= small_image) : has_many_channels;
+}
+
+/// The arithmetic is in `dtype`, as PyTorch's is: an exact one would now and then choose a neighbour.
+Tensor nearest_sources(Dim length, Dim size, std::optional<double> scale, DType dtype, bool is_exact,
+                       bool is_channels_last_kernel) {
+  const auto rounded = [](const Tensor& x, DType to) { return ops::cast(ops::cast(x, to), DType::f64); };
+  const Tensor step = rounded(scale ? Operand(1 / *scale).as(DType::f64) : Operand(length).as(dtype) / size, dtype);
+  const Tensor i = ops::cast(ops::arange(size), DType::f64);
+  const Tensor position = !is_exact                 ? i * step
+                          : is_channels_last_kernel ? (i + 0.5) * step
+                                                    : rounded((i + 0.5) * step - 0.5, dtype) + 0.5;
+  return ops::minimum(ops::cast(ops::cast(position, DType::f32), DType::i64), length - 1);
+}
+
 template <bool IsExact>
 Results nearest(Call& call) {
-  return upsampled(call, [](const Tensor& x, int64_t axis, Dim size, std::optional<double> scale) {
+  return upsampled(call, [&](const Tensor& x, int64_t axis, Dim size, std::optional<double> scale) {
     const Dim length = x.size(axis), factor = floor_div(size, length);
-    if (factor.is_constant() && factor * length == size &&
+    if (factor.is_constant() && factor * length == size && factor.constant() <= largest_even_factor &&
         scale.value_or(factor.constant()) == factor.constant())
       return ops::repeat_interleave(x, factor, axis);
-    // PyTorch finds the sources in f32, and exact arithmetic would now and then choose a neighbour.
-    const Tensor step = scale ? Operand(1 / *scale).as(DType::f32) : ops::divide(length, size);
-    const Tensor sources = (ops::arange(size) + (IsExact ? 0.5 : 0)) * step;
-    return ops::take(x, ops::minimum(ops::cast(sources, DType::i64), length - 1), axis);
+    const DType wide = x.dtype() == DType::f64 ? DType::f64 : DType::f32;
+    const Tensor general = nearest_sources(length, size, scale, wide, IsExact, false);
+    Tensor special = nearest_sources(length, size, scale, DType::f32, IsExact, true);
+    // This kernel overlooks the scale where the size stays the same or doubles.
+    if (!IsExact)
+      special = ops::where(Operand(size) == length, ops::arange(size),
+                           ops::where(Operand(size) == 2 * length, ops::arange(size) >> 1, special));
+    const std::optional<Array> differs = ops::known_array(ops::any(general != special));
+    const bool is_small = x.rank() == 4 && provably_at_most(call.shape()[2] + call.shape()[3], small_image);
+    if (differs && differs->values<int64_t>()[0] != 0 && x.rank() > 3 && !is_small && !provably_at_most(x.size(1), 3))
+      call.depend_on_layout();
+    return ops::take(x, ops::where(takes_channels_last_kernel(call), special, general), axis);
   });
 }
 

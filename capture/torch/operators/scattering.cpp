@@ -24,7 +24,7 @@ ops::ScatterOptions options_of(Call& call, Combine otherwise) {
 template <Combine combine>
 Results scatter(Call& call) {
   const Tensor indices = call.tensor("index");
-  Tensor values = call.operand(call.has("src") ? "src" : "value").as(call.dtype());
+  Tensor values = call.converted(call.has("src") ? "src" : "value", call.dtype());
   // The source may be larger than the indices.
   for (int64_t axis = 0; axis < values.rank(); ++axis)
     values = ops::narrow(values, axis, 0, indices.size(axis));
@@ -34,14 +34,19 @@ Results scatter(Call& call) {
 template <Combine combine>
 Results put_slices(Call& call) {
   Tensor source = call.tensor("source");
-  if (call.has("alpha")) source = source * call.operand("alpha").as(source.dtype());
+  if (call.has("alpha")) source = source * call.converted("alpha", source.dtype());
   return ops::put(call.self(), ops::flatten(call.tensor("index")), source, call.integer("dim"),
                   options_of(call, combine));
 }
 
+/// Unlike other writes, it gives the value no further gradient for an index that is repeated.
 Results index_fill(Call& call) {
-  return ops::put(call.self(), ops::flatten(call.tensor("index")), call.operand("value").as(call.dtype()),
-                  call.integer("dim"));
+  const Tensor x = call.self(), indices = ops::flatten(call.tensor("index"));
+  const Tensor value = call.converted("value", call.dtype());
+  const int64_t axis = ops::axis_index(call.integer("dim"), x.rank());
+  if (!call.is_tensor("value")) return ops::put(x, indices, value, axis);
+  const Tensor is_filled = ops::put(ops::zeros({x.size(axis)}, DType::boolean), indices, true, 0);
+  return ops::where(ops::along_axis(is_filled, axis, x.rank()), value, x);
 }
 
 Results masked_scatter(Call& call) {

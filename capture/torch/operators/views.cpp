@@ -15,6 +15,18 @@ Results reshape(Call& call) {
   return ops::reshape(call.self(), call.shape());
 }
 
+/// Export keeps every axis whose size is free, and no guard says so.
+Results squeeze(Call& call) {
+  const Tensor x = call.self();
+  if (x.rank() == 0) return reshape(call);
+  const Ints axes = call.has("dim") ? ops::axis_indices(call.integers("dim"), x.rank()) : first_axes(x.rank());
+  Dim ones = 0;
+  for (const Dim size : pick(x.shape(), axes)) ones += max(min(size, 2 - size), 0);
+  ops::require_at_most(ones, x.rank() - std::ssize(call.shape()),
+                       "squeeze would drop an axis of size 1 that it kept when the model was traced");
+  return reshape(call);
+}
+
 Results expand(Call& call) {
   call.skip({"size", "other", "implicit"});
   return ops::broadcast_to(call.self(), call.shape());
@@ -81,8 +93,10 @@ Operators view_operators() {
       {"detach", [](Call& call) -> Results { return ops::detach(call.self()); }, detached},
       {"alias lift_fresh positive resolve_conj resolve_neg",
        [](Call& call) -> Results { return call.self(); }, shared},
-      {"view view_as squeeze unsqueeze unflatten _unsafe_view", reshape, shared},
-      {"reshape reshape_as flatten ravel", reshape, shared_if_possible},
+      {"view view_as unsqueeze unflatten _unsafe_view", reshape, shared},
+      {"squeeze", squeeze, shared},
+      {"reshape reshape_as flatten", reshape, shared_if_possible},
+      {"ravel", reshape, shared_if_dense},
       {"expand expand_as broadcast_to", expand, shared},
       {"permute", [](Call& call) -> Results { return ops::permute(call.self(), call.integers("dims")); },
        shared},
@@ -108,8 +122,7 @@ Operators view_operators() {
       {"select",
        [](Call& call) -> Results { return ops::select(call.self(), call.integer("dim"), call.dim("index")); },
        shared},
-      {"split split_with_sizes chunk tensor_split", split, shared},
-      {"unsafe_split unsafe_chunk unsafe_split_with_sizes", split},
+      {"split split_with_sizes chunk tensor_split unsafe_split unsafe_chunk unsafe_split_with_sizes", split, shared},
       {"unbind", unbind, shared},
       {"diagonal",
        [](Call& call) -> Results {
