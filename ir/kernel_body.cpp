@@ -18,7 +18,7 @@ namespace kiln {
 
 bool is_anchor(const Op& op) {
   return row_axes(op) || op.as<Matmul>() || op.as<Conv>() || op.as<Pool>() || op.as<Attention>() ||
-         op.as<Pack>() || op.as<PackRows>() || op.as<WinogradInput>() || op.as<WinogradOutput>();
+         op.as<Pack>() || op.as<PackRows>() || op.as<WinogradInput>() || op.as<WinogradFilter>() || op.as<WinogradOutput>();
 }
 
 KernelBody::KernelBody(const Graph& graph) : graph(graph) {

@@ -93,7 +93,7 @@ Value* compute_cut(const Builder& build, const Node& node, const Cut& cut) {
   } else if (const auto* attention = node.as<Attention>();
              cut.axis == rows && (node.as<Matmul>() || (attention && !attention->causal))) {
     cut_operand(0, cut);
-    if (operands.size() == 4) cut_operand(3, cut);
+    for (size_t bias = 3; bias < operands.size(); ++bias) cut_operand(bias, cut);
   } else {
     return nullptr;
   }

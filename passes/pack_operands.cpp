@@ -84,7 +84,8 @@ bool pack_operands(Graph& graph) {
     if (node.as<Matmul>()) operands[1] = in_panels(build, packings, operands[1], operands[1]->rank() - 2, 1);
     if (const auto* conv = node.as<Conv>(); conv && !conv->is_depthwise(operands[1]->shape()))
       operands[1] = in_panels(build, packings, operands[1], 0, conv->groups);
-    if (node.as<Attention>() && operands.size() == 4) operands[3] = with_queries_last(build, operands[3]);
+    for (size_t bias = 3; node.as<Attention>() && bias < operands.size(); ++bias)
+      operands[bias] = with_queries_last(build, operands[bias]);
     return operands == node.operands() ? nullptr : build.add_unfolded(node.op(), operands);
   });
 }

@@ -16,9 +16,20 @@ Value* same_matrices(Value* value) {
   return regroups ? value->operand(0) : value;
 }
 
+/// Steps back over a cast between f32 and a half type. Attention works in f32 on either.
+Value* uncast(Value* value) {
+  if (!value->made_by<Cast>() || !value->operand(0)->only_user()) return value;
+  const DType from = value->operand(0)->dtype(), to = value->dtype();
+  return (is_half(from) && to == DType::f32) || (from == DType::f32 && is_half(to)) ? value->operand(0) : value;
+}
+
+/// Extreme factors, such as 1e-30 on the queries and 1e30 on the keys, keep the products in range only where
+/// they stand.
+bool is_moderate(double factor) { return std::abs(factor) >= 0x1p-16 && std::abs(factor) <= 0x1p16; }
+
 /// Steps back over products and quotients with a number, collecting them in `scale`.
 Value* unscaled(Value* value, double& scale) {
-  for (auto scaled = match_scaled(value); scaled && std::isnormal(scaled->number) && value->only_user();
+  for (auto scaled = match_scaled(value); scaled && is_moderate(scaled->number) && value->only_user();
        scaled = match_scaled(value)) {
     scale *= scaled->number;
     value = scaled->other;
@@ -43,7 +54,8 @@ std::optional<Scores> match_scores(Value* value, int biases_left = 2) {
         return scores;
       }
   Scores scores;
-  scores.product = same_matrices(unscaled(value, scores.scale));
+  value = unscaled(value, scores.scale);
+  scores.product = same_matrices(value->only_user() && value->dtype() == DType::f32 ? uncast(value) : value);
   return scores.product->made_by<Matmul>() && scores.product->only_user() ? std::optional(scores)
                                                                           : std::nullopt;
 }
@@ -61,6 +73,7 @@ Value* recognize(const Builder& build, const Node& node) {
   if (!node.as<Matmul>() || !node.operand(0)->only_user()) return nullptr;
   Attention attention;
   Value* weights = same_matrices(node.operand(0));
+  if (is_half(weights->dtype())) weights = uncast(weights);
   if (replaces_nans(weights)) {
     attention.undefined_rows = UndefinedRows::zero;
     weights = weights->operand(2);
@@ -68,7 +81,7 @@ Value* recognize(const Builder& build, const Node& node) {
   const auto* softmax = weights->made_by<Softmax>();
   if (!softmax || softmax->log || softmax->axes != Ints{weights->rank() - 1}) return nullptr;
   const auto scores = match_scores(weights->operand(0));
-  if (!scores) return nullptr;
+  if (!scores || scores->product->dtype() != node.result()->dtype()) return nullptr;
 
   const auto batched = [&](Value* x) {
     return build.reshape(x, joined(part(node.result()->shape(), 0, -2), part(x->shape(), -2)));
@@ -77,13 +90,8 @@ Value* recognize(const Builder& build, const Node& node) {
   Value* queries = batched(unscaled(scores->product->operand(0), attention.scale));
   Value* keys = batched(unscaled(scores->product->operand(1), attention.scale));
   Values operands{queries, build.swap_last_axes(keys), node.operand(1)};
-  for (Value* bias : scores->biases) {
-    if (known_number(bias) == 0) continue;
-    if (operands.size() == 3)
-      operands.push_back(batched(bias));
-    else
-      operands.back() = build.add(Fn::add, {operands.back(), batched(bias)});
-  }
+  for (Value* bias : scores->biases)
+    if (known_number(bias) != 0) operands.push_back(batched(bias));
   return build.add(attention, operands);
 }
 

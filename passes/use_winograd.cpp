@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/products.h"
 #include "kiln/ir/primitives/widen.h"
@@ -10,27 +13,34 @@
 namespace kiln {
 namespace {
 
-/// [3, 3, inputs, outputs] to [points, inputs, outputs].
-Value* transform_filter(const Builder& build, Value* filter, const Ints& tile) {
-  std::vector<double> coefficients;
-  for (const auto& row : kronecker(WinogradTransforms(tile[0]).filter, WinogradTransforms(tile[1]).filter))
-    coefficients = joined(coefficients, row);
-  const int64_t points = winograd_points(tile);
-  const Shape channels = part(filter->shape(), 2);
-  Value* transform = build.constant(Array::of(DType::f32, {points, 9}, coefficients));
-  if (filter->made_by<Constant>())
-    return build.reshape(build.add(Matmul{}, {transform, build.reshape(filter, {9, product(channels)})}),
-                         joined({points}, channels));
+/// A marked panel costs both methods, so beyond this share of them the direct one alone is faster.
+constexpr double most_marked_panels = 0.25;
 
-  // One that changes from run to run is packed first, while it is small. The transform keeps its panels as
-  // they are.
-  Value* panels = build.add(Pack{}, {build.transpose(filter, {2, 0, 1, 3})});
-  const Dim lines = panels->shape()[0] * channels[0];
-  Value* taps =
-      build.add(Unpack{0, 1, lines * panel_width}, {build.reshape(panels, {lines, 9, panel_width})});
-  Value* transformed = build.add(Matmul{}, {transform, taps});
-  return build.add(Unpack{1, 1, channels[1]},
-                   {build.reshape(transformed, {points, panels->shape()[0], channels[0], panel_width})});
+/// The largest weight of each input channel; null for a constant filter that has too many marks.
+Value* channel_gains(const Builder& build, Value* panels) {
+  const Dim inputs = panels->shape()[1];
+  const auto* constant = panels->made_by<Constant>();
+  if (!constant)
+    return build.reshape(build.add(Reduce{Reduction::max, {0, 2, 3, 4}}, {build.add(Fn::abs, {panels})}), {inputs});
+
+  const Array filter = constant->value.array();
+  constexpr int64_t per_input = winograd_taps * panel_width;
+  std::vector<double> gains(inputs.constant()), panel(gains.size() * per_input);
+  int64_t marked = 0;
+  for (int64_t first = 0; first < filter.size(); first += std::ssize(panel)) {
+    filter.read<double>(first, panel);
+    marked += std::ranges::count(WinogradFilter::marked_columns(panel), true) > 0;
+    for (size_t i = 0; i < panel.size(); ++i)
+      gains[i / per_input] = std::max(gains[i / per_input], std::abs(panel[i]));
+  }
+  if (marked > most_marked_panels * filter.shape()[0]) return nullptr;
+  return build.constant(Array::of(DType::f32, {inputs.constant()}, gains));
+}
+
+/// A window that lay wholly in the padding would hold no witness.
+bool always_meets_the_image(const Window& window) {
+  return std::ranges::all_of(joined(window.pad_before, window.pad_after),
+                             [](Dim padding) { return provably_at_most(padding, 2); });
 }
 
 Value* convolve_by_patches(const Builder& build, const Node& node) {
@@ -39,7 +49,7 @@ Value* convolve_by_patches(const Builder& build, const Node& node) {
       !is_static(node.operand(1)->shape()) || node.operand(1)->made_by<Widen>())
     return nullptr;
   const Window& window = conv->window;
-  if (window.size != Ints{3, 3} || window.strides != Ints{1, 1} || window.dilations != Ints{1, 1})
+  if (window.size != Ints{3, 3} || window.strides != Ints{1, 1} || window.dilations != Ints{1, 1} || !always_meets_the_image(window))
     return nullptr;
   const Dim channels = node.operand(0)->shape().back();
   const auto tile = channels.is_constant()
@@ -48,15 +58,26 @@ Value* convolve_by_patches(const Builder& build, const Node& node) {
                         : std::nullopt;
   if (!tile) return nullptr;
 
-  const WinogradOutput output{*tile, part(node.result()->shape(), 0, 3)};
-  Value* patches = build.add(WinogradInput{*tile, window.pad_before, output.tiles()}, {node.operand(0)});
-  Value* products = build.add(
-      Matmul{}, {build.transpose(patches, {1, 0, 2}), transform_filter(build, node.operand(1), *tile)});
-  return build.add(output, {build.transpose(products, {1, 0, 2})});
+  Value* image = node.operand(0);
+  Value* panels = build.add(Pack{}, {build.transpose(node.operand(1), {2, 0, 1, 3})});
+  Value* gains = channel_gains(build, panels);
+  if (!gains) return nullptr;
+
+  const Dim columns = node.result()->shape().back();
+  const WinogradOutput output{*tile, part(node.result()->shape(), 0, 3), window.pad_before};
+  Value* patches = build.add(WinogradInput{*tile, window.pad_before, output.tiles()}, {image, gains});
+  Value* transformed = build.add(Unpack{1, 1, columns}, {build.add(WinogradFilter{*tile}, {panels})});
+  Value* products = build.add(Matmul{}, {build.transpose(patches, {1, 0, 2}), transformed});
+  return build.add(output, {build.transpose(products, {1, 0, 2}), build.add(Unpack{0, 1, columns}, {panels}), image});
 }
 
 }  // namespace
 
-bool use_winograd(Graph& graph) { return rewrite(graph, convolve_by_patches); }
+bool use_winograd(Graph& graph) {
+  const bool changed = rewrite(graph, convolve_by_patches);
+  // A filter that turned out not to suit has left its panels behind.
+  remove_dead_code(graph);
+  return changed;
+}
 
 }  // namespace kiln

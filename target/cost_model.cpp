@@ -56,6 +56,13 @@ Dim anchor_flops(const Node& anchor) {
   return max(inputs, outputs) * (anchor.as<Reduce>() || anchor.as<Pack>() ? 1 : 6);
 }
 
+/// Whether only the fall-back of Winograd's method reads a view.
+bool is_seldom_read(const KernelBody& body, const Value* view) {
+  const Node* anchor = body.anchor;
+  return anchor && anchor->as<WinogradOutput>() && anchor->operands().size() == 3 &&
+         (view == anchor->operand(1)->operand(0) || view == anchor->operand(2));
+}
+
 }  // namespace
 
 int64_t planned_value(Dim dim) {
@@ -101,7 +108,8 @@ Cost estimate_cost(const KernelBody& body) {
   for (const Value* input : body.graph.inputs()) {
     Dim touched = 0;
     for (const Node* user : input->users())
-      touched += user->as<Update>() || user == body.scatter ? 0 : user->result()->type().bytes();
+      if (!user->as<Update>() && user != body.scatter && !is_seldom_read(body, user->result()))
+        touched += user->result()->type().bytes();
     cost.bytes += min(touched, input->type().bytes());
   }
   const Dim instructions = floor_div(pointwise + (body.anchor ? floor_div(cost.flops, 2) : 0), nominal_lanes);

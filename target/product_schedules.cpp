@@ -117,13 +117,30 @@ Schedule schedule_block_product(const KernelBody& body, const Cpu& cpu) {
           provably_at_most(result[0], s.most_direct_rows) ? 0 : chunks * chunk_bytes};
 }
 
+Schedule schedule_decoded_product(const KernelBody& body, const Cpu& cpu) {
+  const Shape& result = body.anchor->result()->shape();
+  const Dim depth = body.anchor->operand(0)->shape()[1];
+  const int64_t numbers = block_format(body.anchor->operand(1)->operand(0)->dtype()).numbers;
+  const RegisterTile tile = choose_register_tile(cpu, DType::f32, typical_value(result[0]), numbers,
+                                                 std::max(typical_value(result[1]), panel_width));
+  const int64_t block_bytes = numbers * tile.width() * size_of(DType::f32);
+  // Decoding a vector costs about as much as eight rows do with it.
+  constexpr int64_t most_rows = 256, deepest_f32_total = 1 << 16;
+  const Blocks rows(ceil_div(result[0], tile.rows), most_rows / tile.rows);
+  const DecodedProductSchedule s{tile, rows.size, std::max<int64_t>(cpu.l1_bytes / 2 / block_bytes, 1),
+                                 provably_at_most(depth, deepest_f32_total) ? DType::f32 : DType::f64};
+  return {s, rows.number * ceil_div(result[1], tile.width()),
+          s.piece_blocks * block_bytes + rows.size * (tile.rows * tile.width() * size_of(s.total_type))};
+}
+
 Schedule schedule_attention(const KernelBody& body, const Cpu& cpu) {
   const Value* queries = body.anchor->operand(0);
   const Shape& result = body.anchor->result()->shape();
   if (const auto few = schedule_few_queries(*body.anchor, cpu))
     return {*few, product(part(result, 0, -2)), 0};
   const Dim count = result[result.size() - 2], depth = queries->shape().back(), width = result.back();
-  const int64_t keys = typical_value(body.anchor->operand(1)->shape()[result.size() - 2]);
+  const Dim key_count = body.anchor->operand(1)->shape()[result.size() - 2];
+  const int64_t keys = typical_value(key_count);
   const DType dtype = compute_type(queries->dtype());
 
   AttentionSchedule s{.tile =
@@ -138,8 +155,9 @@ Schedule schedule_attention(const KernelBody& body, const Cpu& cpu) {
   s.block_keys =
       Blocks(ceil_div(std::max<int64_t>(keys, 1), s.tile.rows), most_keys / s.tile.rows).size.constant() *
       s.tile.rows;
-  // Queries and sums, each padded to whole vectors, then the running maximum and total.
-  s.tile_scratch = (depth + width + 2 * s.tile.lanes + 2) * s.tile.width();
+  s.has_runs = !provably_at_most(key_count, key_blocks_in_a_run * s.block_keys);
+  // Queries and sums, each padded to whole vectors, then the running maximum and total. Runs need those three twice.
+  s.tile_scratch = (depth + s.tile.lanes + (width + s.tile.lanes + 2) * (s.has_runs ? 2 : 1)) * s.tile.width();
   const Dim scratch = s.query_tiles * s.tile_scratch + (s.block_keys + s.tile.rows) * s.tile.width() +
                       (depth + width) * s.block_keys;
   return {s, product(part(result, 0, -2)) * s.query_blocks, scratch * size_of(dtype)};

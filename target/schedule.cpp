@@ -27,6 +27,15 @@ Schedule schedule_map(const KernelBody& body, const Cpu& cpu) {
           trip_count(outer) * ceil_div(inner.extent, chunk), 0};
 }
 
+int lanes_along_row(const Node& anchor, const Cpu& cpu) {
+  const DType dtype = anchor.result()->dtype();
+  // A vector is scanned as a tree, whose order only a wider type can hide. An f64 holds the product of 8 f32.
+  if (const auto* scan = anchor.as<Accumulate>(); scan && !scan->log && is_float(dtype) && (scan->reduction == Reduction::sum || scan->reduction == Reduction::product))
+    return dtype == DType::f64 ? 1 : 8;
+  // Four registers of partial sums hide the latency of adding.
+  return std::min(4 * cpu.lanes(dtype), 32);
+}
+
 Schedule schedule_rows(const KernelBody& body, const Cpu& cpu) {
   const Value* input = body.anchor->operand(0);
   const Ints& axes = *row_axes(body.anchor->op());
@@ -38,9 +47,7 @@ Schedule schedule_rows(const KernelBody& body, const Cpu& cpu) {
                       count_strided(rows.kept.back(), reads) < count_strided(rows.reduced.back(), reads));
   const Dim length = trip_count(rows.reduced);
   rows.vector_loop = take_innermost(rows.across_rows ? rows.kept : rows.reduced);
-  // Four registers of partial sums hide the latency of adding.
-  const int register_lanes = cpu.lanes(input->dtype());
-  rows.lanes = lanes_for(rows.vector_loop.extent, rows.across_rows ? 16 : std::min(4 * register_lanes, 32));
+  rows.lanes = lanes_for(rows.vector_loop.extent, rows.across_rows ? 16 : lanes_along_row(*body.anchor, cpu));
   rows.keeps_row = body.anchor->as<Softmax>() || (body.anchor->as<Normalize>() && !input->made_by<View>());
 
   const Dim items =
@@ -97,7 +104,7 @@ void expect_matching_layouts(const Node& anchor) {
   const DType stored = (packing ? weights->operand(0) : weights)->dtype();
   const UnpackRows* rows = input->made_by<UnpackRows>();
   const bool is_widened = input->made_by<Widen>() && input->operand(0)->dtype() != DType::i8;
-  if ((rows ? rows->chunk.format != stored : is_block(stored)) ||
+  if ((rows && rows->chunk.format != stored) ||
       is_widened != (packing && packing->in_words))
     fail("{}: the operands of {} are packed in ways that do not match", anchor.source(), anchor.op().name());
 }
@@ -113,11 +120,13 @@ Schedule choose_schedule(const KernelBody& body, const Cpu& cpu) {
   if (anchor->as<PackRows>()) return {RowPackSchedule{}, anchor->result()->shape()[0], 0};
   if (anchor->as<Matmul>() || anchor->as<Conv>()) expect_matching_layouts(*anchor);
   if (anchor->operand(0)->made_by<UnpackRows>()) return schedule_block_product(body, cpu);
+  if (const Value* weights = anchor->operands().back(); weights->made_by<Unpack>() && is_block(weights->operand(0)->dtype()))
+    return schedule_decoded_product(body, cpu);
   if (const auto* pack = anchor->as<Pack>())
     return {PackSchedule{}, product(part(anchor->result()->shape(), 0, pack->batch_rank + 1)), 0};
-  if (anchor->as<WinogradInput>() || anchor->as<WinogradOutput>()) {
-    const Value* patches = anchor->as<WinogradInput>() ? anchor->result() : anchor->operand(0);
-    return {WinogradSchedule{cpu.lanes(patches->dtype())}, patches->shape()[0], 0};
+  if (anchor->as<WinogradInput>() || anchor->as<WinogradFilter>() || anchor->as<WinogradOutput>()) {
+    const Value* items = anchor->as<WinogradInput>() ? anchor->result() : anchor->operand(0);
+    return {WinogradSchedule{cpu.lanes(items->dtype())}, items->shape()[0], 0};
   }
   const bool is_contraction = anchor->as<Matmul>() || anchor->operands().back()->made_by<Unpack>();
   return is_contraction ? schedule_contraction(body, cpu) : schedule_window(body, cpu);

@@ -73,7 +73,7 @@ struct ContractionSchedule {
   int prefetches;  // of the next item's weights, for every four steps of the depth
 };
 
-/// `matmul` with weights in a block format. The lanes lie along the columns.
+/// `matmul` of rounded rows with weights in a block format. The lanes lie along the columns.
 /// A work item is one tile of columns, which is whole panels, for `block_rows` tiles of rows. Scratch holds
 /// those panels' codes and scales in a form that needs no decoding.
 struct BlockProductSchedule {
@@ -83,7 +83,17 @@ struct BlockProductSchedule {
   int64_t chunk_bytes;       // of scratch, for each chunk of the depth
 };
 
-/// `pack_rows`, which rounds the input of such a product. The lanes lie along a chunk of 32 numbers.
+/// `matmul` of f32 rows with weights in a block format. The lanes lie along the columns.
+/// A work item is one tile of columns for `block_rows` tiles of rows. Scratch holds `piece_blocks` of those
+/// columns' depth as f32, and then the totals of each tile.
+struct DecodedProductSchedule {
+  RegisterTile tile;
+  Dim block_rows;
+  int64_t piece_blocks;
+  DType total_type;
+};
+
+/// `pack_rows`, which rounds the input of a block product. The lanes lie along a chunk of 32 numbers.
 /// A work item is one row.
 struct RowPackSchedule {};
 
@@ -94,6 +104,9 @@ struct WindowSchedule {
   int lanes;   // of channels
 };
 
+/// Attention sums this many blocks of keys apart from the earlier ones, so that small terms keep their digits.
+inline constexpr int64_t key_blocks_in_a_run = 64;
+
 /// `attention`. The lanes lie across queries.
 /// A work item is `query_tiles` tiles of queries in one batch.
 struct AttentionSchedule {
@@ -101,6 +114,7 @@ struct AttentionSchedule {
   Dim query_tiles;
   Dim query_blocks;
   int64_t block_keys;
+  bool has_runs;  // whether the keys may be more than one run
   Dim tile_scratch;  // elements for each tile of queries; one block of scores, keys and values follows
 };
 
@@ -115,8 +129,8 @@ struct FewQueriesSchedule {
 /// A work item is one panel.
 struct PackSchedule {};
 
-/// The two transforms of Winograd's method. The lanes lie along the channels.
-/// A work item is one patch.
+/// The three transforms of Winograd's method. The lanes lie along the channels.
+/// A work item is one patch, or one panel of the filter.
 struct WinogradSchedule {
   int lanes;
 };
@@ -124,7 +138,7 @@ struct WinogradSchedule {
 struct Schedule {
   std::variant<MapSchedule, RowSchedule, ContractionSchedule, WindowSchedule, AttentionSchedule, PackSchedule,
                WinogradSchedule, BlockProductSchedule, RowPackSchedule, FewQueriesSchedule, ScatterSchedule,
-               SortSchedule>
+               SortSchedule, DecodedProductSchedule>
       family;
   Dim items;
   Dim scratch_bytes;
@@ -134,6 +148,7 @@ Schedule choose_schedule(const KernelBody& body, const Cpu& cpu);
 
 Schedule schedule_contraction(const KernelBody& body, const Cpu& cpu);
 Schedule schedule_block_product(const KernelBody& body, const Cpu& cpu);
+Schedule schedule_decoded_product(const KernelBody& body, const Cpu& cpu);
 Schedule schedule_attention(const KernelBody& body, const Cpu& cpu);
 
 }  // namespace kiln

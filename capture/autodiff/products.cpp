@@ -31,7 +31,7 @@ void pull_back_matmul(Step& step) {
 /// The forward kernel never stores these.
 Tensor attention_weights(const Attention& op, const Tensors& operands) {
   Tensor scores = times(widened(operands[0]), transpose(widened(operands[1]))) * op.scale;
-  if (operands.size() == 4) scores = scores + operands[3];
+  for (const Tensor& bias : part(operands, 3)) scores = scores + bias;
   if (op.causal)
     scores = where(arange(scores.size(-1)) <= unsqueeze(arange(scores.size(-2)), {1}) + op.diagonal, scores,
                    -INFINITY);
@@ -47,7 +47,7 @@ void pull_back_attention(Step& step) {
   step.give(0, times(of_scores, widened(step[1])) * op.scale);
   step.give(1, times(transpose(of_scores), widened(step[0])) * op.scale);
   step.give(2, times(transpose(weights), dy));
-  if (step.operands().size() == 4) step.give(3, of_scores);
+  for (size_t bias = 3; bias < step.operands().size(); ++bias) step.give(bias, of_scores);
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ void append_elements(const Tensor& x, Tensors& elements) {
 }  // namespace
 
 Call::Call(const NodeProto& node, Scope& scope)
-    : node_(node), scope_(scope), used_inputs_(node.inputs.size()), attributes_(scope.attributes_of(node)) {}
+    : node_(node), scope_(scope), is_in_half_chain_(scope.half_chains().includes(node, scope)), used_inputs_(node.inputs.size()), attributes_(scope.attributes_of(node)) {}
 
 int64_t Call::opset() const { return scope_.opset(node_.domain); }
 
@@ -50,7 +50,8 @@ bool Call::has(size_t input) const {
 Tensor Call::operator[](size_t input) {
   if (!has(input)) fail("input {} of {} is missing", input, node_.op_type);
   used_inputs_[input] = true;
-  return scope_.tensor(node_.inputs[input]);
+  const Tensor x = scope_.tensor(node_.inputs[input]);
+  return is_in_half_chain_ ? scope_.half_chains().unrounded(node_.inputs[input], x) : x;
 }
 
 Tensors Call::inputs() {

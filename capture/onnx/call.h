@@ -15,6 +15,8 @@ class Call {
 
   int64_t opset() const;
   Scope& scope() const { return scope_; }
+  /// Whether its f16 inputs come as f32.
+  bool is_in_half_chain() const { return is_in_half_chain_; }
 
   bool has(size_t input) const;
   Tensor operator[](size_t input);
@@ -81,6 +83,7 @@ class Call {
 
   const NodeProto& node_;
   Scope& scope_;
+  bool is_in_half_chain_;
   std::vector<bool> used_inputs_;
   std::map<std::string_view, const AttributeProto*> attributes_;
   Names used_attributes_;

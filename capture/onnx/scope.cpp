@@ -12,6 +12,7 @@ Results convert(const NodeProto& node, Scope& scope) {
   Call call(node, scope);
   Results results = find_operator(node)->convert(call);
   call.expect_all_used();
+  if (call.is_in_half_chain()) results.tensors[0] = scope.half_chains().rounded(node, results.tensors[0]);
   return results;
 }
 

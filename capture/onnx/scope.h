@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "kiln/capture/onnx/half_chains.h"
 #include "kiln/capture/onnx/model_file.h"
 #include "kiln/capture/random_keys.h"
 
@@ -22,6 +23,7 @@ class Scope {
 
   ModelFile& file() const { return file_; }
   RandomKeys& random_keys() const { return random_keys_; }
+  HalfChains& half_chains() { return half_chains_; }
   /// Whether someone can be asked for the values of inputs.
   bool may_freeze() const { return options_.freeze_on_demand != nullptr; }
   bool shares_statistics() const { return options_.training && options_.training->shares_statistics; }
@@ -61,6 +63,7 @@ class Scope {
   std::string source_prefix_;
   Attributes caller_attributes_;
   std::unordered_map<std::string_view, Binding> bindings_;
+  HalfChains half_chains_;
 };
 
 }  // namespace kiln::onnx

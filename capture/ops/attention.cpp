@@ -17,8 +17,10 @@
 namespace kiln::ops {
 namespace {
 
+/// Scores are never narrower than f32, so a mask keeps its digits and its range beside queries of a half type.
 Tensor as_bias(const Tensor& mask, DType dtype) {
-  return mask.dtype() == DType::boolean ? where(mask, zeros({}, dtype), -INFINITY) : cast(mask, dtype);
+  if (mask.dtype() == DType::boolean) return where(mask, zeros({}, dtype), -INFINITY);
+  return cast(mask, is_half(dtype) && mask.dtype() != dtype ? DType::f32 : dtype);
 }
 
 bool shares_heads(const Tensor& query, const Tensor& key) {

@@ -1,7 +1,5 @@
 #include "kiln/capture/ops/windows.h"
 
-#include <utility>
-
 #include "kiln/capture/ops/creation.h"
 #include "kiln/capture/ops/elementwise.h"
 #include "kiln/capture/ops/emit.h"
@@ -72,13 +70,6 @@ Tensor largest_down(const Tensor& x, int64_t axis, Dim count) {
   return first_largest(take(x, minimum(first + arange(whole + 2), last), axis), axis + 1);
 }
 
-/// Moves the zeros that a dilation implies into the filter.
-Tensor dilated(const Tensor& weight, int64_t axis, int64_t dilation) {
-  const Dim length = (weight.size(axis) - 1) * dilation + 1;
-  return slice_scatter(zeros(with_size(weight.shape(), axis, length), weight.dtype()), weight, axis, 0,
-                       dilation);
-}
-
 }  // namespace
 
 Tensor conv(const Operand& x, const Operand& weight, const OptionalTensor& bias, const WindowOptions& options,
@@ -140,45 +131,6 @@ Tensor adaptive_max_pool(const Operand& x, const Shape& sizes) {
   for (int64_t back = 1; back <= std::ssize(sizes); ++back)
     result = largest_down(result, x.rank() - back, sizes.end()[-back]);
   return result;
-}
-
-Tensor conv_transpose(const Operand& x, const Operand& weight, const OptionalTensor& bias,
-                      const WindowOptions& options, int64_t groups) {
-  const Ints size = filter_size(x, weight);
-  const Window window = window_of(size, Ints(size.size(), 1), options);
-  // Every `stride`th result uses the same few taps. So it is a plain convolution that gives each such phase
-  // its own output channels, which are then interleaved.
-  const int64_t rank = std::ssize(size);
-  const Shape none(rank + 2);
-  WindowOptions plain{.padding = Shape(rank), .dilation = window.dilations};
-  Tensor filter = weight;
-  Shape phased{groups, floor_div(weight.size(0), groups), weight.size(1)}, before = none, after = none;
-  Ints filter_order{0}, tap_axes, result_order{0, 1, rank + 2};
-  for (int64_t i = 0; i < rank; ++i) {
-    const int64_t axis = i + 2, stride = window.strides[i];
-    require_at_most(1, min(stride, window.dilations[i]), "a stride and a dilation must be positive");
-    if (stride > 1 && plain.dilation[i] > 1)
-      filter = dilated(filter, axis, std::exchange(plain.dilation[i], 1));
-    const Dim count = ceil_div(filter.size(axis), stride);
-    filter = pad(filter, none, with_size(none, axis, count * stride - filter.size(axis)), 0);
-    plain.padding[i] = (count - 1) * plain.dilation[i];
-    before[axis] = -window.pad_before[i];
-    after[axis] = extent(window, i) - window.pad_after[i] - (plain.padding[i] + 1) * stride;
-    phased = joined(phased, {count, stride});
-    tap_axes.push_back(3 + 2 * i);
-    filter_order.push_back(4 + 2 * i);
-    result_order = joined(result_order, {rank + 3 + i, axis});
-  }
-  filter = permute(flip(reshape(filter, phased), tap_axes), joined(joined(filter_order, {2, 1}), tap_axes));
-  const Tensor phases = conv(x, flatten(filter, 0, rank + 1), {}, plain, groups);
-
-  Shape interleaved = with_size(phases.shape(), 1, groups * weight.size(1));
-  for (int64_t i = 0; i < rank; ++i) interleaved[i + 2] *= window.strides[i];
-  const Shape channels = joined(joined({groups}, to_shape(window.strides)), {weight.size(1)});
-  const Tensor whole = reshape(permute(unflatten(phases, 1, channels), result_order), interleaved);
-  const Tensor y =
-      channels_first(pad(channels_last(whole), joined(part(before, 1), {0}), joined(part(after, 1), {0}), 0));
-  return bias ? y + along_axis(broadcast_to(*bias, {y.size(1)}), 1, y.rank()) : y;
 }
 
 }  // namespace kiln::ops

@@ -1,12 +1,16 @@
 // Attention with a running softmax, computed transposed: each lane is one query. Softmax then needs no
 // arithmetic across lanes, and keys and values are read a scalar at a time, so neither needs transposing.
+//
+//   for each run of keys:
+//     for each block of the run, and each tile of queries: score, exponentiate, add the values
+//     if there are several runs: move each tile's sums into those of the earlier runs
+//   for each tile: divide by the totals and apply the epilogue
 
 #include <cmath>
 
 #include "kiln/codegen/emit/vectors.h"
+#include "kiln/codegen/families/attention_scores.h"
 #include "kiln/codegen/families/tile.h"
-#include "kiln/codegen/math/functions.h"
-#include "kiln/ir/primitives/products.h"
 
 namespace kiln::emit {
 namespace {
@@ -18,6 +22,7 @@ class AttentionKernel {
         schedule_(schedule),
         tile_(schedule.tile),
         op_(*kernel.anchor().as<Attention>()),
+        scale_(op_.scale),
         queries_(kernel.anchor().operand(0)),
         keys_(kernel.anchor().operand(1)),
         values_(kernel.anchor().operand(2)),
@@ -44,31 +49,56 @@ class AttentionKernel {
       };
       for_each_tile([&](const QueryTile& tile) { start(tile); });
       const Expr end_key = keys_seen_before((first_tile + tiles) * tile_.width());
-      loop(0, end_key, schedule_.block_keys, [&](Expr first_key) {
-        fetch_block(first_key, lesser(end_key - first_key, schedule_.block_keys));
-        for_each_tile([&](const QueryTile& tile) {
-          const Expr count =
-              lesser(keys_seen_before(tile.first + tile_.width()) - first_key, schedule_.block_keys);
-          when(count > 0,
-               [&] { add_values(tile, count, exponentiate(tile, count, score(tile, first_key, count))); });
+      const auto add_keys = [&](Expr begin, Expr end) {
+        loop(begin, end, schedule_.block_keys, [&](Expr first_key) {
+          fetch_block(first_key, lesser(end - first_key, schedule_.block_keys));
+          for_each_tile([&](const QueryTile& tile) { add_block(tile, first_key); });
         });
-      });
+      };
+      if (schedule_.has_runs)
+        loop(0, end_key, run_keys(), [&](Expr first_key) {
+          add_keys(first_key, lesser(first_key + run_keys(), end_key));
+          when(has_runs(), [&] { for_each_tile([&](const QueryTile& tile) { end_run(tile); }); });
+        });
+      else
+        add_keys(0, end_key);
       for_each_tile([&](const QueryTile& tile) { finish(tile); });
     });
   }
 
  private:
+  /// The sums of weighted values and of weights, both relative to the largest score so far.
+  struct RunningSums {
+    Pointer sums, largest, total;
+  };
+
   /// A tile's state in scratch. Each row of it holds one element for each query.
   struct QueryTile {
     Expr first;
-    Pointer queries, sums, largest, total;
+    Pointer queries;
+    RunningSums recent;
+    RunningSums earlier;  // of the runs before this one, if there are several
   };
+
+  RunningSums running_sums(Pointer sums) const {
+    const Pointer largest = sums + (width_ + tile_.lanes) * tile_.width();
+    return {sums, largest, largest + tile_.width()};
+  }
 
   QueryTile locate(Expr first_query, Expr slot) const {
     const Pointer queries = kernel_.scratch(dtype_) + slot * schedule_.tile_scratch;
-    const Pointer sums = queries + (depth_ + tile_.lanes) * tile_.width();
-    const Pointer largest = sums + (width_ + tile_.lanes) * tile_.width();
-    return {first_query, queries, sums, largest, largest + tile_.width()};
+    const RunningSums recent = running_sums(queries + (depth_ + tile_.lanes) * tile_.width());
+    return {first_query, queries, recent, running_sums(recent.total + tile_.width())};
+  }
+
+  int64_t run_keys() const { return key_blocks_in_a_run * schedule_.block_keys; }
+  Expr has_runs() const { return schedule_.has_runs ? Expr(key_count_) > run_keys() : convert(0, DType::boolean); }
+
+  void add_block(const QueryTile& tile, Expr first_key) const {
+    const Expr count = lesser(keys_seen_before(tile.first + tile_.width()) - first_key, schedule_.block_keys);
+    when(count > 0, [&] {
+      add_values(tile.recent, count, exponentiate(tile.recent, count, score(tile, first_key, count)));
+    });
   }
 
   Pointer at(Pointer rows, Expr row, Expr vector) const {
@@ -113,15 +143,34 @@ class AttentionKernel {
               const Expr query = lesser(tile.first + vector * tile_.lanes + i, query_count_ - 1);
               const Expr row =
                   kernel_.address(queries_, index(query, column)).load(lanes, queries_.map.strides.back());
-              rows.push_back(splat(row * op_.scale, tile_.lanes));
+              rows.push_back(splat(row * scale_.of_queries, tile_.lanes));
             }
             rows = transpose(rows);
             for (int i = 0; i < tile_.lanes; ++i) at(tile.queries, column + i, vector).store(rows[i]);
           },
           known_remainder(depth_, tile_.lanes));
-      loop(0, width_, [&](Expr row) { at(tile.sums, row, vector).store(repeated(0)); });
-      at(tile.largest, 0, vector).store(repeated(-HUGE_VAL));
-      at(tile.total, 0, vector).store(repeated(0));
+      clear(tile.recent, vector);
+      when(has_runs(), [&] { clear(tile.earlier, vector); });
+    });
+  }
+
+  void clear(const RunningSums& state, Expr vector) const {
+    loop(0, width_, [&](Expr row) { at(state.sums, row, vector).store(repeated(0)); });
+    at(state.largest, 0, vector).store(repeated(-HUGE_VAL));
+    at(state.total, 0, vector).store(repeated(0));
+  }
+
+  void end_run(const QueryTile& tile) const {
+    loop(0, tile_.vectors, [&](Expr vector) {
+      const Expr largest = load(tile.recent.largest, 0, vector);
+      const Expr correction = correction_for(load(tile.earlier.largest, 0, vector), largest);
+      const auto move = [&](Pointer recent, Pointer earlier, Expr row) {
+        at(earlier, row, vector).store(multiply_add(load(earlier, row, vector), correction, load(recent, row, vector)));
+        at(recent, row, vector).store(repeated(0));
+      };
+      loop(0, width_, [&](Expr row) { move(tile.recent.sums, tile.earlier.sums, row); });
+      move(tile.recent.total, tile.earlier.total, 0);
+      at(tile.earlier.largest, 0, vector).store(largest);
     });
   }
 
@@ -130,20 +179,23 @@ class AttentionKernel {
     // In memory, to leave the registers to the sums.
     const Pointer largest = Pointer::on_stack(dtype_, tile_.width());
     for (int vector = 0; vector < tile_.vectors; ++vector)
-      at(largest, 0, vector).store(load(tile.largest, 0, vector));
+      at(largest, 0, vector).store(load(tile.recent.largest, 0, vector));
     loop(0, count, tile_.rows, [&](Expr first_row) {
       Exprs keys;
       for (int row = 0; row < tile_.rows; ++row)
         keys.push_back(lesser(first_key + first_row + row, key_count_ - 1));
-      const TileSums sums(tile_.rows, tile_.vectors,
-                          [&](int row, int vector) { return bias(tile, keys[row], vector); });
+      const TileSums sums(tile_.rows, tile_.vectors, [&](int, int) { return repeated(0); });
       unrolled_loop(depth_, [&](Expr d) {
         sums.add_product([&](int row) { return key_block_ + first_row * depth_ + depth_ * row + d; },
                          [&](int vector) { return at(tile.queries, d, vector); });
       });
       const auto keep = [&](bool hides_some) {
         Exprs most;
-        sums.for_each([&](int row, int vector, Expr score) {
+        sums.for_each([&](int row, int vector, Expr products) {
+          // Were the sum to start from a large bias, each of its terms would be rounded away.
+          Expr score = scale_.applied_to(products);
+          for (const Value* operand : part(kernel_.anchor().operands(), 3))
+            score = score + bias(StridedOperand(operand), tile, keys[row], vector);
           if (hides_some)
             score = select(is_visible(tile, first_key + first_row + row, vector), score, -HUGE_VAL);
           at(scores_, first_row + row, vector).store(score);
@@ -165,9 +217,7 @@ class AttentionKernel {
            convert(greater(lesser(first_to_see, tile_.lanes), 0), DType::i32);
   }
 
-  Expr bias(const QueryTile& tile, Expr key, int vector) const {
-    if (kernel_.anchor().operands().size() < 4) return repeated(0);
-    const StridedOperand bias(kernel_.anchor().operand(3));
+  Expr bias(const StridedOperand& bias, const QueryTile& tile, Expr key, int vector) const {
     const Expr query = tile.first + vector * tile_.lanes;
     const bool is_whole = known_remainder(query_count_, tile_.width()) == 0;
     const Lanes lanes = is_whole ? Lanes{tile_.lanes} : Lanes{tile_.lanes, Expr(query_count_) - query};
@@ -176,38 +226,40 @@ class AttentionKernel {
   }
 
   /// Turns scores into weights relative to the new maximum; gives the factor that earlier sums need.
-  Pointer exponentiate(const QueryTile& tile, Expr count, Pointer largest) const {
+  Pointer exponentiate(const RunningSums& state, Expr count, Pointer largest) const {
     const Pointer corrections = Pointer::on_stack(dtype_, tile_.width());
     loop(0, tile_.vectors, [&](Expr vector) {
-      const Expr most = load(largest, 0, vector);
-      // While every key is masked, any finite shift gives weights of zero.
-      const Expr shift = select(equal(most, -HUGE_VAL), 0, most);
+      const Expr most = load(largest, 0, vector), shift = shift_for(most);
       const Var total(repeated(0));
       loop(0, count, [&](Expr row) {
         const Expr weight = exp_of_nonpositive(load(scores_, row, vector) - shift);
         at(scores_, row, vector).store(weight);
         total.set(total + weight);
       });
-      const Expr correction = exp_of_nonpositive(load(tile.largest, 0, vector) - shift);
-      at(tile.total, 0, vector).store(multiply_add(load(tile.total, 0, vector), correction, total));
-      at(tile.largest, 0, vector).store(most);
+      const Expr correction = correction_for(load(state.largest, 0, vector), most);
+      at(state.total, 0, vector).store(multiply_add(load(state.total, 0, vector), correction, total));
+      at(state.largest, 0, vector).store(most);
       at(corrections, 0, vector).store(correction);
     });
     return corrections;
   }
 
-  void add_values(const QueryTile& tile, Expr count, Pointer corrections) const {
+  void add_values(const RunningSums& state, Expr count, Pointer corrections) const {
     const EvenTiles columns(width_, tile_.rows);
     loop(0, columns.count(), [&](Expr column_tile) {
       columns.specialise(column_tile, [&](const Exprs& rows) {
-        const TileSums sums(std::ssize(rows), tile_.vectors, [&](int row, int vector) {
-          return load(tile.sums, rows[row], vector) * load(corrections, 0, vector);
-        });
+        const TileSums sums(std::ssize(rows), tile_.vectors, [&](int, int) { return repeated(0); });
         unrolled_loop(count, [&](Expr key) {
           sums.add_product([&](int row) { return value_block_ + key * width_ + rows[row]; },
                            [&](int vector) { return at(scores_, key, vector); });
         });
-        sums.for_each([&](int row, int vector, Expr sum) { at(tile.sums, rows[row], vector).store(sum); });
+        sums.for_each([&](int row, int vector, Expr sum) {
+          // A low tile repeats its last row, which must be added only once.
+          when(row == 0 || width_.is_constant() ? Expr(1) : rows[row] > rows[row - 1], [&] {
+            at(state.sums, rows[row], vector)
+                .store(multiply_add(load(state.sums, rows[row], vector), load(corrections, 0, vector), sum));
+          });
+        });
       });
     });
   }
@@ -215,18 +267,16 @@ class AttentionKernel {
   /// Divides by the totals, transposes back and applies the epilogue.
   void finish(const QueryTile& tile) const {
     const Pointer square = Pointer::on_stack(dtype_, tile_.lanes * tile_.lanes);
+    const RunningSums state = running_sums(tile.earlier.sums.or_else(has_runs(), tile.recent.sums));
     loop(0, tile_.vectors, [&](Expr vector) {
-      const Expr first = tile.first + vector * tile_.lanes, total = load(tile.total, 0, vector),
-                 scale = 1 / total;
-      const Expr is_zero = op_.undefined_rows == UndefinedRows::zero             ? ~(total > 0)
-                           : op_.undefined_rows == UndefinedRows::zero_if_masked ? equal(total, 0)
-                                                                                 : equal(key_count_, 0);
+      const Expr first = tile.first + vector * tile_.lanes, total = load(state.total, 0, vector);
+      const Expr scale = 1 / total, is_zero = gives_zeros(op_, total, key_count_);
       vector_loop(
           0, width_, tile_.lanes,
           [&](Expr column, const Lanes& lanes) {
             Exprs rows;
             for (int i = 0; i < tile_.lanes; ++i)
-              rows.push_back(select(is_zero, 0, load(tile.sums, column + i, vector) * scale));
+              rows.push_back(select(is_zero, 0, load(state.sums, column + i, vector) * scale));
             rows = transpose(rows);
             for (int i = 0; i < tile_.lanes; ++i) (square + i * tile_.lanes).store(rows[i]);
             loop(0, lesser(Expr(query_count_) - first, tile_.lanes), [&](Expr i) {
@@ -242,6 +292,7 @@ class AttentionKernel {
   const AttentionSchedule& schedule_;
   const RegisterTile& tile_;
   const Attention& op_;
+  ScoreScale scale_;
   StridedOperand queries_, keys_, values_;
   int64_t row_axis_;
   Dim query_count_, key_count_, depth_, width_;

@@ -86,7 +86,7 @@ Expr load_numbers(Pointer blocks, Expr offsets, const Lanes& lanes, bool are_con
   return numbers;
 }
 
-PanelRow::PanelRow(Pointer blocks, int first_column, int lanes)
+PanelRow::PanelRow(Pointer blocks, Expr first_column, int lanes)
     : blocks_(blocks), format_(block_format(blocks.dtype())), first_column_(first_column), lanes_(lanes) {}
 
 Expr PanelRow::cell(int start, DType dtype) const {

@@ -12,7 +12,7 @@ Expr load_numbers(Pointer blocks, Expr offsets, const Lanes& lanes, bool are_con
 /// One row of a packed panel of blocks, for `lanes` columns from `first_column` on.
 class PanelRow {
  public:
-  PanelRow(Pointer blocks, int first_column, int lanes);
+  PanelRow(Pointer blocks, Expr first_column, int lanes);
 
   /// The codes of the four numbers from `first` on, for each column in turn, as u8.
   Expr codes(int first) const;
@@ -26,7 +26,8 @@ class PanelRow {
 
   Pointer blocks_;
   const BlockFormat& format_;
-  int first_column_, lanes_;
+  Expr first_column_;
+  int lanes_;
 };
 
 }  // namespace kiln::emit

@@ -5,6 +5,7 @@
 
 #include "kiln/codegen/emit/integers.h"
 #include "kiln/codegen/families/block_loaders.h"
+#include "kiln/codegen/families/long_sums.h"
 #include "kiln/codegen/families/tile.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/row_packing.h"
@@ -90,8 +91,12 @@ class BlockProduct {
   void multiply_directly(const Columns& panel) const {
     loop(0, rows_, [&](Expr row) {
       const Sums sums = zeros(vectors_in(1));
-      for_each_chunk(panel, true,
-                     [&](Expr number, const Chunk& chunk) { add_chunk({row}, number, chunk, sums); });
+      const LongSums long_sums(sums, blocks_ * block_chunks_);
+      for_each_chunk(panel, true, [&](Expr number, const Chunk& chunk) {
+        add_chunk({row}, number, chunk, sums);
+        long_sums.count(1);
+      });
+      long_sums.finish();
       spill(sums);
       finish(row, 1, panel);
     });
@@ -108,10 +113,13 @@ class BlockProduct {
       const Pointer ahead = next + (tile - first_tile) * (chunks * advance);
       row_tiles_.specialise(tile, [&](const Exprs& rows) {
         const Sums sums = zeros(std::ssize(rows) * tile_.vectors);
+        const LongSums long_sums(sums, chunks);
         loop(0, chunks, [&](Expr number) {
           loop(0, advance, cache_line, [&](Expr byte) { (ahead + number * advance + byte).prefetch(); });
           add_chunk(rows, number, saved(number), sums);
+          long_sums.count(1);
         });
+        long_sums.finish();
         spill(sums);
       });
       finish(row_tiles_.first_row(tile), row_tiles_.height(tile), columns);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "kiln/codegen/families/block_loaders.h"
+#include "kiln/codegen/families/long_sums.h"
 #include "kiln/codegen/families/tile.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/widen.h"
@@ -141,9 +142,10 @@ class Contraction {
     }
     const TileSums sums(std::ssize(rows), tile_.vectors,
                         [&](int, int) { return filled(dtype_, tile_.lanes, 0); });
+    const LongSums long_sums(sums.all(), schedule_.depth);
     const Block prefetch = prefetcher(columns, tile_in_block);
     const auto run = [&](const std::vector<Pointer>& sources, Expr first_step) {
-      walk(0, 0, first_step, prefetch, [&](Expr offset, Expr step) {
+      walk(0, 0, first_step, prefetch, long_sums, [&](Expr offset, Expr step) {
         const auto scalars = [&](int row) { return sources[row] + offset; };
         const auto vectors = [&](int vector) {
           const int64_t column = vector * tile_.lanes;
@@ -161,6 +163,7 @@ class Contraction {
       });
     else
       run(starts, 0);
+    long_sums.finish();
     sums.for_each([&](int row, int vector, Expr sum) {
       (spill_ + (row * tile_.width() + vector * tile_.lanes)).store(sum);
     });
@@ -190,14 +193,18 @@ class Contraction {
   }
 
   /// Calls `visit(offset in the input, row of the panel)` over the depth loops from `level` inwards.
-  void walk(size_t level, Expr offset, Expr step, const Block& prefetch,
+  void walk(size_t level, Expr offset, Expr step, const Block& prefetch, const LongSums& long_sums,
             const std::function<void(Expr, Expr)>& visit) const {
     if (level == depth_loops_.size()) return visit(offset, step);
     const Loop& current = depth_loops_[level];
     const Dim inner_steps = trip_count(part(depth_loops_, static_cast<int64_t>(level) + 1));
     const LoopBody next = [&](Expr i) {
-      walk(level + 1, offset + i * depth_.strides[current.axis], step + i * inner_steps, prefetch, visit);
+      walk(level + 1, offset + i * depth_.strides[current.axis], step + i * inner_steps, prefetch, long_sums, visit);
     };
+    if (inner_steps == 1 && long_sums.has_runs())
+      return long_sums.in_runs(current.extent, [&](Expr first, Expr count) {
+        unrolled_loop(count, [&](Expr i) { next(first + i); }, prefetch);
+      });
     if (inner_steps == 1 && !provably_at_most(current.extent, unrolled_steps - 1))
       return unrolled_loop(current.extent, next, prefetch);
     const Dim steps = current.extent * inner_steps;

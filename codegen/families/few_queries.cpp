@@ -4,9 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "kiln/codegen/families/attention_scores.h"
 #include "kiln/codegen/families/tile.h"
-#include "kiln/codegen/math/functions.h"
-#include "kiln/ir/primitives/products.h"
 
 namespace kiln::emit {
 namespace {
@@ -30,6 +29,7 @@ class FewQueries {
         tile_(schedule.tile),
         block_keys_(schedule.block_keys),
         op_(*kernel.anchor().as<Attention>()),
+        scale_(op_.scale),
         keys_(kernel.anchor().operand(1)),
         values_(kernel.anchor().operand(2)),
         row_axis_(kernel.anchor().result()->rank() - 2),
@@ -38,35 +38,71 @@ class FewQueries {
         width_(values_.map.shape.back().constant()),
         slots_(static_cast<int>(std::bit_ceil<unsigned>(tile_.rows))),
         queries_(Pointer::on_stack(DType::f32, tile_.rows * depth_)),
-        scores_(Pointer::on_stack(DType::f32, block_keys_ * slots_)),
-        sums_(Pointer::on_stack(DType::f32, tile_.rows * width_)) {}
+        scores_(Pointer::on_stack(DType::f32, block_keys_ * slots_)) {}
 
   void emit() {
     kernel_.for_each_item([&](Expr item) {
       batch_ = zero_index(row_axis_);
       place(batch_, leading_loops(keys_.map.shape, row_axis_), item);
       start();
-      const Var largest(repeated(-HUGE_VAL)), total(repeated(0));
-      loop(0, key_count_, block_keys_, [&](Expr first) {
-        const Expr count = lesser(Expr(key_count_) - first, block_keys_);
-        const Expr most = over_keys(score(first, count, largest), greater);
-        // While every score is minus infinity, any finite shift gives weights of zero.
-        const Expr shift = select(equal(most, -HUGE_VAL), 0, most),
-                   correction = exp_of_nonpositive(largest.get() - shift);
-        largest.set(most);
-        total.set(total * correction);
-        loop(0, count * slots_, tile_.lanes, [&](Expr at) {
-          const Expr weights = exp_of_nonpositive((scores_ + at).load({tile_.lanes}) - shift);
-          (scores_ + at).store(weights);
-          total.set(total + weights);
-        });
-        add_values(first, count, correction);
+      const RunningSums recent = no_sums();
+      const int64_t run_keys = key_blocks_in_a_run * block_keys_;
+      if (provably_at_most(key_count_, run_keys)) {
+        add_keys(recent, 0, key_count_);
+        return finish(recent);
+      }
+      const RunningSums earlier = no_sums();
+      loop(0, key_count_, run_keys, [&](Expr first) {
+        add_keys(recent, first, lesser(first + run_keys, key_count_));
+        end_run(recent, earlier);
       });
-      finish(over_keys(total, std::plus{}));
+      finish(earlier);
     });
   }
 
  private:
+  /// The sums of weighted values and of weights, both relative to the largest score so far.
+  struct RunningSums {
+    Pointer sums;
+    Var largest, total;
+  };
+
+  RunningSums no_sums() const {
+    const Pointer sums = Pointer::on_stack(DType::f32, tile_.rows * width_);
+    loop(0, tile_.rows * width_, tile_.lanes, [&](Expr at) { (sums + at).store(repeated(0)); });
+    return {sums, Var(repeated(-HUGE_VAL)), Var(repeated(0))};
+  }
+
+  void add_keys(const RunningSums& state, Expr begin, Expr end) const {
+    loop(begin, end, block_keys_, [&](Expr first) {
+      const Expr count = lesser(end - first, block_keys_);
+      const Expr most = over_keys(score(first, count, state.largest), greater);
+      const Expr shift = shift_for(most), correction = correction_for(state.largest, most);
+      const Var total(repeated(0));
+      loop(0, count * slots_, tile_.lanes, [&](Expr at) {
+        const Expr weights = exp_of_nonpositive((scores_ + at).load({tile_.lanes}) - shift);
+        (scores_ + at).store(weights);
+        total.set(total + weights);
+      });
+      state.largest.set(most);
+      state.total.set(multiply_add(state.total, correction, total));
+      add_values(state.sums, first, count, correction);
+    });
+  }
+
+  void end_run(const RunningSums& recent, const RunningSums& earlier) const {
+    const Expr correction = correction_for(earlier.largest, recent.largest);
+    for (int row = 0; row < tile_.rows; ++row)
+      loop(row * width_, (row + 1) * width_, tile_.lanes, [&](Expr at) {
+        const Pointer from = recent.sums + at, to = earlier.sums + at;
+        to.store(multiply_add(to.load({tile_.lanes}), lane(correction, row), from.load({tile_.lanes})));
+        from.store(repeated(0));
+      });
+    earlier.total.set(multiply_add(earlier.total, correction, recent.total));
+    earlier.largest.set(recent.largest);
+    recent.total.set(0);
+  }
+
   Expr repeated(double value) const { return filled(DType::f32, tile_.lanes, value); }
   Index index(Expr row, Expr column) const { return joined(batch_, {row, column}); }
 
@@ -85,10 +121,9 @@ class FewQueries {
     loop(0, tile_.rows, [&](Expr row) {
       loop(0, depth_, tile_.lanes, [&](Expr column) {
         (queries_ + row * depth_ + column)
-            .store(kernel_.address(queries, index(row, column)).load({tile_.lanes}) * op_.scale);
+            .store(kernel_.address(queries, index(row, column)).load({tile_.lanes}) * scale_.of_queries);
       });
     });
-    loop(0, tile_.rows * width_, tile_.lanes, [&](Expr at) { (sums_ + at).store(repeated(0)); });
   }
 
   /// Fills `scores_` for a block of keys, and gives each lane's largest score so far.
@@ -110,7 +145,7 @@ class FewQueries {
         }
       }
       const Expr scores =
-          select(Lanes{tile_.lanes, (count - key) * slots_}.mask(), sum_of_each(products), -HUGE_VAL);
+          select(Lanes{tile_.lanes, (count - key) * slots_}.mask(), scale_.applied_to(sum_of_each(products)), -HUGE_VAL);
       (scores_ + key * slots_).store(scores);
       most.set(greater(scores, most));
     });
@@ -126,34 +161,30 @@ class FewQueries {
       (start.as(DType::u8) + byte).prefetch();
   }
 
-  void add_values(Expr first, Expr count, Expr correction) const {
+  void add_values(Pointer totals, Expr first, Expr count, Expr correction) const {
     loop(0, width_, tile_.width(), [&](Expr column) {
-      const auto sum_at = [&](int row, int vector) {
-        return sums_ + column + (row * width_ + vector * tile_.lanes);
-      };
-      const TileSums sums(tile_.rows, tile_.vectors, [&](int row, int vector) {
-        return sum_at(row, vector).load({tile_.lanes}) * lane(correction, row);
-      });
+      const TileSums sums(tile_.rows, tile_.vectors, [&](int, int) { return repeated(0); });
       loop(0, count, [&](Expr key) {
         sums.add_product([&](int row) { return scores_ + key * slots_ + row; },
                          [&](int vector) {
                            return kernel_.address(values_, index(first + key, column)) + vector * tile_.lanes;
                          });
       });
-      sums.for_each([&](int row, int vector, Expr sum) { sum_at(row, vector).store(sum); });
+      sums.for_each([&](int row, int vector, Expr sum) {
+        const Pointer total = totals + column + (row * width_ + vector * tile_.lanes);
+        total.store(multiply_add(total.load({tile_.lanes}), lane(correction, row), sum));
+      });
     });
   }
 
-  void finish(Expr totals) const {
+  void finish(const RunningSums& state) const {
+    const Expr totals = over_keys(state.total, std::plus{});
     loop(0, tile_.rows, [&](Expr row) {
-      const Expr total = lane(totals, row), scale = 1 / total;
-      const Expr is_zero = op_.undefined_rows == UndefinedRows::zero             ? ~(total > 0)
-                           : op_.undefined_rows == UndefinedRows::zero_if_masked ? equal(total, 0)
-                                                                                 : equal(key_count_, 0);
+      const Expr total = lane(totals, row), scale = 1 / total, is_zero = gives_zeros(op_, total, key_count_);
       loop(0, width_, tile_.lanes, [&](Expr column) {
         kernel_.finish(
             {index(row, column), row_axis_ + 1, {tile_.lanes}},
-            select(is_zero, repeated(0), (sums_ + row * width_ + column).load({tile_.lanes}) * scale));
+            select(is_zero, repeated(0), (state.sums + row * width_ + column).load({tile_.lanes}) * scale));
       });
     });
   }
@@ -162,12 +193,13 @@ class FewQueries {
   const RegisterTile& tile_;
   int64_t block_keys_;
   const Attention& op_;
+  ScoreScale scale_;
   StridedOperand keys_, values_;
   int64_t row_axis_;
   Dim key_count_;
   int64_t depth_, width_;
   int slots_;  // lanes for each key: the queries, rounded up to a power of two
-  Pointer queries_, scores_, sums_;
+  Pointer queries_, scores_;
   Index batch_;
 };
 

@@ -75,6 +75,7 @@ void emit_family(Kernel& kernel, const ScatterSchedule& schedule);
 void emit_family(Kernel& kernel, const SortSchedule& schedule);
 void emit_family(Kernel& kernel, const ContractionSchedule& schedule);
 void emit_family(Kernel& kernel, const BlockProductSchedule& schedule);
+void emit_family(Kernel& kernel, const DecodedProductSchedule& schedule);
 void emit_family(Kernel& kernel, const RowPackSchedule& schedule);
 void emit_family(Kernel& kernel, const WindowSchedule& schedule);
 void emit_family(Kernel& kernel, const AttentionSchedule& schedule);

@@ -7,6 +7,7 @@
 
 #include "kiln/codegen/emit/vectors.h"
 #include "kiln/codegen/families/kernel.h"
+#include "kiln/codegen/families/long_sums.h"
 #include "kiln/codegen/families/reduction.h"
 #include "kiln/codegen/math/functions.h"
 #include "kiln/ir/primitives/ordered.h"
@@ -35,9 +36,16 @@ Expr accumulate_lanes(Expr vector, Expr identity, const Combine& combine) {
   return vector;
 }
 
-/// Small terms added to one large total lose their digits, so long rows are summed in runs of this many
-/// steps.
-constexpr int64_t longest_run = 1024;
+/// Gives a function that divides by a `divisor` that is not negative. The product with its reciprocal alone
+/// would make 41 / 41 less than 1, so a step of Newton's method follows, which is still faster than dividing.
+std::function<Expr(Expr)> dividing_by(Expr divisor) {
+  if (!cpu().has_fma) return [=](Expr x) { return x / divisor; };
+  const Expr reciprocal = 1 / divisor, finite = select(divisor < HUGE_VAL, divisor, 0);
+  return [=](Expr x) {
+    const Expr estimate = x * reciprocal;
+    return multiply_add(multiply_add(estimate, -finite, x), reciprocal, estimate);
+  };
+}
 
 /// One row, or one row in each lane.
 class Row {
@@ -50,22 +58,25 @@ class Row {
         dtype_(compute_type(input_->dtype())) {}
 
   void emit(const Reduce& reduce) const {
-    const Expr total = fold(identity_of(reduce.reduction, input_->dtype(), schedule_.lanes),
-                            combining(reduce.reduction), [&](const Element& at) { return first_read(at); });
-    kernel_.finish(start_, total);
+    const Term term = [&](const Element& at) { return first_read(at); };
+    kernel_.finish(start_, reduce.reduction == Reduction::sum
+                               ? sum(term)
+                               : fold(identity_of(reduce.reduction, input_->dtype(), schedule_.lanes),
+                                      combining(reduce.reduction), term));
   }
 
   void emit(const Accumulate& accumulate) const {
     const int lanes = schedule_.lanes;
     const Combine combine = accumulate.log ? log_add_exp : combining(accumulate.reduction);
-    const Expr identity = accumulate.log ? filled(dtype_, lanes, -HUGE_VAL)
-                                         : identity_of(accumulate.reduction, input_->dtype(), lanes);
+    const DType working = working_type(accumulate);
+    const Expr identity = accumulate.log ? filled(working, lanes, -HUGE_VAL)
+                                         : convert(identity_of(accumulate.reduction, input_->dtype(), lanes), working);
     const Var total(identity);
     for_each([&](const Element& at) {
-      const Expr terms = splat(first_read(at), lanes);
-      const Expr totals =
-          combine(total, schedule_.across_rows ? terms : accumulate_lanes(terms, identity, combine));
-      kernel_.finish(at.position, totals);
+      Expr terms = splat(convert(first_read(at), working), lanes);
+      if (!schedule_.across_rows) terms = accumulate_lanes(terms, identity, combine);
+      const Expr totals = combine(total, terms);
+      kernel_.finish(at.position, convert(totals, dtype_));
       total.set(schedule_.across_rows ? totals : lane(totals, lanes - 1));
     });
   }
@@ -88,8 +99,8 @@ class Row {
       const Expr deviation = normalize.centred ? read(at) - mean : first_read(at);
       return deviation * deviation;
     });
-    const Expr scale = 1 / sqrt(squares / length + normalize.epsilon);
-    for_each([&](const Element& at) { kernel_.finish(at.position, (read(at) - mean) * scale); });
+    const auto divided = dividing_by(sqrt(squares / length + normalize.epsilon));
+    for_each([&](const Element& at) { kernel_.finish(at.position, divided(read(at) - mean)); });
   }
 
  private:
@@ -128,28 +139,47 @@ class Row {
     });
   }
 
+  /// How many terms each lane gets.
+  Dim steps() const {
+    return trip_count(schedule_.reduced) *
+           (schedule_.across_rows ? 1 : ceil_div(schedule_.vector_loop.extent, schedule_.lanes));
+  }
+
+  /// Running totals are f64 where they would lose their digits, and where a vector is scanned as a tree: in f32
+  /// a term of zero could then change the total, and a product overflow that in order does not.
+  DType working_type(const Accumulate& accumulate) const {
+    if (!is_float(dtype_) || accumulate.reduction == Reduction::min || accumulate.reduction == Reduction::max)
+      return dtype_;
+    const bool is_long = !provably_at_most(steps(), LongSums::run_terms);
+    return is_long || (!schedule_.across_rows && !accumulate.log) ? DType::f64 : dtype_;
+  }
+
+  void fold_into(const Var& total, const Combine& combine, const Element& at, Expr term) const {
+    const Lanes& lanes = at.position.lanes;
+    const Expr next = combine(total, term);
+    total.set(lanes.active && !schedule_.across_rows ? select(lanes.mask(), next, total) : next);
+  }
+
+  Expr over_row(Expr totals, const Combine& combine) const {
+    return schedule_.across_rows ? totals : reduce_lanes(totals, combine);
+  }
+
   Expr fold(Expr identity, const Combine& combine, const Term& term) const {
-    const Var total(identity), earlier_runs(identity), steps(0);
-    const Dim length = trip_count(schedule_.reduced) *
-                       (schedule_.across_rows ? 1 : ceil_div(schedule_.vector_loop.extent, schedule_.lanes));
-    const bool has_runs = is_float(dtype_) && !provably_at_most(length, longest_run);
-    for_each([&](const Element& at) {
-      const Lanes& lanes = at.position.lanes;
-      const Expr next = combine(total, term(at));
-      total.set(lanes.active && !schedule_.across_rows ? select(lanes.mask(), next, total) : next);
-      if (!has_runs) return;
-      steps.set(steps + 1);
-      when(equal(steps & (longest_run - 1), 0), [&] {
-        earlier_runs.set(combine(earlier_runs, total));
-        total.set(identity);
-      });
-    });
-    const Expr all = has_runs ? combine(earlier_runs, total) : total.get();
-    return schedule_.across_rows ? all : reduce_lanes(all, combine);
+    const Var total(identity);
+    for_each([&](const Element& at) { fold_into(total, combine, at, term(at)); });
+    return over_row(total, combine);
   }
 
   Expr sum(const Term& term) const {
-    return fold(filled(dtype_, schedule_.lanes, 0), combining(Reduction::sum), term);
+    const Combine add = combining(Reduction::sum);
+    const Var total(filled(dtype_, schedule_.lanes, 0));
+    const LongSums long_sums({&total, 1}, steps(), LongSums::run_terms);
+    for_each([&](const Element& at) {
+      fold_into(total, add, at, term(at));
+      long_sums.count(1);
+    });
+    long_sums.finish();
+    return over_row(total, add);
   }
 
   Expr keep(const Element& at, Expr value) const {

@@ -18,6 +18,7 @@ class TileSums {
   /// The same where each scalar and each lane is a word: u8 by i8 for integer sums, and otherwise bf16.
   void add_word_product(const Operand& scalar, const Operand& vector) const;
   void for_each(const std::function<void(int row, int vector, Expr sum)>& visit) const;
+  std::span<const Var> all() const { return sums_; }
 
  private:
   int rows_, vectors_;

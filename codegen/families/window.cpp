@@ -2,6 +2,7 @@
 // computed together, so that each input is loaded once for all the windows that hold it.
 
 #include "kiln/codegen/families/kernel.h"
+#include "kiln/codegen/families/long_sums.h"
 #include "kiln/codegen/families/reduction.h"
 #include "kiln/ir/primitives/windows.h"
 
@@ -69,7 +70,13 @@ class WindowKernel {
           identity_of(pool_ ? pool_->reduction : Reduction::sum, input_.base->dtype(), lanes.count));
     Index source = index, taps = zero_index(line_axis_ + 2);
     taps.back() = index.back();
-    for_each_tap(0, index, source, taps, [&] { accumulate(totals, source, taps, lanes, at_border); });
+    const bool adds = !pool_ || pool_->reduction == Reduction::sum;
+    const LongSums long_sums(totals, adds ? product(window_.size) : 0);
+    for_each_tap(0, index, source, taps, [&] {
+      accumulate(totals, source, taps, lanes, at_border);
+      long_sums.count(unrolled_);
+    });
+    long_sums.finish();
 
     for (int pixel = 0; pixel < schedule_.pixels; ++pixel) {
       Index at = index;

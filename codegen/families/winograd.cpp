@@ -1,11 +1,17 @@
 // The transforms on either side of Winograd's products. The lanes lie across channels.
+//
+//   input:   for each vector of channels: transform the patch and weigh it; then mark it if need be
+//   filter:  for each vector of columns: transform and weigh each input's taps; then mark columns
+//   output:  for each vector of channels: transform the products, or convolve directly if they are marked
 
 #include "kiln/ir/primitives/winograd.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "kiln/codegen/families/kernel.h"
+#include "kiln/codegen/emit/vectors.h"
+#include "kiln/codegen/families/tile.h"
+#include "kiln/ir/primitives/packing.h"
 
 namespace kiln::emit {
 namespace {
@@ -81,47 +87,242 @@ Index patch_corner(Expr patch, const Shape& tiles, const Ints& tile) {
   return {batch, row * tile[0], column * tile[1]};
 }
 
+/// An input and the zeros around it.
+class PaddedImage {
+ public:
+  PaddedImage(const Kernel& kernel, const Value* image, const Shape& pad_before)
+      : kernel_(kernel),
+        image_(image),
+        pad_before_(pad_before),
+        zeros_(Pointer::to_zeros(image->dtype(), channels().constant())) {}
+
+  Dim channels() const { return image_.map.shape[3]; }
+
+  /// The channels of a pixel in the patch whose first output is at `corner`.
+  Pointer pixel(const Index& corner, Expr y, Expr x) const {
+    return at(corner[0], corner[1] - pad_before_[0] + y, corner[2] - pad_before_[1] + x);
+  }
+
+  /// The same, or for a pixel in the padding those of the nearest one in the image.
+  Pointer nearest_pixel(const Index& corner, Expr y, Expr x) const {
+    const auto nearest = [&](int axis, Expr step) {
+      return lesser(greater(corner[axis + 1] - pad_before_[axis] + step, 0), image_.map.shape[axis + 1] - 1);
+    };
+    return at(corner[0], nearest(0, y), nearest(1, x));
+  }
+
+ private:
+  Pointer at(Expr batch, Expr y, Expr x) const {
+    return kernel_.address(image_, {batch, y, x})
+        .or_else(in_range(y, image_.map.shape[1]) & in_range(x, image_.map.shape[2]), zeros_);
+  }
+
+  const Kernel& kernel_;
+  StridedOperand image_;
+  const Shape& pad_before_;
+  Pointer zeros_;
+};
+
+Expr is_long(Expr numbers, int last_bits) { return not_equal(reinterpret(numbers, DType::i32) & last_bits, 0); }
+
+/// Finds out whether a patch must be marked, from the numbers that its transform loads anyway.
+class PatchGuard {
+ public:
+  PatchGuard(const Kernel& kernel, const WinogradInput& op, const PaddedImage& image, Index corner, int lanes)
+      : op_(op),
+        image_(image),
+        corner_(std::move(corner)),
+        lanes_(lanes),
+        gains_(kernel.address(StridedOperand(kernel.anchor().operand(1)))),
+        energy_(filled(DType::f32, lanes, WinogradInput::least_energy)) {
+    // Starting from the least normal number keeps the sums from slow subnormal ones.
+    for (const auto& [y, x] : op.witnesses())
+      witnesses_.push_back({image.nearest_pixel(corner_, y, x), Var(filled(DType::f32, lanes, 0x1p-126)),
+                            Var(filled(DType::i32, lanes, 0))});
+  }
+
+  /// Takes in a vector of channels, given the sum of their squares over the patch.
+  void add(Expr channel, const Lanes& lanes, Expr squares) const {
+    const Expr gains = (gains_ + channel).load(lanes);
+    energy_.set(multiply_add(squares, gains * gains, energy_));
+    for (const Witness& witness : witnesses_) {
+      const Expr numbers = (witness.pixel + channel).load(lanes), weighted = numbers * gains;
+      witness.energy.set(multiply_add(weighted, weighted, witness.energy));
+      witness.bits.set(witness.bits | reinterpret(numbers, DType::i32));
+    }
+  }
+
+  void when_marked(const Block& mark) const {
+    const Expr energy = reduce_lanes(energy_, std::plus{});
+    Expr all_vouch = convert(1, DType::boolean);
+    for (const Witness& witness : witnesses_)
+      all_vouch = all_vouch & any(is_long(witness.bits, WinogradInput::last_bits)) &
+                  (energy < reduce_lanes(witness.energy, std::plus{}) * WinogradInput::most_energy_ratio);
+    when(~all_vouch, [&] { when(has_nonzero(), mark); });
+  }
+
+ private:
+  struct Witness {
+    Pointer pixel;
+    Var energy, bits;
+  };
+
+  Expr has_nonzero() const {
+    const Var bits(filled(DType::i32, lanes_, 0));
+    loop(0, winograd_points(op_.tile), [&](Expr point) {
+      const auto [y, x] = split_index(point, op_.tile[1] + 2);
+      const Pointer pixel = image_.pixel(corner_, y, x).as(DType::i32);
+      vector_loop(0, image_.channels(), lanes_,
+                  [&](Expr channel, const Lanes& lanes) { bits.set(bits | (pixel + channel).load(lanes)); });
+    });
+    return any(not_equal(reinterpret(bits, DType::f32), 0));
+  }
+
+  const WinogradInput& op_;
+  const PaddedImage& image_;
+  Index corner_;
+  int lanes_;
+  Pointer gains_;
+  Var energy_;
+  std::vector<Witness> witnesses_;
+};
+
 void emit_input(Kernel& kernel, const WinogradInput& op, int lane_count, Expr patch) {
-  const StridedOperand input(kernel.anchor().operand(0));
-  const Shape& shape = input.map.shape;
+  const PaddedImage image(kernel, kernel.anchor().operand(0), op.pad_before);
   const Index corner = patch_corner(patch, op.tiles, op.tile);
-  const Pointer zeros = Pointer::to_zeros(input.base->dtype(), shape[3].constant());
   const int64_t width = op.tile[1] + 2;
   std::vector<Pointer> pixels;
-  for (int64_t point = 0; point < winograd_points(op.tile); ++point) {
-    const Expr y = corner[1] - op.pad_before[0] + point / width,
-               x = corner[2] - op.pad_before[1] + point % width;
-    pixels.push_back(kernel.address(input, {corner[0], y, x})
-                         .or_else(in_range(y, shape[1]) & in_range(x, shape[2]), zeros));
-  }
-  vector_loop(0, shape[3], lane_count, [&](Expr channel, const Lanes& lanes) {
+  for (int64_t point = 0; point < winograd_points(op.tile); ++point)
+    pixels.push_back(image.pixel(corner, point / width, point % width));
+  std::optional<PatchGuard> guard;
+  if (kernel.anchor().operands().size() == 2) guard.emplace(kernel, op, image, corner, lane_count);
+
+  vector_loop(0, image.channels(), lane_count, [&](Expr channel, const Lanes& lanes) {
+    // Two sums in turn halve the chain of multiply-adds.
+    Exprs squares(2, 0.0);
     transform_patch(
         WinogradTransforms(op.tile[0]).input, WinogradTransforms(op.tile[1]).input,
-        [&](int64_t y, int64_t x) { return (pixels[y * width + x] + channel).load(lanes); },
+        [&](int64_t y, int64_t x) {
+          const Expr numbers = (pixels[y * width + x] + channel).load(lanes);
+          squares[y % 2] = multiply_add(numbers, numbers, squares[y % 2]);
+          if (guard && y * width + x + 1 == std::ssize(pixels)) guard->add(channel, lanes, squares[0] + squares[1]);
+          return numbers;
+        },
         [&](int64_t y, int64_t x, Expr value) {
           kernel.finish({{patch, y * width + x, channel}, 2, lanes}, value);
         });
   });
+  if (guard) guard->when_marked([&] { kernel.finish({{patch, 0, 0}}, convert(NAN, DType::f32)); });
+}
+
+/// Finds out which of a vector of the filter's columns must be marked.
+class ColumnGuard {
+ public:
+  explicit ColumnGuard(int lanes) : magnitude_(filled(DType::f32, lanes, 0)), zeros_(magnitude_.get()) {
+    while (std::ssize(long_magnitudes_) < winograd_taps) long_magnitudes_.emplace_back(magnitude_.get());
+  }
+
+  void add(int64_t tap, Expr weights) const {
+    magnitude_.set(magnitude_ + abs(weights));
+    zeros_.set(select(equal(weights, 0), zeros_ + 1, zeros_));
+    const Var& sum = long_magnitudes_[tap];
+    sum.set(select(is_long(weights, WinogradFilter::last_bits), sum + abs(weights), sum));
+  }
+
+  Expr is_marked(Dim inputs) const {
+    Expr bound = WinogradFilter::most_magnitude;
+    for (const Var& sum : long_magnitudes_) bound = lesser(bound, sum * WinogradFilter::most_magnitude_ratio);
+    const Expr is_dense = zeros_ <= convert(inputs * winograd_taps, DType::f32) * WinogradFilter::most_zeros;
+    return not_equal(magnitude_, 0) & ~((magnitude_ < bound) & is_dense);
+  }
+
+ private:
+  Var magnitude_, zeros_;
+  std::vector<Var> long_magnitudes_;
+};
+
+void emit_filter(Kernel& kernel, const WinogradFilter& op, int lanes, Expr panel) {
+  const StridedOperand filter(kernel.anchor().operand(0));
+  const Dim inputs = filter.map.shape[1];
+  loop(0, panel_width, lanes, [&](Expr column) {
+    const ColumnGuard guard(lanes);
+    const Var first(filled(DType::f32, lanes, 0));
+    loop(0, inputs, [&](Expr input) {
+      transform_patch(
+          WinogradTransforms(op.tile[0]).filter, WinogradTransforms(op.tile[1]).filter,
+          [&](int64_t y, int64_t x) {
+            const Expr weights = kernel.address(filter, {panel, input, y, x, column}).load({lanes});
+            guard.add(y * 3 + x, weights);
+            return weights;
+          },
+          [&](int64_t y, int64_t x, Expr value) {
+            if (y == 0 && x == 0) first.set(select(equal(input, 0), value, first));
+            kernel.finish({{y * (op.tile[1] + 2) + x, panel, input, column}, 3, {lanes}}, value);
+          });
+    });
+    kernel.finish({{0, panel, 0, column}, 3, {lanes}}, select(guard.is_marked(inputs), NAN, first));
+  });
+}
+
+/// Gives a vector of channels for each of a tile's pixels in turn.
+Pointer convolve_directly(const Kernel& kernel, const WinogradOutput& op, const Index& corner, Expr channel,
+                          int lanes) {
+  const StridedOperand filter(kernel.anchor().operand(1));
+  const PaddedImage image(kernel, kernel.anchor().operand(2), op.pad_before);
+  const auto [panel, column] = split_index(channel, panel_width);
+  // The largest tile goes in halves, whose sums fit the registers of any CPU.
+  const int64_t pixels = product(op.tile), together = pixels == 16 ? 8 : pixels;
+  const Pointer results = Pointer::on_stack(DType::f32, pixels * lanes);
+  loop(0, pixels, together, [&, panel = panel, column = column](Expr first) {
+    const TileSums sums(together, 1, [&](int, int) { return filled(DType::f32, lanes, 0); });
+    loop(0, winograd_taps, [&](Expr tap) {
+      const auto [down, right] = split_index(tap, 3);
+      const Pointer weights = kernel.address(filter, {panel, 0, down, right, column});
+      std::vector<Pointer> sources;
+      for (int64_t i = 0; i < together; ++i) {
+        const auto [y, x] = split_index(first + i, op.tile[1]);
+        sources.push_back(image.pixel(corner, y + down, x + right));
+      }
+      loop(0, image.channels(), [&](Expr input) {
+        sums.add_product([&](int i) { return sources[i] + input; },
+                         [&](int) { return weights + input * filter.map.strides[1]; });
+      });
+    });
+    sums.for_each([&](int i, int, Expr sum) { (results + (first + i) * lanes).store(sum); });
+  });
+  return results;
 }
 
 void emit_output(Kernel& kernel, const WinogradOutput& op, int lane_count, Expr patch) {
-  const StridedOperand input(kernel.anchor().operand(0));
+  const StridedOperand products(kernel.anchor().operand(0));
   const Index corner = patch_corner(patch, op.tiles(), op.tile);
-  const auto is_inside = [&](int axis, int64_t step) {
+  const auto is_inside = [&](int axis, Expr step) {
     const Dim size = op.positions[axis + 1];
     const auto remainder = known_remainder(size, op.tile[axis]);
-    return remainder == 0 || step < remainder.value_or(1) ? convert(1, DType::boolean)
-                                                          : corner[axis + 1] + step < size;
+    return remainder == 0 || (step.known() && *step.known() < remainder.value_or(1))
+               ? convert(1, DType::boolean)
+               : corner[axis + 1] + step < size;
   };
-  vector_loop(0, input.map.shape[2], lane_count, [&](Expr channel, const Lanes& lanes) {
-    transform_patch(
-        WinogradTransforms(op.tile[0]).output, WinogradTransforms(op.tile[1]).output,
-        [&](int64_t y, int64_t x) {
-          return kernel.address(input, {patch, y * (op.tile[1] + 2) + x, channel}).load(lanes);
+  vector_loop(0, products.map.shape[2], lane_count, [&](Expr channel, const Lanes& lanes) {
+    const auto read = [&](int64_t y, int64_t x) {
+      return kernel.address(products, {patch, y * (op.tile[1] + 2) + x, channel}).load(lanes);
+    };
+    const auto write = [&](Expr y, Expr x, Expr value) {
+      when(is_inside(0, y) & is_inside(1, x),
+           [&] { kernel.finish({{corner[0], corner[1] + y, corner[2] + x, channel}, 3, lanes}, value); });
+    };
+    const Expr first = read(0, 0);
+    when(
+        kernel.anchor().operands().size() == 1 ? Expr(1) : ~any(not_equal(first, first)),
+        [&] {
+          transform_patch(WinogradTransforms(op.tile[0]).output, WinogradTransforms(op.tile[1]).output, read, write);
         },
-        [&](int64_t y, int64_t x, Expr value) {
-          when(is_inside(0, y) & is_inside(1, x),
-               [&] { kernel.finish({{corner[0], corner[1] + y, corner[2] + x, channel}, 3, lanes}, value); });
+        [&] {
+          const Pointer results = convolve_directly(kernel, op, corner, channel, lane_count);
+          loop(0, product(op.tile), [&](Expr pixel) {
+            const auto [y, x] = split_index(pixel, op.tile[1]);
+            write(y, x, (results + pixel * lane_count).load({lane_count}));
+          });
         });
   });
 }
@@ -129,11 +330,11 @@ void emit_output(Kernel& kernel, const WinogradOutput& op, int lane_count, Expr 
 }  // namespace
 
 void emit_family(Kernel& kernel, const WinogradSchedule& schedule) {
-  kernel.for_each_item([&](Expr patch) {
-    if (const auto* input = kernel.anchor().as<WinogradInput>())
-      emit_input(kernel, *input, schedule.lanes, patch);
-    else
-      emit_output(kernel, *kernel.anchor().as<WinogradOutput>(), schedule.lanes, patch);
+  const Node& anchor = kernel.anchor();
+  kernel.for_each_item([&](Expr item) {
+    if (const auto* input = anchor.as<WinogradInput>()) emit_input(kernel, *input, schedule.lanes, item);
+    if (const auto* filter = anchor.as<WinogradFilter>()) emit_filter(kernel, *filter, schedule.lanes, item);
+    if (const auto* output = anchor.as<WinogradOutput>()) emit_output(kernel, *output, schedule.lanes, item);
   });
 }
 

@@ -55,12 +55,7 @@ Expr integer_power(Expr base, Expr exponent) {
 Expr float_power(Expr base, Expr exponent) {
   const Expr x = convert(base, DType::f64), y = convert(exponent, DType::f64);
   const Expr is_whole = equal(floor(y), y), is_odd = is_whole & not_equal(floor(y * 0.5), y * 0.5);
-  Expr magnitude = select(equal(abs(x), 1) & equal(y, y), 1, exp(y * log(abs(x))));
-  if (base.dtype() == DType::f64) {
-    // With no wider type to work in, 3 squared would not come out as exactly 9.
-    const Expr is_small = is_whole & (y >= 0) & (y <= 64);
-    magnitude = select(is_small, whole_power(abs(x), convert(select(is_small, y, 0), DType::i32)), magnitude);
-  }
+  const Expr magnitude = select(equal(abs(x), 1) & equal(y, y), 1, power_of_magnitude(base, exponent));
   const Expr is_complex = (x < 0) & (x > -HUGE_VAL) & ~is_whole;
   const Expr power = select(is_complex, std::nan(""), select(is_odd, copy_sign(magnitude, x), magnitude));
   return convert(select(equal(y, 0) | equal(x, 1), 1, power), base.dtype());

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "kiln/codegen/math/double_double.h"
 #include "kiln/codegen/math/functions.h"
 #include "kiln/codegen/math/polynomial.h"
 
@@ -67,32 +68,61 @@ Expr power_of_two(Expr x, double factor) {
   return polynomial(f, joined({1.0}, coefficients)) * format.power_of_two(sum);
 }
 
+/// `x * 2^n` for a whole `n`. Scaling in two steps reaches both infinity and the subnormals.
+Expr times_power_of_two(Expr x, Expr n) {
+  const Format format(x);
+  const Expr first = multiply_add(n, 0.5, format.rounder());
+  const Expr second = n - (first - format.rounder()) + format.rounder();
+  return x * format.power_of_two(first) * format.power_of_two(second);
+}
+
+/// A positive, finite `x` as `2^n * m`, with m between the roots of a half and of two.
+std::pair<Expr, Expr> exponent_and_mantissa(Expr x) {
+  const Format format(x);
+  const Expr is_subnormal = x < std::ldexp(1.0, 1 - format.bias);
+  const Expr bits = reinterpret(select(is_subnormal, x * std::ldexp(1.0, format.mantissa), x), format.bits);
+  const Expr exponent =
+      (bits - reinterpret(convert(std::sqrt(0.5), x.dtype()), format.bits)) >> format.mantissa;
+  const Expr n = exponent - select(is_subnormal, convert(format.mantissa, format.bits), 0);
+  return {convert(convert(n, DType::i32), x.dtype()), reinterpret(bits - (exponent << format.mantissa), x.dtype())};
+}
+
+DoubleDouble long_ln2() { return {ln2, 0x1.abc9e3b39803fp-56}; }
+
+/// Of a positive, finite f64, to about 65 bits: `2 * atanh(s)` by its Taylor series.
+DoubleDouble long_log(Expr x) {
+  const auto [n, m] = exponent_and_mantissa(x);
+  const DoubleDouble s = (m - 1) / DoubleDouble::sum(m, 1.0), square = s * s, cube = square * s;
+  std::vector<double> coefficients;
+  for (int power = 5; power <= 27; power += 2) coefficients.push_back(2.0 / power);
+  const Expr rest = cube.high * square.high * polynomial(square.high, coefficients);
+  const DoubleDouble two_thirds{2.0 / 3, 0x1.5555555555555p-55};
+  return long_ln2() * n + (DoubleDouble(s.high * 2, s.low * 2) + (cube * two_thirds + rest));
+}
+
+/// For an `x` within about 750 of zero. Before its last rounding it has about 58 bits.
+Expr long_exp(const DoubleDouble& x) {
+  const Expr n = round_even(x.high * log2e);
+  const DoubleDouble r = x + long_ln2() * -n, square = r * r;
+  std::vector<double> coefficients{1.0 / 6};
+  for (int power = 4; power <= 15; ++power) coefficients.push_back(coefficients.back() / power);
+  const Expr rest = square.high * r.high * polynomial(r.high, coefficients);
+  return times_power_of_two((r + Expr(1.0) + DoubleDouble(square.high * 0.5, square.low * 0.5 + rest)).high, n);
+}
+
 }  // namespace
 
 Expr exp(Expr x) {
   const Format format(x);
   const Exponential e(
       lesser((format.bias + 2) * ln2, greater(-(format.bias + format.mantissa + 2) * ln2, x)));
-  // Scaling in two steps reaches both infinity and the subnormals.
-  const Expr n = e.sum - format.rounder(), first = multiply_add(n, 0.5, format.rounder());
-  const Expr second = n - (first - format.rounder()) + format.rounder();
-  return (e.fraction + 1) * format.power_of_two(first) * format.power_of_two(second);
+  return times_power_of_two(e.fraction + 1, e.sum - format.rounder());
 }
 
 Expr exp_of_nonpositive(Expr x) { return power_of_two(greater(-Format(x).bias * ln2, x), log2e); }
 
 Expr log(Expr x) {
-  const Format format(x);
-  const Expr is_subnormal = x < std::ldexp(1.0, 1 - format.bias);
-  const Expr bits = reinterpret(select(is_subnormal, x * std::ldexp(1.0, format.mantissa), x), format.bits);
-  // x = 2^n * m, with m between the roots of a half and of two.
-  const Expr exponent =
-      (bits - reinterpret(convert(std::sqrt(0.5), x.dtype()), format.bits)) >> format.mantissa;
-  const Expr m = reinterpret(bits - (exponent << format.mantissa), x.dtype());
-  const Expr n =
-      convert(convert(exponent - select(is_subnormal, convert(format.mantissa, format.bits), 0), DType::i32),
-              x.dtype());
-
+  const auto [n, m] = exponent_and_mantissa(x);
   const Expr f = m - 1, s = f / (m + 1), z = s * s;
   const auto series = [](long double t) { return 2 * (std::atanh(std::sqrt(t)) / std::sqrt(t) - 1) / t; };
   const auto coefficients =
@@ -102,6 +132,15 @@ Expr log(Expr x) {
   const Expr result = multiply_add(n, ln2_high, f + multiply_add(n, ln2_low, correction));
   const Expr special = select(equal(x, 0), -HUGE_VAL, select(x < 0, std::nan(""), x));
   return select((x > 0) & (x < HUGE_VAL), result, special);
+}
+
+Expr power_of_magnitude(Expr base, Expr exponent) {
+  const Expr x = convert(abs(base), DType::f64), y = convert(exponent, DType::f64), logarithm = y * log(x);
+  if (base.dtype() != DType::f64) return exp(logarithm);
+  // Beyond this the result is zero or infinite. The factors of `long_exp` then need not be finite.
+  constexpr double limit = 750;
+  const Expr extreme = select(logarithm > 0, HUGE_VAL, select(logarithm < 0, 0.0, logarithm));
+  return select(abs(logarithm) < limit, long_exp(long_log(x) * y), extreme);
 }
 
 Expr sigmoid(Expr x) {
@@ -137,7 +176,8 @@ Expr gelu(Expr x) {
   const auto coefficients = fit_polynomial([&](long double t) { return std::log2(tail(t)); }, 0, limit, 6,
                                            [&](long double t) { return tail(t) + 1e-4L; });
   const Expr a = lesser(limit, abs(x));
-  return multiply_add(-a, power_of_two(polynomial(a, coefficients), 1), greater(0, x));
+  // Beyond the limit the tail is zero, as it is when written out, where erf has rounded to 1.
+  return multiply_add(select(a < limit, -a, 0), power_of_two(polynomial(a, coefficients), 1), greater(0, x));
 }
 
 }  // namespace kiln::emit

@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "kiln/codegen/emit/control.h"
+#include "kiln/codegen/math/double_double.h"
 #include "kiln/codegen/math/functions.h"
 #include "kiln/codegen/math/polynomial.h"
 
@@ -27,7 +28,7 @@ std::vector<double> inverse_pi_pieces() {
 /// huge one keeps its precision; the loop ends once the pieces of 1 / pi no longer matter.
 Expr shifted_sine(Expr argument, double shift) {
   const Expr x = convert(argument, DType::f64);
-  const Expr x_high = reinterpret(reinterpret(x, DType::i64) & -(int64_t{1} << 27), DType::f64);
+  const Expr x_high = DoubleDouble::first_half(x);
   std::vector<Var> parts;
   for (const Expr part : by_precision(argument, Exprs{x}, Exprs{x_high, x - x_high}))
     parts.emplace_back(part);

@@ -12,7 +12,8 @@ namespace {
 void expect_matrices(Inference& in) {
   for (size_t i = 0; i < in.operands.size(); ++i) {
     if (in[i].rank() < 2) fail("expected matrices");
-    in.expect_same_dtype(0, i);
+    const bool is_wider_bias = i >= 3 && in[i].dtype == DType::f32 && is_half(in[0].dtype);
+    if (!is_wider_bias) in.expect_same_dtype(0, i);
     in.require_equal(part(in[0].shape, 0, -2), part(in[i].shape, 0, -2), "the batch axes must match");
   }
 }
@@ -53,13 +54,13 @@ Array Matmul::evaluate(const Evaluation& in) const {
 }
 
 TensorType Attention::infer(Inference& in) const {
-  if (in.operands.size() != 4) in.expect_operands(3);
+  if (in.operands.size() < 3) in.expect_operands(3);
   expect_matrices(in);
   in.expect_float(0);
   in.require_equal(columns(in[0]), columns(in[1]), "queries and keys must be equally wide");
   in.require_equal(rows(in[1]), rows(in[2]), "there must be a value for each key");
-  if (in.operands.size() == 4)
-    in.require_equal(part(in[3].shape, -2), {rows(in[0]), rows(in[1])},
+  for (const TensorType& bias : part(in.operands, 3))
+    in.require_equal(part(bias.shape, -2), {rows(in[0]), rows(in[1])},
                      "there must be a bias for each query and key");
   return {in[0].dtype, joined(part(in[0].shape, 0, -1), {columns(in[2])})};
 }
@@ -69,15 +70,21 @@ Array Attention::evaluate(const Evaluation& in) const {
   const std::vector<double> q = in[0].values<double>(), k = in[1].values<double>(),
                             v = in[2].values<double>();
   const int64_t last_seen_by_first = causal ? in.value_of(diagonal) : keys;
+  const std::vector<Array> biases = part(in.operands, 3);
   Array result = in.new_result();
   for (int64_t row = 0; row * width < result.size(); ++row) {
     const int64_t first_key = row / queries * keys;
     std::vector<double> weights(keys);
-    if (in.operands.size() == 4) in[3].read<double>(row * keys, weights);
     for (int64_t key = 0; key < keys; ++key) {
       const double* query = q.data() + row * depth;
-      weights[key] +=
+      weights[key] =
           scale * std::inner_product(query, query + depth, k.data() + (first_key + key) * depth, 0.0);
+      // A bias of -1e9 leaves nothing of an f32 score, and models rely on that for rows that are all padding.
+      for (const Array& bias : biases) {
+        double term = 0;
+        bias.read<double>(row * keys + key, {&term, 1});
+        weights[key] = in[0].dtype() == DType::f64 ? weights[key] + term : static_cast<float>(weights[key] + term);
+      }
       if (key > row % queries + last_seen_by_first) weights[key] = -INFINITY;
     }
     const bool all_masked = std::ranges::all_of(weights, [](double score) { return score == -INFINITY; });

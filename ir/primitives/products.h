@@ -22,8 +22,9 @@ enum class UndefinedRows : uint8_t {
 };
 inline constexpr std::array<std::string_view, 3> undefined_rows_names{"nan", "zero_if_masked", "zero"};
 
-/// (queries [batch..., s, d], keys [batch..., t, d], values [batch..., t, e], bias [batch..., s, t]):
-/// `softmax(scale * queries * keys' + bias) * values`. The bias is optional.
+/// (queries [batch..., s, d], keys [batch..., t, d], values [batch..., t, e], any biases [batch..., s, t]):
+/// `softmax(scale * (queries * keys') + biases...) * values`. The biases are added in turn, and may be f32
+/// where the rest is of a half type.
 struct Attention {
   double scale = 1;
   bool causal = false;  // query i sees only the keys up to i + diagonal

@@ -33,8 +33,9 @@ const std::vector<Op>& all_primitives() {
         Constant{},  Dims{},    Iota{},         Empty{},         Cast{},   Reshape{},       Transpose{},
         Broadcast{}, Slice{},   View{},         Update{},        Concat{}, Pad{},           Gather{},
         Reduce{},    Softmax{}, Normalize{},    Conv{},          Pool{},   Matmul{},        Attention{},
-        Pack{},      Unpack{},  ReadVariable{}, WriteVariable{}, Fused{},  WinogradInput{}, WinogradOutput{},
+        Pack{},      Unpack{},  ReadVariable{}, WriteVariable{}, Fused{}, 
     };
+    all.insert(all.end(), {WinogradInput{}, WinogradFilter{}, WinogradOutput{}});
     all.insert(all.end(), {Bitcast{}, Scatter{}, Accumulate{}, Argsort{}});
     all.insert(all.end(), {DefineSize{}, Invoke{}, Conditional{}, Repeat{}, While{}, Custom{}, CheckIndices{}});
     all.insert(all.end(), {RemoteLoad{}, RemoteStore{}, Fetch{}, FetchRows{}, RemoteCodeLoad{}, IoTileCopy{},

@@ -1,9 +1,12 @@
 #include "kiln/ir/primitives/winograd.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "kiln/ir/index_map.h"
+#include "kiln/ir/primitives/packing.h"
+#include "kiln/ir/primitives/windows.h"
 
 namespace kiln {
 namespace {
@@ -26,9 +29,24 @@ std::vector<double> vanishing_polynomial(const std::vector<double>& points, size
   return coefficients;
 }
 
-void expect_tile(const Inference& in, const Ints& tile, int64_t rank) {
-  in.expect_operands(1);
+/// The matrix that applies `a` to the rows, and `b` to the columns, of a flattened patch.
+Matrix kronecker(const Matrix& a, const Matrix& b) {
+  Matrix result;
+  for (const auto& a_row : a)
+    for (const auto& b_row : b) {
+      std::vector<double>& row = result.emplace_back();
+      for (const double x : a_row)
+        for (const double y : b_row) row.push_back(x * y);
+    }
+  return result;
+}
+
+/// There is one operand of any float type, or there are `with_marks` of f32.
+void expect_operands(const Inference& in, size_t with_marks, const Ints& tile, int64_t rank) {
+  if (in.operands.size() != with_marks) in.expect_operands(1);
   in.expect_float(0);
+  for (size_t i = 0; in.operands.size() == with_marks && i < with_marks; ++i)
+    if (in[i].dtype != DType::f32) fail("expected f32, got {}", in[i].dtype);
   if (in[0].rank() != rank) fail("expected an operand of rank {}", rank);
   if (tile.size() != 2 || std::ranges::min(tile) < 2 || std::ranges::max(tile) > 4)
     fail("expected two tile sizes from 2 to 4");
@@ -48,6 +66,51 @@ void for_each_patch_pixel(const Ints& image, const Ints& tiles, const Ints& step
   }
 }
 
+bool is_long(double number, int last_bits) {
+  return (std::bit_cast<int32_t>(static_cast<float>(number)) & last_bits) != 0;
+}
+
+std::vector<bool> marked_patches(const WinogradInput& op, const Evaluation& in) {
+  const Ints &shape = in[0].shape(), tiles = in.value_of(op.tiles), padding = in.value_of(op.pad_before);
+  const std::vector<double> x = in[0].values<double>(), gains = in[1].values<double>();
+  struct Summary {
+    double energy = 0;
+    bool has_nonzero = false, has_long = false;
+  };
+  std::vector<Summary> pixels(product(part(shape, 0, 3))), patches(in.result_shape()[0]);
+  for (size_t i = 0; i < x.size(); ++i) {
+    Summary& pixel = pixels[i / gains.size()];
+    pixel.energy += static_cast<float>(x[i] * x[i]) * std::pow(gains[i % gains.size()], 2);
+    pixel.has_nonzero |= x[i] != 0;
+    pixel.has_long |= is_long(x[i], WinogradInput::last_bits);
+  }
+  for_each_patch_pixel(shape, tiles, op.tile, {op.tile[0] + 2, op.tile[1] + 2}, padding,
+                       [&](int64_t patch, int64_t /*position*/, int64_t pixel) {
+                         patches[patch].energy += pixels[pixel].energy;
+                         patches[patch].has_nonzero |= pixels[pixel].has_nonzero;
+                       });
+  std::vector<bool> marked(patches.size());
+  Ints at(3);
+  for (size_t patch = 0; patch < patches.size(); ++patch, next_index(at, joined({shape[0]}, tiles))) {
+    const auto nearest = [&](int axis, int64_t step) {
+      return std::clamp<int64_t>(at[axis + 1] * op.tile[axis] + step - padding[axis], 0, shape[axis + 1] - 1);
+    };
+    const auto vouches = [&](std::pair<int64_t, int64_t> place) {
+      const Summary& witness = pixels[(at[0] * shape[1] + nearest(0, place.first)) * shape[2] + nearest(1, place.second)];
+      return witness.has_long && static_cast<float>(patches[patch].energy + WinogradInput::least_energy) <
+                                     witness.energy * WinogradInput::most_energy_ratio;
+    };
+    marked[patch] = patches[patch].has_nonzero && !std::ranges::all_of(op.witnesses(), vouches);
+  }
+  return marked;
+}
+
+std::vector<double> convolve_directly(const WinogradOutput& op, const Evaluation& in) {
+  const Conv conv{{{3, 3}, {1, 1}, {1, 1}, op.pad_before, {}}};
+  const Array filter = read_strided(in[1], Strides::of(IndexMap::dense(in[1].type().shape).transposed({1, 2, 0, 3})));
+  return conv.evaluate({{in[2], filter}, in.results, in.environment}).values<double>();
+}
+
 }  // namespace
 
 WinogradTransforms::WinogradTransforms(int64_t tile) : output(tile) {
@@ -64,20 +127,13 @@ WinogradTransforms::WinogradTransforms(int64_t tile) : output(tile) {
   for (int64_t row = 0; row < tile; ++row) output[row].push_back(row == tile - 1);
 }
 
-Matrix kronecker(const Matrix& a, const Matrix& b) {
-  Matrix result;
-  for (const auto& a_row : a)
-    for (const auto& b_row : b) {
-      std::vector<double>& row = result.emplace_back();
-      for (const double x : a_row)
-        for (const double y : b_row) row.push_back(x * y);
-    }
-  return result;
-}
-
 TensorType WinogradInput::infer(Inference& in) const {
-  expect_tile(in, tile, 4);
+  expect_operands(in, 2, tile, 4);
   if (pad_before.size() != 2 || tiles.size() != 2) fail("expected padding and tiles for two axes");
+  if (in.operands.size() == 2) {
+    in.require_equal(in[1].shape, {in[0].shape[3]}, "there must be a weight for each channel");
+    in.require_at_most(1, in[0].shape[3], "there must be a channel to mark");
+  }
   return {in[0].dtype, {in[0].shape[0] * product(tiles), winograd_points(tile), in[0].shape[3]}};
 }
 
@@ -93,14 +149,86 @@ Array WinogradInput::evaluate(const Evaluation& in) const {
                              y[(patch * points + point) * channels + c] +=
                                  transform[point][position] * x[pixel * channels + c];
                        });
+  if (in.operands.size() == 2)
+    for (int64_t patch = 0; const bool is_marked : marked_patches(*this, in)) {
+      if (is_marked) y[patch * points * channels] = NAN;
+      ++patch;
+    }
   return Array::of(in[0].dtype(), in.result_shape(), y);
 }
 
+std::vector<std::pair<int64_t, int64_t>> WinogradInput::witnesses() const {
+  // Window `i` holds the pixels from `i` to `i + 2`.
+  const auto along = [](int64_t windows) { return windows == 4 ? Ints{2, 3} : Ints{windows - 1}; };
+  std::vector<std::pair<int64_t, int64_t>> places;
+  for (const int64_t y : along(tile[0]))
+    for (const int64_t x : along(tile[1])) places.emplace_back(y, x);
+  return places;
+}
+
+TensorType WinogradFilter::infer(Inference& in) const {
+  expect_operands(in, 1, tile, 5);
+  const Shape& shape = in[0].shape;
+  if (part(shape, 2) != Shape{3, 3, panel_width}) fail("expected the panels of a 3x3 filter");
+  in.require_at_most(1, shape[1], "there must be an input to mark");
+  return {DType::f32, {winograd_points(tile), shape[0], shape[1], panel_width}};
+}
+
+Array WinogradFilter::evaluate(const Evaluation& in) const {
+  const Matrix transform = kronecker(WinogradTransforms(tile[0]).filter, WinogradTransforms(tile[1]).filter);
+  const int64_t panels = in[0].shape()[0], inputs = in[0].shape()[1];
+  Array result = in.new_result();
+  std::vector<double> weights(inputs * winograd_taps * panel_width), transformed(inputs * panel_width);
+  for (int64_t panel = 0; panel < panels; ++panel) {
+    in[0].read<double>(panel * std::ssize(weights), weights);
+    const std::vector<bool> marked = marked_columns(weights);
+    for (int64_t point = 0; point < std::ssize(transform); ++point) {
+      for (int64_t input = 0; input < inputs; ++input) {
+        std::array<double, panel_width> sums{};
+        for (int64_t tap = 0; tap < winograd_taps; ++tap)
+          if (const double factor = transform[point][tap]; factor != 0)
+            std::transform(sums.begin(), sums.end(), &weights[(input * winograd_taps + tap) * panel_width],
+                           sums.begin(), [&](double sum, double weight) { return sum + factor * weight; });
+        std::ranges::copy(sums, &transformed[input * panel_width]);
+      }
+      for (int64_t column = 0; point == 0 && column < panel_width; ++column)
+        if (marked[column]) transformed[column] = NAN;
+      result.write<double>((point * panels + panel) * std::ssize(transformed), transformed);
+    }
+  }
+  return result;
+}
+
+std::vector<bool> WinogradFilter::marked_columns(std::span<const double> panel) {
+  struct Summary {
+    double magnitude = 0, zeros = 0;
+    std::array<double, winograd_taps> long_magnitudes{};
+  };
+  std::array<Summary, panel_width> columns;
+  for (size_t i = 0; i < panel.size(); ++i) {
+    Summary& column = columns[i % panel_width];
+    column.magnitude += std::abs(panel[i]);
+    column.zeros += panel[i] == 0;
+    if (is_long(panel[i], last_bits)) column.long_magnitudes[i / panel_width % winograd_taps] += std::abs(panel[i]);
+  }
+  std::vector<bool> marked;
+  for (const auto& [magnitude, zeros, long_magnitudes] : columns) {
+    const bool is_even = magnitude < std::min(std::ranges::min(long_magnitudes) * most_magnitude_ratio, most_magnitude);
+    marked.push_back(magnitude != 0 && !(is_even && zeros * panel_width <= most_zeros * panel.size()));
+  }
+  return marked;
+}
+
 TensorType WinogradOutput::infer(Inference& in) const {
-  expect_tile(in, tile, 3);
+  expect_operands(in, 3, tile, 3);
   if (positions.size() != 3) fail("expected a batch, a height and a width");
   in.require_equal(part(in[0].shape, 0, 2), {positions[0] * product(tiles()), winograd_points(tile)},
                    "the tiles must cover the result");
+  if (in.operands.size() == 3) {
+    if (in[2].rank() != 4 || pad_before.size() != 2) fail("expected an image, and its padding for two axes");
+    in.require_equal(in[2].shape[0], positions[0], "there must be a result for each image");
+    in.require_equal(in[1].shape, {in[2].shape[3], 3, 3, in[0].shape[2]}, "the filter must fit the channels");
+  }
   return {in[0].dtype, joined(positions, {in[0].shape[2]})};
 }
 
@@ -116,6 +244,9 @@ Array WinogradOutput::evaluate(const Evaluation& in) const {
                              y[pixel * channels + c] +=
                                  transform[position][point] * x[(patch * points + point) * channels + c];
                        });
+  if (in.operands.size() == 3 && std::ranges::any_of(y, [](double number) { return std::isnan(number); }))
+    std::ranges::transform(y, convolve_directly(*this, in), y.begin(),
+                           [](double fast, double direct) { return std::isnan(fast) ? direct : fast; });
   return Array::of(in[0].dtype(), in.result_shape(), y);
 }
 

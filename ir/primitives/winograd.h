@@ -1,5 +1,10 @@
 // Winograd's 3x3 convolution F(m, 3). Each (m + 2) x (m + 2) patch of the input is transformed,
 // multiplied point by point with the transformed filter, and transformed into m x m outputs.
+//
+// Each output then carries the rounding errors of its whole patch and of every tap, which is harmless only
+// where these are all of about one size and nothing was exact to begin with. The transforms mark any other
+// patch or column of the filter with a NaN in its first point. The product carries the NaN to the last
+// transform, which computes those outputs directly.
 #pragma once
 
 #include "kiln/ir/op.h"
@@ -17,11 +22,19 @@ struct WinogradTransforms {
   Matrix output;  // m x (m + 2)
 };
 
-/// The matrix that applies `a` to the rows, and `b` to the columns, of a flattened patch.
-Matrix kronecker(const Matrix& a, const Matrix& b);
-
 /// [batch, height, width, channels] to [batch * tiles..., points, channels]. Outside the input is zero.
+///
+/// A second operand, the largest weight of each channel, turns marking on. A pixel's energy is the sum of the
+/// squares of its channels, each times that weight. A patch that is not all zeros is marked if a witness has
+/// too small a share of its energy, or has only short numbers.
 struct WinogradInput {
+  /// An even patch has up to 36 times the energy of a pixel. Those of pretrained ResNets stay below 1024.
+  static constexpr double most_energy_ratio = 2048;
+  /// A patch counts as having at least this much, so that one whose squares underflow is marked.
+  static constexpr double least_energy = 0x1p-110;
+  /// The bits of an f32 that are clear in masks, counts and other short numbers, whose sums may be exact.
+  static constexpr int last_bits = 0xf;
+
   Ints tile;  // m, for each of the two axes
   Shape pad_before;
   Shape tiles;
@@ -30,22 +43,54 @@ struct WinogradInput {
   Attributes attributes() { return {{"tile", &tile}, {"pad_before", &pad_before}, {"tiles", &tiles}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
+
+  /// The rows and columns of a few pixels in a patch, of which every window holds one. A witness that lies in
+  /// the padding moves to the nearest pixel of the image.
+  std::vector<std::pair<int64_t, int64_t>> witnesses() const;
+};
+
+/// The panels of an f32 filter, from [panels, inputs, 3, 3, columns] to [points, panels, inputs, columns].
+///
+/// A column that is not all zeros is marked if it is sparse, or if the long weights of some tap have too small
+/// a share of its magnitude. Whole numbers, masked taps and outliers all come to that.
+struct WinogradFilter {
+  static constexpr double most_zeros = 0.25;
+  /// An even column has 9 times the magnitude of a tap. Those of pretrained ResNets stay below 64.
+  static constexpr double most_magnitude_ratio = 1024;
+  /// The transform of a larger column could overflow.
+  static constexpr double most_magnitude = 0x1p100;
+  /// The bits of an f32 that are clear in a short weight, which has 7 digits at most. A bf16 has 8.
+  static constexpr int last_bits = 0x1ffff;
+
+  Ints tile;
+
+  static std::string_view name() { return "winograd_filter"; }
+  Attributes attributes() { return {{"tile", &tile}}; }
+  TensorType infer(Inference& in) const;
+  Array evaluate(const Evaluation& in) const;
+
+  /// Which columns of one panel are marked, given its weights.
+  static std::vector<bool> marked_columns(std::span<const double> panel);
 };
 
 /// [batch * tiles..., points, channels] to [positions..., channels], where positions are batch, height,
 /// width.
+///
+/// Two more operands, the filter as [inputs, 3, 3, channels] and the input, serve for what is marked.
 struct WinogradOutput {
   Ints tile;
   Shape positions;
+  Shape pad_before;  // of that input
 
   static std::string_view name() { return "winograd_output"; }
-  Attributes attributes() { return {{"tile", &tile}, {"positions", &positions}}; }
+  Attributes attributes() { return {{"tile", &tile}, {"positions", &positions}, {"pad_before", &pad_before}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
 
   Shape tiles() const { return {ceil_div(positions[1], tile[0]), ceil_div(positions[2], tile[1])}; }
 };
 
+inline constexpr int64_t winograd_taps = 9;
 inline int64_t winograd_points(const Ints& tile) { return (tile[0] + 2) * (tile[1] + 2); }
 
 }  // namespace kiln

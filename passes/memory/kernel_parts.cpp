@@ -11,6 +11,7 @@
 #include "kiln/ir/primitives/products.h"
 #include "kiln/ir/primitives/remote.h"
 #include "kiln/ir/primitives/windows.h"
+#include "kiln/ir/primitives/winograd.h"
 
 namespace kiln {
 namespace {
@@ -37,6 +38,9 @@ IndexMap cut_down(IndexMap map, const Cuts& cuts) {
   return map;
 }
 
+/// Such a node can be cut only along its columns.
+bool convolves(const Node& node) { return node.as<Conv>() || node.as<WinogradOutput>(); }
+
 /// What a node needs of an operand for part of its result. `start` is a multiple of the panel width along
 /// columns.
 Cuts cuts_of_operand(const Node& node, size_t operand, Cuts cuts) {
@@ -44,8 +48,10 @@ Cuts cuts_of_operand(const Node& node, size_t operand, Cuts cuts) {
   const Cut& cut = cuts.front();
   const int64_t from_end = node.result()->rank() - cut.axis;
   if (node.as<Matmul>() && from_end == (operand == 0 ? 1 : 2)) return {};
-  if (node.as<Conv>())
-    return operand == 0 ? Cuts{} : Cuts{{node.operand(1)->rank() - 1, cut.start, cut.size}};
+  if (convolves(node)) {
+    const bool is_image = operand == (node.as<Conv>() ? 0 : 2);
+    return is_image ? Cuts{} : Cuts{{node.operand(operand)->rank() - 1, cut.start, cut.size}};
+  }
   if (const auto* unpack = node.as<Unpack>(); unpack && from_end == 1)
     return {{unpack->batch_rank, floor_div(cut.start, panel_width), ceil_div(cut.size, panel_width)}};
   return cuts;
@@ -151,8 +157,8 @@ std::optional<std::pair<int64_t, int64_t>> axis_and_unit(const KernelBody& body,
   const Node* anchor = body.anchor;
   if (!anchor) return std::pair(axis, 1);
   const bool is_columns = axis == body.result->rank() - 1;
-  const auto* unpack = anchor->operands().size() == 2 ? anchor->operand(1)->made_by<Unpack>() : nullptr;
-  if (!unpack || unpack->groups != 1 || (anchor->as<Conv>() && !is_columns)) return std::nullopt;
+  const auto* unpack = anchor->operands().size() > 1 ? anchor->operand(1)->made_by<Unpack>() : nullptr;
+  if (!unpack || unpack->groups != 1 || (convolves(*anchor) && !is_columns)) return std::nullopt;
   const int64_t unit = is_columns ? panel_width : 1;
   if (view.result() == anchor->operand(1)->operand(0) && (is_columns || axis < unpack->batch_rank))
     return std::pair(is_columns ? unpack->batch_rank : axis, unit);

@@ -4,7 +4,6 @@
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/products.h"
-#include "kiln/ir/primitives/row_packing.h"
 #include "kiln/passes/precision/passes.h"
 #include "kiln/passes/precision/views.h"
 #include "kiln/passes/rewrite.h"
@@ -28,10 +27,7 @@ Value* blocks_along(const Builder& build, Value* matrix, int64_t axis, bool tran
   return *map == IndexMap::dense(blocks->shape()) ? blocks : build.add(View{*map}, {blocks});
 }
 
-/// Rows that the model has not rounded itself get 16 bits, which is about as exact as an f32 sum.
 Value* multiply(const Builder& build, Value* rows, Value* blocks) {
-  if (const RowChunk chunk{16, blocks->dtype()}; !rows->made_by<UnpackRows>())
-    rows = build.add(UnpackRows{chunk}, {build.add(PackRows{chunk}, {rows})});
   return build.add(Matmul{},
                    {rows, build.add(Unpack{.columns = blocks->shape()[1]}, {build.add(Pack{}, {blocks})})});
 }

@@ -123,14 +123,28 @@ std::vector<Array> pairs(const Format& format) {
   return all_pairs(format.dtype, values);
 }
 
-/// f64 has no wider type to take the logarithm in, so there the bound grows with that of the result.
 TEST(Math, Pow) {
   for (const Format& format : {f32, f64})
-    expect_within(3, "pow", pairs(format), [&](double actual, Real x, Real y) {
-      const Real expected = std::pow(x, y), error = error_in_ulps(actual, expected, format);
-      const bool grows = format.dtype == DType::f64 && std::isnormal(expected);
-      return grows ? error / (1 + std::abs(std::log(std::abs(expected)))) : error;
-    });
+    expect_within(1, "pow", pairs(format),
+                  [&](double actual, Real x, Real y) { return error_in_ulps(actual, std::pow(x, y), format); });
+}
+
+TEST(Math, PowIsExactWhereTheResultFitsTheType) {
+  for (const Format& format : {f32, f64}) {
+    std::vector<double> bases, exponents;
+    for (int root = 2; root < 1500; ++root)
+      for (const int degree : {1, 2, 4})
+        for (int power = 1; std::pow(root, std::max(power, degree)) < std::ldexp(1, format.digits); ++power) {
+          bases.push_back(std::ldexp(std::pow(root, degree), root % 3 * -degree));
+          exponents.push_back(static_cast<double>(power) / degree);
+        }
+    for (int power = format.min_exponent - format.digits + 1; power <= format.max_exponent; ++power) {
+      bases.push_back(2);
+      exponents.push_back(power);
+    }
+    expect_within(0, "pow", {vector_of(format, bases), vector_of(format, exponents)},
+                  [&](double actual, Real x, Real y) { return std::abs(actual - format.rounded(std::pow(x, y))); });
+  }
 }
 
 TEST(Math, TheOtherFunctionsAreExact) {

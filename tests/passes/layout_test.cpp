@@ -55,8 +55,8 @@ std::string layer(const std::string& weights, const std::string& scale, const st
 const std::string scaled_product = "%p = matmul %x, %k\n%y = mul %p, %cs\nreturn %y";
 
 TEST(FoldBatchNorms, ScalesTheWeights) {
-  expect_rewrite(fold_batch_norms, layer("[1,2,3,4]", "f32[1,2] [2,10]", scaled_product),
-                 layer("[2,20,6,40]", "f32[1,2] [2,10]", "%y = matmul %x, %k\nreturn %y"));
+  expect_rewrite(fold_batch_norms, layer("[1,1.0001,3,0.5]", "f32[1,2] [2,10]", scaled_product),
+                 layer("[2,10.00100040435791,6,5]", "f32[1,2] [2,10]", "%y = matmul %x, %k\nreturn %y"));
 }
 
 TEST(FoldBatchNorms, LeavesOneBiasAfterAConvolution) {
@@ -84,6 +84,13 @@ TEST(FoldBatchNorms, LeavesWhatWeightsCannotHold) {
                "%p = matmul %x, %k\n%h = cast %p to=f16\n%f = cast %h to=f32\n%y = mul %f, %cs\nreturn %y"),
        })
     expect_no_rewrite(fold_batch_norms, layer("[1,2,3,4]", "f32[1,2] [2,10]", rest));
+}
+
+TEST(FoldBatchNorms, LeavesExtremeNumbersAndExactSums) {
+  expect_no_rewrite(fold_batch_norms, layer("[0.1,0.2,0.3,0.7]", "f32[1,2] [1e30,1]", scaled_product));
+  expect_no_rewrite(fold_batch_norms, layer("[1e38,0.2,0.3,0.7]", "f32[1,2] [8,1]", scaled_product));
+  expect_no_rewrite(fold_batch_norms, layer("[1e-30,0.2,0.3,0.7]", "f32[1,2] [1e-20,1]", scaled_product));
+  expect_no_rewrite(fold_batch_norms, layer("[0.1,1,0.3,-1]", "f32[1,2] [3,0.1]", scaled_product));
 }
 
 std::string line_conv(const std::string& input, const std::string& filter, const std::string& attributes) {
@@ -124,7 +131,7 @@ TEST(UseWinograd, ForAThickConvolution) {
 
 TEST(UseWinograd, TransformsAFilterThatChangesInItsPanels) {
   EXPECT_THAT(outline(rewritten(use_winograd, conv_3x3("f32", 40, "filter"))),
-              HasSubstr("pack reshape unpack matmul reshape unpack"));
+              HasSubstr("winograd_filter unpack"));
 }
 
 TEST(SplitLongSums, OfAProductAlongTheBatch) {

@@ -134,6 +134,32 @@ TEST(RecognizeAttention, TakesTheScaleOffTheQueries) {
                  but(attention, "0.5", "1"));
 }
 
+TEST(RecognizeAttention, LeavesAnExtremeScaleWhereItStands) {
+  const std::string scaling = number("tiny", "f32[2,n,4]", "1e-30") + "%q2 = mul %q, %tiny\n%products = matmul %q2";
+  EXPECT_EQ(outline(rewritten(recognize_attention, but(written_out, "%products = matmul %q", scaling))),
+            "broadcast mul transpose attention");
+}
+
+TEST(RecognizeAttention, KeepsTwoBiasesInTheirOrder) {
+  expect_rewrite(recognize_attention,
+                 but(written_out, "%p = softmax %scores", "%twice = add %scale, %scores\n%p = softmax %twice"),
+                 but(but(attention, "%bias scale", "%bias, %scale scale"), "%keys =", number("scale", "f32[2,n,n]", "0.5") + "%keys ="));
+}
+
+TEST(RecognizeAttention, WithHalfProductsAroundAnF32Softmax) {
+  EXPECT_EQ(outline(rewritten(recognize_attention, R"(
+    graph(%q: f16[n,4], %k: f16[4,n], %v: f16[n,3], %bias: f32[n,n]) {
+      %products = matmul %q, %k
+      %wide = cast %products to=f32
+      %scores = add %wide, %bias
+      %p = softmax %scores axes=[1]
+      %narrow = cast %p to=f16
+      %y = matmul %narrow, %v
+      return %y
+    })")),
+            "transpose attention");
+}
+
 TEST(RecognizeAttention, WithUndefinedRowsSetToZero) {
   expect_rewrite(recognize_attention,
                  but(written_out, "%y = matmul %p",

@@ -61,6 +61,21 @@ def test_products(name, target):
 
 
 @pytest.mark.parametrize("name", FORMATS)
+def test_a_product_with_dequantized_blocks_rounds_nothing(name):
+    """An outlier among the inputs must not cost its neighbours their digits."""
+    blocks = random_blocks(name, 70, 256, largest=50)
+    weights = decoded(blocks)
+    spec = kiln.TensorSpec("float32", ("rows", 256))
+    product = kiln.compile(lambda x: ops.linear(x, ops.dequantize_blocks(ops.constant(blocks))), (spec,), target="host")
+    np.testing.assert_array_equal(product(np.eye(256, dtype=np.float32)), weights.T)
+    for rows in 1, 2, 300:
+        x = normal(rows, 256)
+        x[:, 5] = 1e9
+        error = np.abs(product(x) - np.float64(x) @ weights.T)
+        assert (error <= 1e-5 * (np.abs(x) @ np.abs(weights.T))).all()
+
+
+@pytest.mark.parametrize("name", FORMATS)
 def test_blocks_as_inputs_of_sums_and_products(name):
     blocks, x, y = random_blocks(name, 21, 256, largest=50), normal(256, 5), normal(21, 9)
 

@@ -31,9 +31,10 @@ AttentionOptions masking(Call& node, const Tensor& query, Dim keys, bool kernel_
   const DType dtype = query.dtype();
   AttentionOptions options{.is_causal = node.flag("is_causal"), .diagonal = past};
   if (node.has(3)) {
-    const Tensor mask = node[3], bias = mask.dtype() == DType::boolean
-                                            ? where(mask, zeros({}, dtype), -INFINITY)
-                                            : cast(mask, dtype);
+    const Tensor mask = node[3];
+    const Tensor bias = mask.dtype() == DType::boolean ? where(mask, zeros({}, dtype), -INFINITY)
+                        : mask.dtype() == dtype        ? mask
+                                                       : cast(mask, dtype == DType::f64 ? dtype : DType::f32);
     const Shape none(mask.rank());
     const Dim missing = keys - mask.size(-1);
     require_at_most(0, missing, "the mask must not be longer than the keys");
