@@ -10,7 +10,7 @@ Value* Builder::add(Op op, Values operands) const {
   const Node* node = graph_.add(std::move(op), std::move(operands), source_, before_);
   // The unfolded node is left to dead-code removal: erasing it could erase operands that the caller still
   // holds.
-  if (auto folded = fold(*node)) node = graph_.add(std::move(*folded), {}, source_, before_);
+  if (auto folded = fold(graph_, *node)) node = graph_.add(std::move(*folded), {}, source_, before_);
   return node->result();
 }
 

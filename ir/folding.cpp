@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kiln/ir/failure.h"
 #include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/custom.h"
 #include "kiln/ir/primitives/dequantize.h"
@@ -90,6 +91,11 @@ bool is_affordable(const Node& node, const Literal& recipe) {
   return allowance > table_elements && largest <= allowance;
 }
 
+/// For a node whose operands are known.
+bool divides_by_zero(const Node& node) {
+  return may_divide_by_zero(node) && contains(known_literal(node.operand(1))->array().values<int64_t>(), 0);
+}
+
 std::optional<Op> fold_constant(const Node& node) {
   const auto recipe = recipe_for(node);
   if (!recipe) return std::nullopt;
@@ -101,7 +107,7 @@ std::optional<Op> fold_constant(const Node& node) {
   // Kernels repeat and count for free. Anything else may grow as much as packing one column does.
   const bool is_free = is_view(node.op()) || node.as<Iota>();
   if (elements > (is_free ? stored : std::max(stored * panel_width, small_elements))) return std::nullopt;
-  if (!is_affordable(node, *recipe)) return std::nullopt;
+  if (!is_affordable(node, *recipe) || divides_by_zero(node)) return std::nullopt;
   if (std::max(elements, stored) <= small_elements && !is_block(recipe->type().dtype)) return Constant{recipe->array()};
   return Constant{recipe->recipe_depth() > deepest_recipe ? recipe->computed() : *recipe};
 }
@@ -111,8 +117,7 @@ std::optional<Dim> apply_to_dims(Fn fn, Dim a, Dim b) {
     return is_true || is_false ? std::optional<Dim>(is_true) : std::nullopt;
   };
   // Truncating division is floor division only where nothing is negative.
-  const bool divides_sizes =
-      (fn == Fn::div || fn == Fn::rem) && provably_at_most(0, a) && provably_at_most(0, b);
+  const bool divides_sizes = fn == Fn::div && provably_at_most(0, a);
   switch (fn) {
     case Fn::neg: return -a;
     case Fn::abs: return max(a, -a);
@@ -135,7 +140,7 @@ std::optional<Shape> map_dims(Fn fn, const std::vector<Shape>& operands) {
   Shape results;
   for (size_t i = 0; i < operands[0].size(); ++i) {
     const Dim a = operands[0][i], b = operands.back()[i];
-    if ((fn == Fn::div || fn == Fn::rem) && !provably_at_most(fn == Fn::rem ? 1 : 0, b)) return std::nullopt;
+    if ((fn == Fn::div || fn == Fn::rem) && (!provably_at_most(0, b) || provably_at_most(b, 0))) return std::nullopt;
     const auto result = fn == Fn::select ? (a == 0 ? b : operands[1][i]) : apply_to_dims(fn, a, b);
     if (!result) return std::nullopt;
     results.push_back(*result);
@@ -182,7 +187,7 @@ bool may_hold_dims(const Value* value) {
          is_static(value->shape()) && value->type().elements().constant() <= most_dims;
 }
 
-std::optional<Op> fold_dims(const Node& node) {
+std::optional<Op> fold_dims(Graph& graph, const Node& node) {
   const Value* result = node.result();
   if (!may_hold_dims(result)) return std::nullopt;
   std::vector<Shape> operands;
@@ -194,6 +199,9 @@ std::optional<Op> fold_dims(const Node& node) {
   const auto* given = node.as<Dims>();
   const auto values = given ? given->values : compute_dims(node, operands);
   if (!values) return std::nullopt;
+  if (may_divide_by_zero(node))
+    for (const Dim divisor : operands[1])
+      graph.add_check({1, Check::Relation::at_most, divisor, "integer division by zero", node.source()});
   const Ints shape = evaluate(result->shape());
   if (is_static(*values)) return Constant{Array::of(result->dtype(), shape, evaluate(*values))};
   return given ? std::nullopt : std::optional<Op>(Dims{result->dtype(), shape, *values});
@@ -201,13 +209,13 @@ std::optional<Op> fold_dims(const Node& node) {
 
 }  // namespace
 
-std::optional<Op> fold(const Node& node) {
+std::optional<Op> fold(Graph& graph, const Node& node) {
   const bool stays = node.as<Constant>() || node.as<Empty>() || unpacks(node.op()) || node.as<Dequantize>() ||
                      node.as<Custom>() || is_control_flow(node.op());
   if (stays || node.results().size() != 1 || !node.op().effects().empty()) return std::nullopt;
   if (auto constant = fold_constant(node)) return constant;
   // A repeated constant stays a view, so that rewrites can see what it repeats.
-  return known_literal(node.result()) ? std::nullopt : fold_dims(node);
+  return known_literal(node.result()) ? std::nullopt : fold_dims(graph, node);
 }
 
 std::optional<Literal> known_literal(const Value* value) {

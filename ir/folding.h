@@ -7,8 +7,9 @@ namespace kiln {
 
 /// The `constant` or `dims` that gives a node's one result, if it follows from constants and dimensions.
 /// Nothing where that would store far more than the operands do, as for a broadcast, or would take memory or
-/// time out of proportion to the model's own constants.
-std::optional<Op> fold(const Node& node);
+/// time out of proportion to the model's own constants. An integer division by zero is left to fail in the
+/// run, and one by a size that may be 0 leaves a check in `graph`, which holds the node.
+std::optional<Op> fold(Graph& graph, const Node& node);
 
 /// The value of a constant, or of a fixed-size view or iota that `fold` leaves for being too large. Its
 /// `array` may be of any size.

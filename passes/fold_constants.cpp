@@ -22,8 +22,8 @@ Value* shrink_uniform(const Builder& build, const Literal& literal) {
 }  // namespace
 
 bool fold_constants(Graph& graph) {
-  return rewrite(graph, [](const Builder& build, const Node& node) -> Value* {
-    const std::optional<Op> folded = fold(node);
+  return rewrite(graph, [&](const Builder& build, const Node& node) -> Value* {
+    const std::optional<Op> folded = fold(graph, node);
     if (const auto* constant = (folded ? *folded : node.op()).as<Constant>())
       if (Value* shrunk = shrink_uniform(build, constant->value)) return shrunk;
     return folded ? build.add(*folded) : nullptr;

@@ -89,7 +89,7 @@ class Hoister {
           earlier->operands() == operands && earlier->op() == node->op())
         return copies_[value] = result;
     const Node* copy = graph_.add(node->op(), std::move(operands), node->source(), &node_);
-    const std::optional<Op> folded = fold(*copy);
+    const std::optional<Op> folded = fold(graph_, *copy);
     Value* result = (folded ? graph_.add(*folded, {}, node->source(), &node_) : copy)->result();
     hoisted_.emplace(hash, std::pair(copy, result));
     return copies_[value] = result;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kiln/ir/failure.h"
 #include "kiln/passes/passes.h"
 #include "kiln/passes/rewrite.h"
 
@@ -76,7 +77,8 @@ Value* compute_before_broadcast(const Builder& build, const Node& node) {
     if (std::ranges::all_of(node.operands(),
                             [&](Value* x) { return before_broadcast(x)->shape()[axis] == 1; }))
       shape[axis] = 1;
-  if (shape == full) return nullptr;
+  // Where there is no element, nothing is divided, and so nothing may fail.
+  if (shape == full || (may_divide_by_zero(node) && !provably_at_most(1, product(full)))) return nullptr;
   Values operands;
   for (Value* operand : node.operands())
     operands.push_back(build.broadcast(before_broadcast(operand), shape));

@@ -51,7 +51,7 @@ Tensor nonzero(const Operand& x) {
   if (x.rank() == 0) return zeros({flat.size(0), 0}, DType::i64);
   Tensors indices;
   for (int64_t axis = x.rank() - 1; axis > 0; --axis) {
-    const Tensor outer_axes = trunc_divide(flat, x.size(axis));
+    const Tensor outer_axes = trunc_divide(flat, max(x.size(axis), 1));
     indices.insert(indices.begin(), flat - outer_axes * x.size(axis));
     flat = outer_axes;
   }

@@ -63,8 +63,8 @@ Tensor cropped(Tensor x, const Shape& before, const Shape& after) {
 /// The positions in an axis of `size` that stand for these, which may lie outside it.
 Tensor folded_back(const Tensor& positions, Dim size, PadMode mode) {
   if (mode == PadMode::edge) return clip(positions, 0, size - 1);
-  if (mode == PadMode::wrap) return positions % size;
-  return (size - 1) - abs(positions % (2 * size - 2) - (size - 1));
+  if (mode == PadMode::wrap) return positions % max(size, 1);
+  return (size - 1) - abs(positions % max(2 * size - 2, 1) - (size - 1));
 }
 
 /// The number of the diagonal on which each element of a matrix lies.

@@ -8,12 +8,18 @@
 #include "kiln/capture/capture.h"
 #include "kiln/capture/custom_op.h"
 #include "kiln/capture/mutable_tensor.h"
+#include "kiln/capture/ops/emit.h"
 #include "kiln/python/native/op_table.h"
 
 namespace kiln::python {
 namespace {
 
 Dim dim(nb::handle size) { return from_python(size, As<Dim>()); }
+
+Dim checked_quotient(Dim a, Dim b) {
+  if (!provably_different(b, 0)) ops::require_at_most(1, max(b, -b), "integer division by zero");
+  return floor_div(a, b);
+}
 
 void define_sizes(nb::module_& module) {
   nb::class_<Dim>(module, "Dim").def(nb::init<const Dim&>()).def("__str__", [](Dim self) {
@@ -24,7 +30,7 @@ void define_sizes(nb::module_& module) {
   });
   module.def("add", [](nb::handle a, nb::handle b) { return to_python(dim(a) + dim(b)); });
   module.def("multiply", [](nb::handle a, nb::handle b) { return to_python(dim(a) * dim(b)); });
-  module.def("floor_divide", [](nb::handle a, nb::handle b) { return to_python(floor_div(dim(a), dim(b))); });
+  module.def("floor_divide", [](nb::handle a, nb::handle b) { return to_python(checked_quotient(dim(a), dim(b))); });
   module.def("provably_at_most", [](nb::handle a, nb::handle b) { return provably_at_most(dim(a), dim(b)); });
   module.attr("UNBOUNDED") = unbounded;
 }

@@ -2,6 +2,7 @@
 
 #include "helpers.h"
 #include "kiln/ir/builder.h"
+#include "kiln/ir/primitives/elementwise.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/movement.h"
@@ -87,6 +88,25 @@ TEST_F(Folding, AnUndecidedComparisonIsLeftToRunTime) {
   EXPECT_FALSE(known_dims(build.add(Fn::equal, {dims({n}), dims({1})})));
 }
 
+TEST_F(Folding, AnIntegerDivisionByZeroIsLeftToRunTime) {
+  for (const Fn fn : {Fn::div, Fn::rem}) {
+    EXPECT_TRUE(build.add(fn, {dims({6, 6}), dims({2, 0})})->made_by<Elementwise>());
+    EXPECT_TRUE(build.add(fn, {dims({n}), dims({0})})->made_by<Elementwise>());
+    Value* counting = build.add(Iota{{3}, {1}, 0});
+    EXPECT_TRUE(build.add(fn, {dims({6, 6, 6}), counting})->made_by<Elementwise>());
+    EXPECT_TRUE(build.add(fn, {dims({6, 6}), build.slice(counting, 0, 1, 2)})->made_by<Constant>());
+  }
+  EXPECT_THAT(graph.checks(), testing::IsEmpty());
+}
+
+TEST_F(Folding, ADivisionByASizeThatMayBeZeroLeavesACheck) {
+  EXPECT_EQ(known_dims(build.add(Fn::div, {dims({8 * m}), dims({m})})), Shape{8});
+  EXPECT_THAT(graph.checks(), testing::IsEmpty());
+  EXPECT_EQ(known_dims(build.add(Fn::div, {dims({8 * n}), dims({n})})), Shape{8});
+  ASSERT_EQ(graph.checks().size(), 1);
+  EXPECT_EQ(to_string(graph.checks().front()), "1 <= n");
+}
+
 TEST_F(Folding, FoldedDimensionsAgreeWithTheInterpreter) {
   Random random(1);
   int folded = 0;
@@ -97,8 +117,12 @@ TEST_F(Folding, FoldedDimensionsAgreeWithTheInterpreter) {
       const std::optional<Shape> result = known_dims(build.add(fn, operands));
       const SymbolValues values{{"n", random.between(0, 5)}, {"m", random.between(1, 9)}};
       const Dim a = known_dims(operands[0])->front(), b = known_dims(operands[1])->front();
-      // A division of sizes by zero has no agreed answer.
-      if (!result || (fn == Fn::div && b.evaluate(values) == 0)) continue;
+      if (!result) continue;
+      if ((fn == Fn::div || fn == Fn::rem) && b.evaluate(values) == 0) {
+        const auto catches_it = [&](const Check& check) { return check.right == b && !check.holds(values); };
+        ASSERT_TRUE(std::ranges::any_of(graph.checks(), catches_it)) << a << " by " << b;
+        continue;
+      }
       ++folded;
       ASSERT_EQ(result->front().evaluate(values), apply(fn, a.evaluate(values), b.evaluate(values), 64))
           << info(fn).name << " of " << a << " and " << b;

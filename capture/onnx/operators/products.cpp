@@ -18,7 +18,7 @@ Results grouped_product(Call& node) {
   const Tensor chosen = take(arange(groups), flatten(node[2]), 0, NegativeIndex::out_of_range);
   const auto multiply_group = [&](Dim group, const Tensors& result) -> Tensors {
     const Tensor rows = flatten(nonzero(chosen == group));
-    const Tensor y = matmul(take(x, trunc_divide(rows, choices)), select(weights, 0, group));
+    const Tensor y = matmul(take(x, trunc_divide(rows, max(choices, 1))), select(weights, 0, group));
     return {put(result[0], rows, node.has(3) ? y + select(node[3], 0, group) : y)};
   };
   const Tensor blank = zeros({chosen.size(0), weights.size(2)}, x.dtype());

@@ -17,7 +17,7 @@ Results reduction(Call& node) {
 
 Tensor mean_in_type(const Operand& x, const Axes& axes, bool keepdims) {
   if (is_float(x.dtype())) return mean(x, axes, keepdims);
-  return trunc_divide(sum(x, axes, keepdims), product(pick(x.shape(), axes.of(x))));
+  return trunc_divide(sum(x, axes, keepdims), max(product(pick(x.shape(), axes.of(x))), 1));
 }
 
 /// Before opset 13, a row is all the axes from `axis` on.
