@@ -43,11 +43,14 @@ bool keeps_apart(const IndexMap& map, const std::function<bool(int64_t)>& counts
   return nest(map, axes, 1);
 }
 
-/// Adds each value to the element that it has the flat position of, one after another.
+/// Adds each value to the element that it has the flat position of, one after another. The forward pass has
+/// read those elements, so they exist.
 Tensor added_at(const Tensor& positions, const Tensor& values, const Tensor& total) {
   const IndexMap anywhere{values.shape(), Shape(values.rank()), 0};
-  return emit(Scatter{.map = anywhere, .stride = 1, .limit = total.type().elements(), .combines = true},
-              {total, positions, values});
+  return emit(
+      Scatter{
+          .map = anywhere, .stride = 1, .limit = total.type().elements(), .combines = true, .in_range = true},
+      {total, positions, values});
 }
 
 Tensor positions_of(const IndexMap& map) { return emit(Iota{map.shape, map.strides, map.offset}); }
@@ -128,7 +131,8 @@ void pull_back_gather(Step& step) {
   const IndexMap reach =
       is_one_index ? map : IndexMap{joined(map.shape, {limit}), joined(map.strides, {stride}), 0};
   if (keeps_apart(reach, [&](int64_t axis) { return reach.strides[axis] != 0; }))
-    return step.give(0, emit(Scatter{map, stride, limit, wraps, true}, {total, indices, step.gradient()}));
+    return step.give(0, emit(Scatter{map, stride, limit, wraps, true, Reduction::sum, in_range},
+                             {total, indices, step.gradient()}));
   const Tensor index = wraps ? where(indices < 0, indices + limit, indices) : indices;
   step.give(0, added_at(positions_of(map) + index * stride, step.gradient(), total));
 }
@@ -137,11 +141,11 @@ void pull_back_scatter(Step& step) {
   const Scatter& op = step.op<Scatter>();
   const Tensor old = step[0], indices = step[1], values = step[2], dy = step.gradient();
   const auto gathered = [&](const Tensor& x) {
-    return emit(Gather{op.map, op.stride, op.limit, op.wraps}, {x, indices});
+    return emit(Gather{op.map, op.stride, op.limit, op.wraps, op.in_range}, {x, indices});
   };
   const auto scattered = [&](const Tensor& x, const Tensor& more) { return emit(op, {x, indices, more}); };
   const auto counted = [&](const Tensor& in_old, const Tensor& in_values) {
-    return emit(Scatter{op.map, op.stride, op.limit, op.wraps, true},
+    return emit(Scatter{op.map, op.stride, op.limit, op.wraps, true, Reduction::sum, op.in_range},
                 {cast(in_old, DType::i32), indices, cast(in_values, DType::i32)});
   };
   if (!op.combines) {

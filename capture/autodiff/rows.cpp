@@ -1,9 +1,11 @@
 #include <cmath>
+#include <utility>
 
 #include "kiln/capture/autodiff/rules.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/ir/primitives/ordered.h"
+#include "kiln/ir/primitives/scatter.h"
 
 namespace kiln::autodiff {
 namespace {
@@ -12,8 +14,10 @@ using namespace ops;
 
 void pull_back_softmax(Step& step) {
   const auto& [axes, is_log] = step.op<Softmax>();
-  const Tensor dy = widened(step.gradient()), shares = is_log ? exp(widened(step.result())) : widened(step.result());
-  // A row that is masked out entirely is NaN. A model that then replaces it sends back zeros, which must stay so.
+  const Tensor dy = widened(step.gradient()),
+               shares = is_log ? exp(widened(step.result())) : widened(step.result());
+  // A row that is masked out entirely is NaN. A model that then replaces it sends back zeros, which must stay
+  // so.
   const Tensor y = where(isnan(shares) & (dy == 0), 0, shares);
   step.give(0, is_log ? dy - y * sum(dy, axes, true) : y * (dy - sum(dy * y, axes, true)));
 }
@@ -51,7 +55,10 @@ void pull_back_accumulate(Step& step) {
                        from_the_end(cumsum, dy * y, axis) / nonzero_factors(x)));
   } else {
     const Tensor holder = cummax(where(x == y, along_axis(arange(x.size(axis)), axis, x.rank()), 0), axis);
-    step.give(0, scatter(zeros_like(x), holder, dy, axis, {.combine = Combine::sum}));
+    Scatter to_holder{
+        .map = IndexMap::dense(x.shape()), .limit = x.size(axis), .combines = true, .in_range = true};
+    to_holder.stride = std::exchange(to_holder.map.strides[axis], 0);
+    step.give(0, emit(to_holder, {zeros_like(x), holder, dy}));
   }
 }
 

@@ -19,7 +19,10 @@ Tensors with_unknown_gradient(const Tensors& results, const Tensors& arguments, 
   Tensors floats = arguments, marked = results;
   std::erase_if(floats, std::not_fn(has_gradient));
   const auto rule = [&](const Tensors& gradients) {
-    const Custom unknown{.function = std::string(unknown_function), .results = types_of(floats), .text = reason, .declared = {}};
+    const Custom unknown{.function = std::string(unknown_function),
+                         .results = types_of(floats),
+                         .text = reason,
+                         .declared = {}};
     return ops::emit_all(unknown, gradients);
   };
   for (Tensor& result : marked)

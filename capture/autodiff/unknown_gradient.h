@@ -6,8 +6,8 @@
 
 namespace kiln::autodiff {
 
-/// `results`, which follow from `arguments`. A gradient that has to pass from one to the other is an error with this
-/// reason. Inference, and training that needs no such gradient, are not affected.
+/// `results`, which follow from `arguments`. A gradient that has to pass from one to the other is an error
+/// with this reason. Inference, and training that needs no such gradient, are not affected.
 Tensors with_unknown_gradient(const Tensors& results, const Tensors& arguments, const std::string& reason);
 
 /// Throws that error if `rule` is the body of such a mark.

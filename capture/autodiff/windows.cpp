@@ -154,7 +154,12 @@ Tensor to_extremes(const Tensor& input, const IndexMap& map, const Ints& taps, c
   const Tensor first = amin(where((windows == unsqueeze(y, taps)) | isnan(windows), offsets, pixels), taps);
   IndexMap corners = IndexMap::dense(y.shape());
   corners.strides = joined(joined({map.strides[0]}, Shape(taps.size())), {map.strides.back()});
-  return emit(Scatter{.map = corners, .stride = pixel, .limit = pixels, .wraps = false, .combines = true},
+  return emit(Scatter{.map = corners,
+                      .stride = pixel,
+                      .limit = pixels,
+                      .wraps = false,
+                      .combines = true,
+                      .in_range = true},
               {zeros_like(input), cast(first, DType::i64) + unsqueeze(emit(corner), {-1}), dy});
 }
 

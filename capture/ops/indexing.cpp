@@ -5,10 +5,19 @@
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/ops/shape.h"
 #include "kiln/capture/ops/slicing.h"
+#include "kiln/ir/folding.h"
 #include "kiln/ir/primitives/indexing.h"
+#include "kiln/ir/primitives/ordered.h"
 
 namespace kiln::ops {
 namespace {
+
+/// Whether a sort has found these indices, on an axis that is no longer than `limit`.
+bool are_sorted_positions(const Tensor& indices, Dim limit) {
+  const Value* source = strip_views(Recording::current().value_of(indices));
+  const auto* sort = source->made_by<Argsort>();
+  return sort && provably_at_most(source->operand(0)->shape()[sort->axes[0]], limit);
+}
 
 /// `take`, where the first `batch_axes` axes of `indices` run along with those of `x`.
 Tensor take_in_batches(const Tensor& x, const Tensor& indices, int64_t axis, int64_t batch_axes,
@@ -21,7 +30,9 @@ Tensor take_in_batches(const Tensor& x, const Tensor& indices, int64_t axis, int
   const IndexMap map{replace_axis(dense.shape, picked), replace_axis(dense.strides, Shape(picked.size())), 0};
   const Shape spread = joined(part(x.shape(), 0, batch_axes), Shape(x.rank() - batch_axes, 1));
   const Tensor everywhere = broadcast_to(reshape(indices, replace_axis(spread, picked)), map.shape);
-  return emit(Gather{map, dense.strides[axis], x.size(axis), wraps}, {x, everywhere});
+  return emit(
+      Gather{map, dense.strides[axis], x.size(axis), wraps, are_sorted_positions(indices, x.size(axis))},
+      {x, everywhere});
 }
 
 }  // namespace
@@ -51,7 +62,8 @@ Tensor gather(const Operand& x, const Operand& indices, int64_t axis, NegativeIn
   const IndexMap dense = IndexMap::dense(x.shape());
   IndexMap map = dense.sliced(Shape(x.rank()), Ints(x.rank(), 1), indices.shape());
   map.strides[axis] = 0;
-  return emit(Gather{map, dense.strides[axis], x.size(axis), negative == NegativeIndex::from_end},
+  return emit(Gather{map, dense.strides[axis], x.size(axis), negative == NegativeIndex::from_end,
+                     are_sorted_positions(indices, x.size(axis))},
               {x, as_indices(indices)});
 }
 

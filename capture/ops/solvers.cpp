@@ -85,7 +85,8 @@ Tensor pivot_product(const Tensor& a, const Tensor& unit, const Tensor& for_zero
     const Tensor pivot_row = gather(matrix, broadcast_to(best, with_size(matrix.shape(), -2, 1)), -2);
     const Tensor found = column_of(pivot_row, j), pivot = found + where(found == 0, for_zero, 0);
     const Tensor rest = where(rows == best, row_of(matrix, j), matrix);
-    const Tensor shares = where((pivot == 0) | (rows <= j), 0, column_of(rest, j)) / where(pivot == 0, 1, pivot);
+    const Tensor shares =
+        where((pivot == 0) | (rows <= j), 0, column_of(rest, j)) / where(pivot == 0, 1, pivot);
     return {rest - shares * pivot_row, product * where(best == j, pivot, -pivot)};
   };
   return repeat(a.size(-1), eliminate, {a, unit})[1];
@@ -117,7 +118,8 @@ Tensor det(const Operand& a) {
   const Tensor result = pivot_product(wide, unit, zeros_like(unit));
   // Elimination has no gradient at a pivot of 0. The cofactors of a matrix that is all but equal are as good.
   const auto to_cofactors = [&](const Tensors& gradients) {
-    const Tensor tiny = amax(abs(wide), Ints{-2, -1}, true) * (wide.dtype() == DType::f64 ? 0x1p-60 : 0x1p-30) + 0x1p-100;
+    const Tensor tiny =
+        amax(abs(wide), Ints{-2, -1}, true) * (wide.dtype() == DType::f64 ? 0x1p-60 : 0x1p-30) + 0x1p-100;
     const auto nudged = [&](const Tensors& given) { return Tensors{pivot_product(given[0], unit, tiny)}; };
     return vjp(nudged, {wide}, gradients).gradients;
   };

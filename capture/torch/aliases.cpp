@@ -7,10 +7,14 @@
 namespace kiln::torch {
 
 Alias::Alias(Value* value, const IndexMap& layout, InputNames inputs)
-    : storage_(std::make_shared<Storage>(Storage{value, layout})), layout_(layout), value_(value), layout_inputs_(std::move(inputs)) {}
+    : storage_(std::make_shared<Storage>(Storage{value, layout})),
+      layout_(layout),
+      value_(value),
+      layout_inputs_(std::move(inputs)) {}
 
 void Alias::branch_from(const Alias& source) {
-  kinship_ = source.kinship_.branch(source.layout_inputs_, storage_ == source.storage_ ? Shape() : source.layout_.shape);
+  kinship_ = source.kinship_.branch(source.layout_inputs_,
+                                    storage_ == source.storage_ ? Shape() : source.layout_.shape);
 }
 
 Alias Alias::view(Value* value, const IndexMap& layout) const {

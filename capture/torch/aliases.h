@@ -9,7 +9,8 @@ namespace kiln::torch {
 /// A PyTorch tensor: reading it gives a value that reflects every write so far, through any of its aliases.
 class Alias {
  public:
-  /// The first tensor of a new storage, in which it lies at `layout`. That may follow from the strides of `inputs`.
+  /// The first tensor of a new storage, in which it lies at `layout`. That may follow from the strides of
+  /// `inputs`.
   Alias(Value* value, const IndexMap& layout, InputNames inputs);
   /// Another window on the same storage, whose elements are at present `value`.
   Alias view(Value* value, const IndexMap& layout) const;
@@ -27,6 +28,8 @@ class Alias {
   void detach() { is_detached_ = true; }
   bool is_detached() const { return is_detached_; }
   void forbid_writes() { storage_->is_writable = false; }
+  /// Where the part of the storage lies whose elements are known.
+  const IndexMap& known_part() const { return storage_->layout; }
   /// The elements at any `layout` of the storage.
   Value* read_at(const Builder& builder, const IndexMap& layout) const;
 

@@ -1,5 +1,5 @@
-// Export drops hooks on gradients and the backward of an autograd.Function. The Python package traces them into the
-// forward graph instead, as nodes between two marks:
+// Export drops hooks on gradients and the backward of an autograd.Function. The Python package traces them
+// into the forward graph instead, as nodes between two marks:
 //
 //     incoming = kiln.begin_gradient_rule(results)
 //     ...
@@ -15,7 +15,8 @@ namespace kiln::torch {
 struct GradientRule {
   Argument::List results;
   Argument::List arguments;
-  /// It takes the gradients of the results and then what it uses from around it, and gives those of the arguments.
+  /// It takes the gradients of the results and then what it uses from around it, and gives those of the
+  /// arguments.
   FxGraph body;
 };
 

@@ -62,17 +62,24 @@ Sizes choose_sizes(const Program& program, const std::vector<std::string>& input
   return sizes;
 }
 
-/// Export keeps no trace of `if size == 1`. A batch of one seldom takes another branch, but one token often does. So
-/// other axes than the first go below the export's range only where the options ask for that.
-void refuse_untraced_sizes(const Sizes& sizes, const std::vector<std::string>& inputs, const ImportOptions& options) {
+/// Export keeps no trace of `if size == 1`. A batch of one seldom takes another branch, but one token often
+/// does. So other axes than the first go below the export's range only where the options ask for that.
+void refuse_untraced_sizes(const Sizes& sizes, const std::vector<std::string>& inputs,
+                           const ImportOptions& options) {
   for (const Dim size : sizes.assumed_plural()) {
     const std::optional<std::string> name = size.symbol_name();
-    const auto is_batch_of = [&](const std::string& input) { const Shape& shape = sizes.input_shape(input); return !shape.empty() && shape[0] == size; };
-    if (!name || std::ranges::any_of(inputs, is_batch_of) || (options.dims.contains(*name) && options.dims.at(*name).min == 1))
+    const auto is_batch_of = [&](const std::string& input) {
+      const Shape& shape = sizes.input_shape(input);
+      return !shape.empty() && shape[0] == size;
+    };
+    if (!name || std::ranges::any_of(inputs, is_batch_of) ||
+        (options.dims.contains(*name) && options.dims.at(*name).min == 1))
       continue;
     Recording::current().graph().add_check(
         {2, Check::Relation::at_most, size,
-         fmt::format("the model was traced for sizes from 2, and may take another branch at 1; compile the module itself, or allow that size with --dim {}=1:", *name),
+         fmt::format("the model was traced for sizes from 2, and may take another branch at 1; compile the "
+                     "module itself, or allow that size with --dim {}=1:",
+                     *name),
          "torch.export"});
   }
 }
@@ -107,7 +114,8 @@ class Import {
       if (options.constants.contains(input))
         scope_.define(input, frozen(options.constants.at(input), type));
       else
-        scope_.define(input, boundary_.inputs->emplace_back(capture_.input(input, type.dtype, type.shape)), {input});
+        scope_.define(input, boundary_.inputs->emplace_back(capture_.input(input, type.dtype, type.shape)),
+                      {input});
     }
     const std::optional<TrainingMode>& training = options.training;
     for (const auto& [input, weight] : program.weights) {
@@ -119,7 +127,7 @@ class Import {
       if (overwritten.contains(input))
         scope_.define(input, states_.emplace(input, variable(weight)).first->second.read());
       else if (training && ((weight.is_parameter && is_float(weight.meta.dtype)) ||
-                             training->variables.contains(weight.path)))
+                            training->variables.contains(weight.path)))
         scope_.define(input, parameter(weight));
       else
         scope_.define(input, ops::constant(shared_literal(weight)));
@@ -139,7 +147,8 @@ class Import {
     for (const auto& [input, state] : states_) state.write(scope_.read(input));
     // An executable never changes its inputs, so it returns what PyTorch would leave in them.
     for (const std::string& input : inputs_)
-      if (const Tensor last = scope_.read(input); scope_.was_written(input)) boundary_.outputs->push_back({input + "_updated", last});
+      if (const Tensor last = scope_.read(input); scope_.was_written(input))
+        boundary_.outputs->push_back({input + "_updated", last});
     capture_.end_entry(boundary_);
     return {capture_.finish(), memory_orders()};
   }
@@ -150,7 +159,10 @@ class Import {
     for (const std::string& input : shared_.strided_inputs) {
       const std::optional<Ints> order = memory_order(sizes_.layout(program_.graph.tensors.at(input)));
       if (!order)
-        fail("the model's result depends on the strides of input '{}', whose example has gaps or overlaps; export it with a contiguous one", input);
+        fail(
+            "the model's result depends on the strides of input '{}', whose example has gaps or overlaps; "
+            "export it with a contiguous one",
+            input);
       orders[input] = *order;
     }
     return orders;
@@ -241,6 +253,8 @@ ImportedProgram import_program(const std::string& path, const ImportOptions& opt
   }
 }
 
-Module import_pt2(const std::string& path, const ImportOptions& options) { return import_program(path, options).module; }
+Module import_pt2(const std::string& path, const ImportOptions& options) {
+  return import_program(path, options).module;
+}
 
 }  // namespace kiln

@@ -11,8 +11,9 @@ Module import_pt2(const std::string& path, const ImportOptions& options = {});
 
 struct ImportedProgram {
   Module module;
-  /// The inputs whose strides would change PyTorch's result, as when the model writes to what reshape gives. The module
-  /// computes what PyTorch does if their axes lie in memory in this order, from the outermost and less those of size 1.
+  /// The inputs whose strides would change PyTorch's result, as when the model writes to what reshape gives.
+  /// The module computes what PyTorch does if their axes lie in memory in this order, from the outermost and
+  /// less those of size 1.
   std::map<std::string, Ints> memory_orders;
 };
 ImportedProgram import_program(const std::string& path, const ImportOptions& options = {});

@@ -11,9 +11,9 @@ namespace kiln::torch {
 
 using InputNames = std::set<std::string>;
 
-/// Operators such as reshape give a view or a copy, as strides allow. Tensors that they connect are one family,
-/// in which each such result starts a new branch. The choice shows only if the model writes on one branch and then
-/// reads on another.
+/// Operators such as reshape give a view or a copy, as strides allow. Tensors that they connect are one
+/// family, in which each such result starts a new branch. The choice shows only if the model writes on one
+/// branch and then reads on another.
 class Kinship {
  public:
   struct Family {
@@ -34,8 +34,8 @@ class Kinship {
   std::shared_ptr<int> writes_seen_ = std::make_shared<int>();
 };
 
-/// The axes from the outermost in memory to the innermost, less those of size 1. Nothing if the elements have gaps
-/// between them, or overlap.
+/// The axes from the outermost in memory to the innermost, less those of size 1. Nothing if the elements have
+/// gaps between them, or overlap.
 std::optional<Ints> memory_order(const IndexMap& layout);
 
 /// If not, the result is a view whatever the strides.

@@ -36,7 +36,8 @@ std::optional<Match> look_up(const std::string& name, bool is_complex, bool is_i
 
 /// The Python package's mark for a backward pass that it cannot trace.
 Results unknown_gradient(Call& call) {
-  return autodiff::with_unknown_gradient(call.tensors("results"), call.tensors("arguments"), call.text("reason"));
+  return autodiff::with_unknown_gradient(call.tensors("results"), call.tensors("arguments"),
+                                         call.text("reason"));
 }
 
 struct Uses {
@@ -48,7 +49,8 @@ void find_unsupported(const FxGraph& graph, std::map<std::string, Uses>& found) 
   for (const FxNode& node : graph.nodes) {
     for (const auto& [name, argument] : node.arguments)
       if (const auto* inner = argument.as<Argument::Subgraph>()) find_unsupported(**inner, found);
-    if (only_computes_sizes(node) || region_of(node) || is_control_flow(node) || find_operator(node) || starts_gradient_rule(node) || ends_gradient_rule(node))
+    if (only_computes_sizes(node) || region_of(node) || is_control_flow(node) || find_operator(node) ||
+        starts_gradient_rule(node) || ends_gradient_rule(node))
       continue;
     Uses& uses = found[node.target + (node.is_complex ? " of complex tensors" : "")];
     if (uses.count++ == 0) uses.first_node = node.source;

@@ -193,9 +193,12 @@ class Payloads {
       const TensorMeta meta = read_meta(payload.at("tensor_meta"));
       const std::span<const std::byte> bytes = archive_.bytes(member);
       const int64_t elements = std::ssize(bytes) / size_of(meta.dtype);
-      return {path, member,
+      return {path,
+              member,
               Array(meta.dtype, {elements}, bytes.first(elements * size_of(meta.dtype)), archive_.file()),
-              meta, false, payload["tensor_meta"].value("requires_grad", true)};
+              meta,
+              false,
+              payload["tensor_meta"].value("requires_grad", true)};
     }
     fail("the archive does not hold '{}'", path);
   }
@@ -229,7 +232,8 @@ std::vector<std::string> result_names(const Json& module) {
 /// The keys of a pytree node's children. They are positions in a tuple or a list.
 InputPath keys_of(const Json& tree) {
   const Json& type = tree.at("type");
-  const Json context = Json::parse(tree.at("context").is_string() ? tree["context"].get<std::string>() : "", nullptr, false);
+  const Json context =
+      Json::parse(tree.at("context").is_string() ? tree["context"].get<std::string>() : "", nullptr, false);
   InputPath keys(tree.at("children_spec").size());
   for (size_t i = 0; i < keys.size(); ++i) {
     if (type == "builtins.tuple" || type == "builtins.list")
@@ -243,7 +247,8 @@ InputPath keys_of(const Json& tree) {
 void add_leaf_paths(const Json& tree, const InputPath& path, std::vector<InputPath>& paths) {
   if (std::ssize(path) > deepest_body) fail("the inputs are nested more than {} deep", deepest_body);
   if (tree.at("type").is_null()) return paths.push_back(path);
-  for (size_t i = 0; const auto& key : keys_of(tree)) add_leaf_paths(tree["children_spec"].at(i++), joined(path, {key}), paths);
+  for (size_t i = 0; const auto& key : keys_of(tree))
+    add_leaf_paths(tree["children_spec"].at(i++), joined(path, {key}), paths);
 }
 
 /// The tree of the inputs is a pair: the positional arguments, and those by name.
@@ -253,7 +258,8 @@ std::vector<InputPath> input_paths(const Json& module) {
   const Json &pair = tree.at(1).at("children_spec"), names = signature.value("forward_arg_names", Json());
   std::vector<InputPath> paths;
   for (size_t i = 0; const Json& argument : pair.at(0).at("children_spec")) {
-    add_leaf_paths(argument, i < names.size() ? InputPath{names.at(i).get<std::string>()} : InputPath(1), paths);
+    add_leaf_paths(argument, i < names.size() ? InputPath{names.at(i).get<std::string>()} : InputPath(1),
+                   paths);
     ++i;
   }
   add_leaf_paths(pair.at(1), {}, paths);
@@ -268,7 +274,8 @@ void read_signature(const Json& module, const Payloads& payloads, Program& progr
     // Export has already put a constant input's value wherever it is used.
     if (kind == "user_input" || kind == "constant_input") {
       if (program.input_paths.size() == paths.size()) fail("the signature does not match the graph");
-      program.input_paths.emplace_back(spec.value("/arg/as_tensor/name"_json_pointer, ""), paths[program.input_paths.size()]);
+      program.input_paths.emplace_back(spec.value("/arg/as_tensor/name"_json_pointer, ""),
+                                       paths[program.input_paths.size()]);
       continue;
     }
     if (kind != "parameter" && kind != "buffer" && kind != "tensor_constant")

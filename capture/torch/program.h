@@ -105,7 +105,8 @@ struct Program {
   std::map<std::string, Bounds> ranges;
   /// What tracing assumed about the sizes of the inputs, in Python.
   std::vector<std::string> guards;
-  /// The inputs that are no weights, in order: the graph's name for each, if it is a tensor, and the caller's.
+  /// The inputs that are no weights, in order: the graph's name for each, if it is a tensor, and the
+  /// caller's.
   std::vector<std::pair<std::string, InputPath>> input_paths;
 };
 

@@ -18,7 +18,9 @@ namespace {
 Value* value_of(const Tensor& tensor) { return Recording::current().value_of(tensor); }
 Builder builder() { return Recording::current().builder(); }
 
-bool has_same_strides(const IndexMap& a, const IndexMap& b) { return a.shape == b.shape && a.strides == b.strides; }
+bool has_same_strides(const IndexMap& a, const IndexMap& b) {
+  return a.shape == b.shape && a.strides == b.strides;
+}
 
 bool shares_storage(Storage storage, const IndexMap& operand, const IndexMap& result) {
   if (storage == Storage::shared_if_possible) return operand.reshaped(result.shape).has_value();
@@ -67,7 +69,8 @@ void Scope::define_number(const Argument& stated, const Tensor& value) {
 void Scope::run() {
   for (std::span<const FxNode> rest = graph_.nodes; !rest.empty();) {
     const FxNode& node = rest.front();
-    const std::span<const FxNode> nodes = rest.first(starts_gradient_rule(node) ? gradient_rule_length(rest) : 1);
+    const std::span<const FxNode> nodes =
+        rest.first(starts_gradient_rule(node) ? gradient_rule_length(rest) : 1);
     rest = rest.subspan(nodes.size());
     if (only_computes_sizes(node)) continue;
     const SourceScope named(node.source);
@@ -146,7 +149,8 @@ void Scope::run(const FxNode& node) {
     } else {
       // An in-place view, such as squeeze_, changes no element.
       const bool is_view = define_view(*name, call.base_name(i), results[i], storage);
-      if (is_view && (storage == Storage::detached || (!has_gradients_ && !is_in_place))) alias(*name).detach();
+      if (is_view && (storage == Storage::detached || (!has_gradients_ && !is_in_place)))
+        alias(*name).detach();
     }
   }
 }
@@ -157,7 +161,8 @@ bool Scope::keeps_type(const Call& call) const {
   return operand.dtype == result.dtype && operand.is_complex == result.is_complex;
 }
 
-bool Scope::define_view(const std::string& name, const std::string& base_name, const Tensor& value, Storage storage) {
+bool Scope::define_view(const std::string& name, const std::string& base_name, const Tensor& value,
+                        Storage storage) {
   Value* const typed = value_of(conformed(value, name));
   const IndexMap layout = sizes_.layout(meta(name));
   const Alias base = alias(base_name);
@@ -172,7 +177,8 @@ Tensors Scope::without_known_gradient(const FxNode& node, const Tensors& results
   Tensors operands;
   for (const std::string& name : tensor_operands(node)) operands.push_back(read(name));
   return autodiff::with_unknown_gradient(results, operands,
-      "a torch.autograd.Function has a backward of its own, which export does not keep; give Kiln the module itself");
+                                         "a torch.autograd.Function has a backward of its own, which export "
+                                         "does not keep; give Kiln the module itself");
 }
 
 void Scope::run_gradient_rule(std::span<const FxNode> nodes) {
@@ -182,7 +188,8 @@ void Scope::run_gradient_rule(std::span<const FxNode> nodes) {
     for (const Argument& name : names) all.push_back(operand(name));
     return all;
   };
-  const Tensors results = read_all(rule.results), captured = read_all(part(rule.body.inputs, std::ssize(results)));
+  const Tensors results = read_all(rule.results),
+                captured = read_all(part(rule.body.inputs, std::ssize(results)));
   const auto pull_back = [&](const Tensors& gradients) {
     const Tensors arguments = joined(gradients, captured);
     return call(rule.body, {arguments.begin(), arguments.end()});
@@ -249,12 +256,19 @@ Tensor Scope::read(const std::string& name) {
     shared_.strided_inputs.insert(family->inputs.begin(), family->inputs.end());
     for (const Dim size : family->copied_sizes)
       if (!size.is_constant())
-        ops::require_at_most(1, max(size - 1, 1 - size), "the model writes to a copy that could be a view at a size of 1");
+        ops::require_at_most(1, max(size - 1, 1 - size),
+                             "the model writes to a copy that could be a view at a size of 1");
   }
   return Recording::current().tensor_of(alias(name).read(builder()));
 }
 
 Tensor Scope::read_at(const std::string& name, const IndexMap& layout) {
+  // An input or a weight may be a window on a larger storage, of which the archive tells nothing.
+  const IndexMap& known = alias(name).known_part();
+  if (is_static(known.strides) && !memory_order(known))
+    ops::refuse("the storage of a tensor that has gaps or overlaps cannot be read as a whole");
+  ops::require_at_most(known.offset, layout.offset,
+                       "the elements before a tensor in its storage are not known");
   return Recording::current().tensor_of(alias(name).read_at(builder(), layout));
 }
 

@@ -23,7 +23,8 @@ class Scope {
 
   Scope(const FxGraph& graph, Sizes& sizes, Shared& shared) : graph_(graph), sizes_(sizes), shared_(shared) {}
 
-  /// Gives one of the graph's tensors a value, and storage of its own. Its strides may follow those of `inputs`.
+  /// Gives one of the graph's tensors a value, and storage of its own. Its strides may follow those of
+  /// `inputs`.
   void define(const std::string& name, const Tensor& value, const InputNames& inputs = {});
   /// Says that a number, as the export states it, is the only element of `value`.
   void define_number(const Argument& stated, const Tensor& value);
@@ -52,8 +53,10 @@ class Scope {
   void run_gradient_rule(std::span<const FxNode> nodes);
   Tensors without_known_gradient(const FxNode& node, const Tensors& results);
   bool keeps_type(const Call& call) const;
-  /// Defines a view of a tensor, or a copy where `storage` and the strides say so. Gives whether it is a view.
-  bool define_view(const std::string& name, const std::string& base_name, const Tensor& value, Storage storage);
+  /// Defines a view of a tensor, or a copy where `storage` and the strides say so. Gives whether it is a
+  /// view.
+  bool define_view(const std::string& name, const std::string& base_name, const Tensor& value,
+                   Storage storage);
   InputNames layout_inputs_of(const FxNode& node);
   void overwrite(Alias& tensor, const Tensor& value) const;
   void define_results(const FxNode& node, const Tensors& results);

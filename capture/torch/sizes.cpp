@@ -30,8 +30,8 @@ std::string graph_name(const Keys& keys) {
   return name;
 }
 
-/// The input that a guard means. The graph's own names would not do: they are in lower case, and numbered where they
-/// clash.
+/// The input that a guard means. The graph's own names would not do: they are in lower case, and numbered
+/// where they clash.
 std::string input_at(const Keys& keys, const Program& program) {
   const auto& inputs = program.input_paths;
   // The archive lists each of `*args` as args_0 and so on, and each of `**kwargs` by its key alone.
@@ -40,10 +40,13 @@ std::string input_at(const Keys& keys, const Program& program) {
   for (const Keys& spelling : spellings) {
     std::vector<std::string> found;
     for (const auto& [name, path] : inputs)
-      if (std::ranges::equal(path, spelling, [](const auto& known, const std::string& key) { return !known || known == key; }))
+      if (std::ranges::equal(path, spelling, [](const auto& known, const std::string& key) {
+            return !known || known == key;
+          }))
         found.push_back(name);
     // Where keys are missing, the name has to tell.
-    if (found.size() > 1) std::erase_if(found, [&](const std::string& name) { return name != graph_name(spelling); });
+    if (found.size() > 1)
+      std::erase_if(found, [&](const std::string& name) { return name != graph_name(spelling); });
     if (found.size() == 1) return found[0];
   }
   // A strict export counts the inputs instead.

@@ -97,6 +97,10 @@ void check(const TrainingOptions& options) {
         fail("f16 partials would lose this optimiser's second moments; use bf16");
     } else {
       expect_below("momentum", optimizer.momentum);
+      if (options.partials && optimizer.momentum == 0 && options.accumulate == 1)
+        fail(
+            "partials would have no effect: SGD keeps no sums between calls unless it has a momentum or "
+            "accumulates");
       if (optimizer.nesterov && optimizer.momentum == 0) fail("nesterov needs a momentum");
     }
   };

@@ -47,7 +47,8 @@ Results softplus(Call& call) {
 }
 
 Results threshold(Call& call) {
-  return ops::where(call.promoted("self") <= call.promoted("threshold"), call.converted("value", call.dtype()), call.self());
+  return ops::where(call.promoted("self") <= call.promoted("threshold"),
+                    call.converted("value", call.dtype()), call.self());
 }
 
 Results glu(Call& call) {

@@ -33,8 +33,9 @@ Results linspace(Call& call) {
   };
   const Tensor first = end("start"), last = end("end"), step = (last - first) / max(count - 1, 1);
   const Tensor i = ops::arange(count);
-  return ops::cast(ops::where(i < max(floor_div(count, 2), 1), first + step * i, last - step * (count - 1 - i)),
-                   call.dtype());
+  return ops::cast(
+      ops::where(i < max(floor_div(count, 2), 1), first + step * i, last - step * (count - 1 - i)),
+      call.dtype());
 }
 
 Results eye(Call& call) {
@@ -66,8 +67,7 @@ Operators creation_operators() {
        "empty_permuted",
        [](Call& call) -> Results { return filled(call, 0); }},
       {"ones ones_like new_ones", [](Call& call) -> Results { return filled(call, 1); }},
-      {"full full_like new_full",
-       [](Call& call) -> Results { return filled_with(call, "fill_value"); }},
+      {"full full_like new_full", [](Call& call) -> Results { return filled_with(call, "fill_value"); }},
       {"fill", [](Call& call) -> Results { return filled_with(call, "value"); }},
       {"scalar_tensor", [](Call& call) -> Results { return filled_with(call, "s"); }},
       {"arange", arange},

@@ -50,7 +50,8 @@ Tensor takes_channels_last_kernel(Call& call) {
 Tensor nearest_sources(Dim length, Dim size, std::optional<double> scale, DType dtype, bool is_exact,
                        bool is_channels_last_kernel) {
   const auto rounded = [](const Tensor& x, DType to) { return ops::cast(ops::cast(x, to), DType::f64); };
-  const Tensor step = rounded(scale ? Operand(1 / *scale).as(DType::f64) : Operand(length).as(dtype) / size, dtype);
+  const Tensor step =
+      rounded(scale ? Operand(1 / *scale).as(DType::f64) : Operand(length).as(dtype) / size, dtype);
   const Tensor i = ops::cast(ops::arange(size), DType::f64);
   const Tensor position = !is_exact                 ? i * step
                           : is_channels_last_kernel ? (i + 0.5) * step
@@ -74,7 +75,8 @@ Results nearest(Call& call) {
                            ops::where(Operand(size) == 2 * length, ops::arange(size) >> 1, special));
     const std::optional<Array> differs = ops::known_array(ops::any(general != special));
     const bool is_small = x.rank() == 4 && provably_at_most(call.shape()[2] + call.shape()[3], small_image);
-    if (differs && differs->values<int64_t>()[0] != 0 && x.rank() > 3 && !is_small && !provably_at_most(x.size(1), 3))
+    if (differs && differs->values<int64_t>()[0] != 0 && x.rank() > 3 && !is_small &&
+        !provably_at_most(x.size(1), 3))
       call.depend_on_layout();
     return ops::take(x, ops::where(takes_channels_last_kernel(call), special, general), axis);
   });

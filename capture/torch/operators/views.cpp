@@ -19,7 +19,8 @@ Results reshape(Call& call) {
 Results squeeze(Call& call) {
   const Tensor x = call.self();
   if (x.rank() == 0) return reshape(call);
-  const Ints axes = call.has("dim") ? ops::axis_indices(call.integers("dim"), x.rank()) : first_axes(x.rank());
+  const Ints axes =
+      call.has("dim") ? ops::axis_indices(call.integers("dim"), x.rank()) : first_axes(x.rank());
   Dim ones = 0;
   for (const Dim size : pick(x.shape(), axes)) ones += max(min(size, 2 - size), 0);
   ops::require_at_most(ones, x.rank() - std::ssize(call.shape()),
@@ -122,7 +123,8 @@ Operators view_operators() {
       {"select",
        [](Call& call) -> Results { return ops::select(call.self(), call.integer("dim"), call.dim("index")); },
        shared},
-      {"split split_with_sizes chunk tensor_split unsafe_split unsafe_chunk unsafe_split_with_sizes", split, shared},
+      {"split split_with_sizes chunk tensor_split unsafe_split unsafe_chunk unsafe_split_with_sizes", split,
+       shared},
       {"unbind", unbind, shared},
       {"diagonal",
        [](Call& call) -> Results {
