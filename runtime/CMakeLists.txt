@@ -15,14 +15,21 @@ target_compile_definitions(kiln_runtime_static PRIVATE KILN_VERSION="${PROJECT_V
 target_link_libraries(kiln_runtime_static PUBLIC kiln_exec_format ${CMAKE_DL_LIBS}
   INTERFACE $<INSTALL_INTERFACE:stdc++>)  # A project in plain C does not link it by itself.
 
-# For applications: the same objects, of which only the C API is visible.
+# For applications: the same sources, of which only the C API is visible. They are compiled again, since
+# optimising at link time makes it much smaller, and would tie a static library to one compiler.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-add_library(kiln_runtime SHARED $<TARGET_OBJECTS:kiln_runtime_static>)
-target_include_directories(kiln_runtime INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-target_link_libraries(kiln_runtime PRIVATE kiln_exec_format)
+add_library(kiln_runtime SHARED ${sources})
+kiln_expose_headers(kiln_runtime PRIVATE)
+kiln_keep_small(kiln_runtime)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set_target_properties(kiln_runtime PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+endif()
+target_include_directories(kiln_runtime PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_compile_definitions(kiln_runtime PRIVATE KILN_VERSION="${PROJECT_VERSION}")
+target_link_libraries(kiln_runtime PRIVATE kiln_exec_format ${CMAKE_DL_LIBS})
 target_link_options(kiln_runtime PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed
   LINKER:-z,nodelete)  # Its handlers for SIGBUS and for forks outlast a dlclose.
-set_target_properties(kiln_runtime PROPERTIES LINKER_LANGUAGE CXX LINK_DEPENDS ${exports} SOVERSION 0)
+set_target_properties(kiln_runtime PROPERTIES LINK_DEPENDS ${exports} SOVERSION 0)
 
 # The loader opens this when a context asks for MPI, and does not link it.
 find_package(MPI QUIET COMPONENTS C)
