@@ -97,7 +97,7 @@ exec_format::Contents compile_within_budget(Module module, const CompileOptions&
                   cpus, monitor);
     const std::optional<int64_t> budget = options.memory.budget;
     if (!budget) return contents;
-    const int64_t guess = std::exchange(plan.footprint.program, program_bytes(contents));
+    const int64_t guess = std::exchange(plan.footprint.program, program_bytes(contents, cpus));
     if (plan.footprint.total() <= *budget) {
       if (!options.memory.worker_limit) plan.footprint.add_workers_within(*budget);
       record_memory_plan(plan, options.memory, contents.description);

@@ -31,9 +31,25 @@ constexpr int64_t code_bytes_per_kernel = 6 << 10;
 /// Larger sizes are of no use to anyone, and their sums could overflow.
 constexpr int64_t largest_size = int64_t{1} << 50;
 
-int64_t mapped(int64_t bytes) {
-  return static_cast<int64_t>(exec_format::mapped_bytes(std::max<int64_t>(bytes, 1)));
-}
+/// Rounds sizes up to what the loader maps, on the system with the largest pages that a file can run on.
+class Pages {
+ public:
+  explicit Pages(std::span<const Cpu* const> cpus = {}) {
+    // Linux on Arm is built for pages of 4, 16 or 64 KiB.
+    if (std::ranges::count(cpus, "aarch64", &Cpu::architecture) > 0) bytes_ = 64 << 10;
+  }
+
+  int64_t mapped(int64_t bytes) const {
+    return static_cast<int64_t>(exec_format::mapped_bytes(std::max<int64_t>(bytes, 1), bytes_));
+  }
+  /// A late size grows by doubling, and so may reach into one more huge page.
+  int64_t mapped_by_doubling(int64_t bytes) const {
+    return std::min<int64_t>(mapped(2 * bytes), mapped(bytes) + exec_format::huge_page_bytes);
+  }
+
+ private:
+  uint64_t bytes_ = exec_format::segment_alignment;
+};
 
 int64_t at_bound(Dim bytes) {
   if (bytes.bounds().max > largest_size)
@@ -50,20 +66,15 @@ int64_t at_bound(Dim bytes, const LateSizes& late, const std::string& source) {
   return at_bound(*bound);
 }
 
-/// A late size grows by doubling, and so may reach into one more huge page.
-int64_t mapped_by_doubling(int64_t bytes) {
-  return std::min<int64_t>(mapped(2 * bytes), mapped(bytes) + exec_format::huge_page_bytes);
-}
-
-int64_t pool_bytes(const Plan& plan, const LateSizes& late) {
+int64_t pool_bytes(const Plan& plan, const LateSizes& late, Pages pages) {
   Ints slots(plan.pool_slots);
   int64_t in_bodies = 0;
   for (const Buffer& buffer : plan.buffers) {
-    for (const auto& body : buffer.bodies) in_bodies += pool_bytes(*body, late);
+    for (const auto& body : buffer.bodies) in_bodies += pool_bytes(*body, late, pages);
     if (buffer.space != Buffer::Space::pool) continue;
     const std::string& source = plan.order[std::min(buffer.first_step, plan.order.size() - 1)]->source();
     slots[buffer.slot] =
-        std::max(slots[buffer.slot], mapped_by_doubling(at_bound(buffer.bytes(), late, source)));
+        std::max(slots[buffer.slot], pages.mapped_by_doubling(at_bound(buffer.bytes(), late, source)));
   }
   return std::reduce(slots.begin(), slots.end(), in_bodies);
 }
@@ -79,10 +90,10 @@ void expect_bounded(const Graph& entry) {
   if (!names.empty()) fail("a memory budget needs an upper bound on {}; give{}", names, options);
 }
 
-int64_t output_bytes(const Entry& entry, size_t output, const LateSizes& late) {
+int64_t output_bytes(const Entry& entry, size_t output, const LateSizes& late, Pages pages) {
   const Dim bytes = entry.graph.outputs()[output]->type().bytes();
   const int64_t most = at_bound(bytes, late, fmt::format("output '{}'", entry.output_names[output]));
-  return late.is_late(bytes) ? mapped_by_doubling(most) : mapped(most);
+  return late.is_late(bytes) ? pages.mapped_by_doubling(most) : pages.mapped(most);
 }
 
 Tensors resident_weights(const Module& module) {
@@ -97,12 +108,12 @@ Tensors resident_weights(const Module& module) {
   return weights;
 }
 
-Tensors resident_variables(const Module& module) {
+Tensors resident_variables(const Module& module, Pages pages) {
   Tensors variables;
   const auto remote = remote_buffers_of(module);
   for (const auto& [name, initial, whole] : module.variables)
     if (!remote.contains(name))
-      variables.emplace_back(fmt::format("variable '{}'", name), mapped(initial.type().bytes().constant()));
+      variables.emplace_back(fmt::format("variable '{}'", name), pages.mapped(initial.type().bytes().constant()));
   return variables;
 }
 
@@ -140,11 +151,11 @@ int64_t sum_of(const Tensors& tensors) {
 }
 
 /// What the loader makes of an entry for one replica.
-int64_t decoded_bytes(const fb::EntryT& entry, int64_t io_workers) {
+int64_t decoded_bytes(const fb::EntryT& entry, int64_t io_stack_bytes) {
   int64_t bytes = std::ssize(entry.steps) * bytes_per_decoded_step +
-                  std::ssize(entry.expressions) * 2 * int64_t{sizeof(int64_t)} + io_workers * stack_bytes;
+                  std::ssize(entry.expressions) * 2 * int64_t{sizeof(int64_t)} + io_stack_bytes;
   for (size_t i = 0; entry.pipeline && i < entry.pipeline->stages.size(); ++i)
-    bytes += decoded_bytes(*entry.pipeline->stages[i]->entry, io_workers);
+    bytes += decoded_bytes(*entry.pipeline->stages[i]->entry, io_stack_bytes);
   return bytes;
 }
 
@@ -197,8 +208,9 @@ void Footprint::add_workers_within(int64_t budget) {
 }
 
 Footprint FootprintMeter::measure(const Module& module, const std::vector<Plan>& plans) {
-  Footprint footprint{.weights = mapped(sum_of(resident_weights(module))) * (is_compressed_ ? 2 : 1),
-                      .variables = sum_of(resident_variables(module)) * replicas_};
+  const Pages pages(cpus_);
+  Footprint footprint{.weights = pages.mapped(sum_of(resident_weights(module))) * (is_compressed_ ? 2 : 1),
+                      .variables = sum_of(resident_variables(module, pages)) * replicas_};
   std::unordered_set<const Shape*> kernels;
   std::map<int, int64_t> arenas;  // by device
   int64_t scratch = 0, pools = 0;
@@ -206,19 +218,19 @@ Footprint FootprintMeter::measure(const Module& module, const std::vector<Plan>&
     const Entry& entry = module.entries[i];
     const LateSizes late(entry.graph);
     expect_bounded(entry.graph);
-    pools += pool_bytes(plans[i], late);
+    pools += pool_bytes(plans[i], late, pages);
     if (const int64_t bytes = journal_bytes(module, plans[i], late))
-      footprint.variables += mapped(bytes) * roles_[i].journals * replicas_;
+      footprint.variables += pages.mapped(bytes) * roles_[i].journals * replicas_;
     arenas[roles_[i].device] =
-        std::max(arenas[roles_[i].device], mapped(arena_bytes(plans[i], largest_sizes)));
+        std::max(arenas[roles_[i].device], pages.mapped(arena_bytes(plans[i], largest_sizes)));
     for (const Value* input : entry.graph.inputs())
       if (const int64_t copies = roles_[i].input_copies[input->index()])
         footprint.inputs += copies * at_bound(input->type().bytes());
     for (const Feed& feed : feeds_of(entry.graph))
       (feed.is_outfeed ? footprint.outputs : footprint.inputs) +=
-          (feed.depth + 1) * replicas_ * mapped(feed.type.bytes().constant());
+          (feed.depth + 1) * replicas_ * pages.mapped(feed.type.bytes().constant());
     for (size_t output = 0; output < entry.output_names.size(); ++output)
-      footprint.outputs += roles_[i].output_copies[output] * output_bytes(entry, output, late);
+      footprint.outputs += roles_[i].output_copies[output] * output_bytes(entry, output, late, pages);
     for_each_node(entry.graph, [&](const Node& node) {
       if (!node.as<Constant>())
         footprint.program += description_bytes_per_node + bytes_per_decoded_step * replicas_;
@@ -231,7 +243,7 @@ Footprint FootprintMeter::measure(const Module& module, const std::vector<Plan>&
   }
   for (const auto& [device, bytes] : arenas) footprint.arena += bytes * replicas_;
   footprint.arena += pools * replicas_;
-  footprint.each_worker = (mapped(scratch) + stack_bytes) * std::ssize(arenas) * replicas_;
+  footprint.each_worker = (pages.mapped(scratch) + pages.mapped(stack_bytes)) * std::ssize(arenas) * replicas_;
   footprint.program += std::ssize(kernels) * code_bytes_per_kernel * (std::ssize(cpus_) + 1);
   return footprint;
 }
@@ -244,15 +256,16 @@ const Shape& FootprintMeter::scratch_sizes(const Op& kernel) {
   return found->second;
 }
 
-int64_t program_bytes(exec_format::Contents& contents) {
+int64_t program_bytes(exec_format::Contents& contents, const std::vector<const Cpu*>& cpus) {
+  const Pages pages(cpus);
   fb::ExecutableT& description = contents.description;
   // The options name the budget, and the smallest budget must not depend on how long that makes them.
   std::string options = std::exchange(description.options, {});
-  const int64_t head = static_cast<int64_t>(exec_format::head_bytes(contents)) + mapped(std::ssize(options));
+  const int64_t head = pages.mapped(static_cast<int64_t>(exec_format::head_bytes(contents))) + pages.mapped(std::ssize(options));
   description.options = std::move(options);
 
   const auto segment_bytes = [&](size_t segment) {
-    return mapped(static_cast<int64_t>(contents.segments[segment].bytes));
+    return pages.mapped(static_cast<int64_t>(contents.segments[segment].bytes));
   };
   // Every image is read for its checksums. One is then copied, and so is one of its overlays.
   int64_t images = 0, copies = 0;
@@ -264,12 +277,13 @@ int64_t program_bytes(exec_format::Contents& contents) {
     copies = std::max(copies, segment_bytes(image->segment) + overlay);
   }
   int64_t decoded = 0;
-  for (const auto& entry : description.entries) decoded += decoded_bytes(*entry, description.io_workers);
+  for (const auto& entry : description.entries) decoded += decoded_bytes(*entry, description.io_workers * pages.mapped(stack_bytes));
   return head + images + copies + decoded * (description.replicas == 1 ? 1 : description.replicas + 1);
 }
 
 Tensors largest_tensors(const Module& module, const std::vector<Plan>& plans) {
-  Tensors tensors = joined(resident_weights(module), resident_variables(module));
+  const Pages pages;
+  Tensors tensors = joined(resident_weights(module), resident_variables(module, pages));
   add_live_at_peak(largest_of(plans, std::identity()), tensors);
   for (const Entry& entry : module.entries) {
     const LateSizes late(entry.graph);
@@ -278,7 +292,7 @@ Tensors largest_tensors(const Module& module, const std::vector<Plan>& plans) {
                            at_bound(input->type().bytes()));
     for (size_t output = 0; output < entry.output_names.size(); ++output)
       tensors.emplace_back(fmt::format("output '{}'", entry.output_names[output]),
-                           output_bytes(entry, output, late));
+                           output_bytes(entry, output, late, pages));
   }
   std::ranges::stable_sort(tensors, std::greater{}, &Tensors::value_type::second);
   return tensors;

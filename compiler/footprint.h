@@ -64,7 +64,7 @@ class FootprintMeter {
 };
 
 /// A footprint's `program`, once there is code.
-int64_t program_bytes(exec_format::Contents& contents);
+int64_t program_bytes(exec_format::Contents& contents, const std::vector<const Cpu*>& cpus);
 
 /// The tensors that take most of a footprint, the largest first: a description and a size for each.
 std::vector<std::pair<std::string, int64_t>> largest_tensors(const Module& module,
