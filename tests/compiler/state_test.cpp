@@ -29,14 +29,11 @@ TEST(State, ACacheIsUpdatedWhereItLiesAndSharedByEntryPoints) {
   EXPECT_THAT(program.run({}), ElementsAre(Numbers{2, 4, 8, 0}));
 }
 
-TEST(State, AFullCacheFailsTheRunAndSpoilsWhatItWrites) {
+TEST(State, AFullCacheFailsTheRunAndStaysAsItWas) {
   Compiled program(cache_program());
   program.run({floats({1, 2, 3})});
   EXPECT_THAT(program.error_from({floats({4, 5})}), HasSubstr("the start must be at most 2, got 3"));
-  EXPECT_THAT(program.error_from({floats({4})}), HasSubstr("must be set or reset"));
-  program.context.reset_variable(0);
-  program.context.reset_variable(1);
-  EXPECT_THAT(program.run({floats({4})}), ElementsAre(Numbers{4}));
+  EXPECT_THAT(program.run({floats({4})}), ElementsAre(Numbers{10}));
 }
 
 TEST(State, AnOldValueOutlivesItsVariablesUpdate) {

@@ -196,15 +196,12 @@ TEST(Variables, CanBeSetAndReset) {
             "variable 'step': expected f32[1], got f32[]");
 }
 
-TEST(Faults, SpoilOutputsAndWrittenVariablesUntilTheyAreReset) {
+TEST(Faults, LeaveNoOutputsAndChangeNoVariables) {
   Context context(accumulator());
   const std::string cause = "embedding: index -7 is out of range for an axis of size 2";
   EXPECT_EQ(error_of([&] { run_on(context, {0, -7}); }), cause);
   EXPECT_EQ(error_of([&] { context.output(0); }), cause);
-  EXPECT_THAT(error_of([&] { context.variable(0); }), HasSubstr(cause));
-  EXPECT_THAT(floats(context.variable(1)), ElementsAre(1));
-  EXPECT_THAT(error_of([&] { run_on(context, {0}); }), HasSubstr("variable 'total' must be set or reset"));
-  context.reset_variable(0);
+  EXPECT_THAT(floats(context.variable(0)), ElementsAre(100));
   EXPECT_THAT(run_on(context, {0}), ElementsAre(101));
 }
 
@@ -213,10 +210,8 @@ TEST(Faults, TheLowestItemsIsReportedAtAnyThreadCount) {
   for (size_t i = 4999; i < x.size(); ++i) x[i] = -static_cast<float>(i);
   for (const int threads : {1, 2, 5}) {
     Context context(accumulator(), threads);
-    for (int repeat = 0; repeat < 20; ++repeat) {
+    for (int repeat = 0; repeat < 20; ++repeat)
       ASSERT_THAT(error_of([&] { run_on(context, x); }), HasSubstr("index -4999 "));
-      context.reset_variable(0);
-    }
   }
 }
 

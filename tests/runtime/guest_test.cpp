@@ -1,5 +1,6 @@
 // What the loader leaves alone in the process that hosts it.
 #include <gmock/gmock.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -118,6 +119,23 @@ TEST(Guest, LeavesSignalsToTheApplication) {
   }
 }
 
+/// A large file brings the loader's handler, which hides only the faults in that file.
+TEST(Guest, PassesOtherBusErrorsOnToTheApplication) {
+  const TemporaryFolder folder;
+  ExecutableBuilder builder = add_ten();
+  builder.segment(std::vector<std::byte>(1 << 20, std::byte{1}));
+  builder.write(folder / "m.kiln");
+  const auto fault_with = [&](void (*handler)(int)) {
+    std::signal(SIGBUS, handler);
+    const Executable executable = Executable::load(folder / "m.kiln");
+    const int empty = memfd_create("empty", 0);
+    std::_Exit(*static_cast<volatile char*>(mmap(nullptr, 1, PROT_READ, MAP_SHARED, empty, 0)));
+  };
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(fault_with([](int) { std::_Exit(7); }), testing::ExitedWithCode(7), "");
+  EXPECT_EXIT(fault_with(SIG_DFL), testing::KilledBySignal(SIGBUS), "");
+}
+
 /// The first is why a noexec mount makes no difference.
 TEST(Guest, MapsItsFileWithoutTheRightToExecuteAndSharesItsPages) {
   const TemporaryFolder folder;
@@ -192,7 +210,6 @@ TEST(Cancel, StopsALoopThatWouldNeverEnd) {
   EXPECT_EQ(error_of([&] { context.output(0); }), "the run has been cancelled");
   x = {};
   context.resume();
-  context.reset_variable(0);
   context.run();
   EXPECT_THAT(floats(context.output(0)), ElementsAre(1, 1, 1, 1));
 }
@@ -218,7 +235,7 @@ TEST(Cancel, StopsAReplicaThatWaitsForOneThatNeverComes) {
   EXPECT_EQ(kiln_context_run(context.get()), KILN_CANCELLED) << kiln_last_error();
 }
 
-TEST(Cancel, TakesEffectAtTheNextStepAndSpoilsWhatTheRunWrites) {
+TEST(Cancel, TakesEffectAtTheNextStepAndChangesNothing) {
   Context* running = nullptr;
   Context context(Executable::load(
       released_path("control"), {.custom_ops = {{"halve", [&](const CustomCall&) { running->cancel(); }}}}));
@@ -226,8 +243,7 @@ TEST(Cancel, TakesEffectAtTheNextStepAndSpoilsWhatTheRunWrites) {
   const std::array<float, 4> x{};
   context.set_input(0, TensorView::of(x.data(), std::array<int64_t, 2>{1, 4}));
   EXPECT_EQ(kiln_context_run(context.get()), KILN_CANCELLED);
-  EXPECT_THAT(error_of([&] { context.variable(0); }),
-              HasSubstr("after a failed run: the run has been cancelled"));
+  EXPECT_THAT(floats(context.variable(0)), ElementsAre(1, 1, 1, 1));
 }
 
 TEST(Cancel, BeforeARunChangesNothing) {
