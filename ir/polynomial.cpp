@@ -1,6 +1,9 @@
 #include "kiln/ir/polynomial.h"
 
+#include <pthread.h>
+
 #include <algorithm>
+#include <memory>
 #include <mutex>
 #include <set>
 
@@ -46,6 +49,10 @@ struct Interned {
 
 Interned& interned() {
   static Interned& table = *new Interned;
+  // A forked child must find the table whole, and cannot unlock what its parent's thread has locked.
+  [[maybe_unused]] static const int registered =
+      pthread_atfork([] { table.mutex.lock(); }, [] { table.mutex.unlock(); },
+                     [] { std::construct_at(&table.mutex); });
   return table;
 }
 

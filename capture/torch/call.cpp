@@ -86,7 +86,7 @@ Tensor Call::converted(std::string_view name, DType dtype) {
   const Operand given = operand(name);
   if (is_float(dtype)) return given.as(dtype);
   const bool is_real_number = given.is_weak() && is_float(given.dtype());
-  return ops::cast(is_real_number ? given.as(DType::f64) : given, dtype);
+  return ops::cast(is_real_number ? given.as(DType::f64) : Tensor(given), dtype);
 }
 
 Tensor Call::promoted(std::string_view name) {

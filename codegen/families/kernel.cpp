@@ -107,7 +107,7 @@ Expr Kernel::compute(const Node& node, const Position& at, Known& known) const {
   if (const auto* conversion = node.as<Cast>()) return cast(operands[0], conversion->to);
   if (const auto* bits = node.as<Bitcast>()) return bitcast(operands[0], node.operand(0)->dtype(), bits->to);
   if (may_divide_by_zero(node))
-    fail_when(any(in_active_lanes(operands[1] == 0, at.lanes)), KILN_KERNEL_DIVISION_BY_ZERO,
+    fail_when(any(in_active_lanes(equal(operands[1], 0), at.lanes)), KILN_KERNEL_DIVISION_BY_ZERO,
               [&] { report_fault(node, 0, 0); });
   if (const auto* elementwise = node.as<Elementwise>()) return emit::compute(elementwise->fn, operands);
   fail("{}: {} cannot be part of a kernel's expression", node.source(), node.op().name());

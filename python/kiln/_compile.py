@@ -49,7 +49,16 @@ def capture(
     model: Any, examples: Any = (), *, dims: Dims | None = None, constants: Mapping[str, object] | None = None
 ) -> Program:
     """The first half of `kiln.compile`, whose documentation describes the arguments."""
-    return Program(to_module(model, examples, parse_options(dims, constants, {})))
+    module = to_module(model, examples, parse_options(dims, constants, {}))
+    return Program(detached(module) if isinstance(model, str | os.PathLike) else module)
+
+
+def detached(module: _compiler.Module) -> _compiler.Module:
+    """Moves the weights from the user's file, which may be overwritten, to one that has no name."""
+    with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
+        path = str(Path(folder, "captured.kir"))
+        module.save(path)
+        return _compiler.load_model(path, parse_options(None, None, {}))
 
 
 def compile(
@@ -86,7 +95,8 @@ compile.__doc__ = (compile.__doc__ or "") + "\n    ".join(
 
 
 def compile_module(module: _compiler.Module, options: _compiler.Options, cache: bool) -> _runtime.Loaded:
-    with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
+    # A compile that Ctrl-C has left behind may still be writing there.
+    with tempfile.TemporaryDirectory(prefix="kiln-", ignore_cleanup_errors=True) as folder:
         path = str(Path(folder, "compiled.kiln"))
         module.compile_to_file(options, path, cache)
         return _runtime.load(path, 0, "", registered_custom_ops())

@@ -1,6 +1,7 @@
 import dataclasses
 import functools
 import inspect
+import os
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -61,7 +62,8 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     """
     parameters = inspect.signature(function)
     compiled: dict[Hashable, Specialization] = {}
-    compiling = threading.RLock()
+    # By process, since a fork can find its parent's lock taken for good.
+    compiling: dict[int, threading.RLock] = {}
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -73,7 +75,7 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
         arrays: list[Any] = []
         signature = signature_of((args, kwargs), arrays)
         if signature not in compiled:
-            with compiling:
+            with compiling.setdefault(os.getpid(), threading.RLock()):
                 if signature not in compiled:
                     described = Call(*describe_examples((args, kwargs), ()).args)
                     compiled[signature] = Specialization(function, described)

@@ -7,6 +7,7 @@
 #include "kiln/ir/kir.h"
 #include "kiln/ir/text.h"
 #include "kiln/python/native/conversions.h"
+#include "kiln/python/native/interruptible.h"
 #include "kiln/python/native/tracing.h"
 #include "kiln/python/native/training.h"
 
@@ -79,7 +80,27 @@ SharedModule specialized(const SharedModule& self, const CompileOptions& options
 void compile_file(const SharedModule& self, const CompileOptions& options, const std::string& path,
                   bool uses_cache) {
   const CompileCache cache = uses_cache ? CompileCache::from_environment() : CompileCache();
-  cache.compile_to_file(clone(*self.module), options, path);
+  run_interruptibly(
+      [=](Monitor& monitor) { cache.compile_to_file(clone(*self.module), options, path, monitor); });
+}
+
+runtime::Executable compile_in_memory(const SharedModule& self, const runtime::CustomOps& custom_ops) {
+  return interruptibly([=] { return compile_just_in_time(clone(*self.module), {}, custom_ops); });
+}
+
+SharedModule load(const std::string& path, const CompileOptions& options) {
+  return interruptibly([=] { return SharedModule(load_model(path, import_options(options))); });
+}
+
+/// Of the constants that are `offered`, it takes only those that the model cannot be imported without.
+SharedModule load_freezing(const std::string& path, const CompileOptions& offered) {
+  return interruptibly([=] {
+    const auto is_given = [&](const std::string& input) { return offered.constants.contains(input); };
+    const auto freeze = [&](const std::string& input) {
+      return is_given(input) ? std::optional(offered.constants.at(input)) : std::nullopt;
+    };
+    return SharedModule(load_model(path, {.freeze_on_demand = freeze, .is_given = is_given}));
+  });
 }
 
 void define(nb::module_& module) {
@@ -102,30 +123,10 @@ void define(nb::module_& module) {
              return SharedModule(with_named_axes(*self.module, names));
            })
       .def("specialized", specialized)
-      .def("compile_to_file", compile_file, WithoutGil())
-      .def(
-          "compile_just_in_time",
-          [](const SharedModule& self, const runtime::CustomOps& custom_ops) {
-            return compile_just_in_time(clone(*self.module), {}, custom_ops);
-          },
-          WithoutGil());
-  module.def(
-      "load_model",
-      [](const std::string& path, const CompileOptions& options) {
-        return SharedModule(load_model(path, import_options(options)));
-      },
-      WithoutGil());
-  module.def(
-      "load_model_freezing",
-      [](const std::string& path, const CompileOptions& offered) {
-        const auto freeze = [&](const std::string& input) -> std::optional<Array> {
-          if (!offered.constants.contains(input)) return std::nullopt;
-          return offered.constants.at(input);
-        };
-        const auto is_given = [&](const std::string& input) { return offered.constants.contains(input); };
-        return SharedModule(load_model(path, {.freeze_on_demand = freeze, .is_given = is_given}));
-      },
-      WithoutGil());
+      .def("compile_to_file", compile_file)
+      .def("compile_just_in_time", compile_in_memory);
+  module.def("load_model", load);
+  module.def("load_model_freezing", load_freezing);
 }
 
 }  // namespace

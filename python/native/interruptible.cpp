@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <future>
 #include <thread>
+#include <utility>
 
 namespace kiln::python {
 namespace {

@@ -13,11 +13,11 @@ namespace kiln::python {
 /// therefore own all that it uses.
 void run_interruptibly(std::function<void(Monitor&)> work);
 
-/// The same, for work that has a result.
+/// The same, for work that has a result and no monitor.
 template <class Work>
 auto interruptibly(Work work) {
-  const auto result = std::make_shared<std::optional<std::invoke_result_t<Work, Monitor&>>>();
-  run_interruptibly([result, work = std::move(work)](Monitor& monitor) { result->emplace(work(monitor)); });
+  const auto result = std::make_shared<std::optional<std::invoke_result_t<Work>>>();
+  run_interruptibly([result, work = std::move(work)](Monitor& /*monitor*/) { result->emplace(work()); });
   return std::move(*result).value();
 }
 

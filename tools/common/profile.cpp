@@ -34,6 +34,8 @@ StepProfile describe(const fb::Executable& file, const fb::Entry& entry, const f
             .bytes = values[rows->count()] * values[rows->row_bytes()]};
   if (const fb::Exchange* exchange = step.action_as_Exchange())
     return {.kernel = "exchange", .sources = {exchange->source()->str()}};
+  if (const fb::CheckIndices* check = step.action_as_CheckIndices())
+    return {.kernel = "check indices", .sources = {check->source()->str()}};
   if (const fb::Wait* wait = step.action_as_Wait())
     return {.kernel = "stall",
             .sources = {entry.steps()->Get(wait->transfer())->action_as_Transfer()->source()->str()}};
