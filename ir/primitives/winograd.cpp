@@ -159,10 +159,12 @@ Array WinogradInput::evaluate(const Evaluation& in) const {
 
 std::vector<std::pair<int64_t, int64_t>> WinogradInput::witnesses() const {
   // Window `i` holds the pixels from `i` to `i + 2`.
-  const auto along = [](int64_t windows) { return windows == 4 ? Ints{2, 3} : Ints{windows - 1}; };
+  const auto along = [](int64_t windows) { return windows == 4 ? Ints{0, 3} : Ints{2}; };
   std::vector<std::pair<int64_t, int64_t>> places;
   for (const int64_t y : along(tile[0]))
     for (const int64_t x : along(tile[1])) places.emplace_back(y, x);
+  // An outlier must not be its own only witness: a tap that is small or zero would get its rounding error.
+  if (places.size() == 1) places.emplace_back(0, 0);
   return places;
 }
 

@@ -2,6 +2,7 @@
 // depth, is (a b - za sum(b - zb) - zb sum(a)) * sa * sb. Its integer part is exact.
 
 #include <algorithm>
+#include <cmath>
 
 #include "kiln/ir/primitives/rows.h"
 #include "kiln/ir/primitives/widen.h"
@@ -87,6 +88,17 @@ bool is_zero(const Value* value) {
   return literal && std::ranges::all_of(literal->array().values<int64_t>(), [](int64_t x) { return x == 0; });
 }
 
+/// Whether the product of two scales is known to overflow or to lose digits, as each one's own need not.
+bool leave_the_range(const Affine& a, const Affine& b) {
+  const auto first = a.scale ? known_array(a.scale) : std::nullopt;
+  const auto second = first ? known_array(b.scale) : std::nullopt;
+  if (!second) return false;
+  const std::vector<double> others = second->values<double>();
+  return std::ranges::any_of(first->values<double>(), [&](double x) {
+    return std::ranges::any_of(others, [&](double y) { return x * y != 0 && !std::isnormal(static_cast<float>(x * y)); });
+  });
+}
+
 Value* combine(const Builder& build, Fn fn, Value* a, Value* b) {
   Shape shape = a->shape();
   for (size_t axis = 0; axis < shape.size(); ++axis)
@@ -113,7 +125,7 @@ Value* multiply_bytes(const Builder& build, const Node& node) {
   if (product(pick(node.operand(1)->shape(), depth_axes)).constant() > deepest_sum) return nullptr;
   const auto first = match_affine(build, node.operand(0), conv ? first_axes(rank) : Ints{rank - 1});
   const auto second = first ? match_affine(build, node.operand(1), depth_axes) : std::nullopt;
-  if (!second || !has_byte_for_zero(*first) || !has_byte_for_zero(*second)) return nullptr;
+  if (!second || !has_byte_for_zero(*first) || !has_byte_for_zero(*second) || leave_the_range(*first, *second)) return nullptr;
   Affine input = with_bytes_of(build, *first, DType::u8);
   const Affine weights = with_bytes_of(build, *second, DType::i8);
   if (conv && conv->groups != 1 && !is_zero(weights.zero)) return nullptr;

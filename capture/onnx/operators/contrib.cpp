@@ -13,16 +13,17 @@ Tensor with_bias(Call& node, const Tensor& x, size_t input) { return node.has(in
 
 Results with_sum(Call& node, const Tensor& normalized, const Tensor& total) {
   if (node.wants(1) || node.wants(2)) fail("the outputs mean and inv_std_var are not supported");
-  return {normalized, total, total, total};
+  const Tensor sum = narrowed(total, node[0]);
+  return {narrowed(normalized, node[0]), sum, sum, sum};
 }
 
 Results skip_layer_norm(Call& node) {
-  const Tensor total = with_bias(node, node[0] + node[1], 4);
+  const Tensor total = with_bias(node, widened(node[0]) + node[1], 4);
   return with_sum(node, layer_norm(total, node[2], node.optional(3), node.number("epsilon", 1e-12)), total);
 }
 
 Results skip_rms_norm(Call& node) {
-  const Tensor total = with_bias(node, node[0] + node[1], 3);
+  const Tensor total = with_bias(node, widened(node[0]) + node[1], 3);
   return with_sum(node, rms_norm(total, node[2], node.number("epsilon", 1e-12)), total);
 }
 
@@ -50,8 +51,11 @@ Tensor oriented(Call& node, size_t input, std::string_view transposes, std::stri
 }
 
 Results fused_matmul(Call& node) {
-  return matmul(oriented(node, 0, "transA", "transBatchA"), oriented(node, 1, "transB", "transBatchB")) *
-         node.number("alpha", 1);
+  const Tensor a = oriented(node, 0, "transA", "transBatchA"), b = oriented(node, 1, "transB", "transBatchB");
+  const double alpha = node.number("alpha", 1);
+  // An f16 product may be in range only once it is scaled.
+  if (a.dtype() == DType::f16 && alpha != 1) return narrowed(matmul(widened(a), b) * alpha, a);
+  return matmul(a, b) * alpha;
 }
 
 Tensor activated(Call& node, const Tensor& x, const std::vector<double>& parameters) {

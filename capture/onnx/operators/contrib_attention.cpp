@@ -44,7 +44,7 @@ Tensor attend(Call& node, const Tensors& heads, Dim past, const OptionalTensor& 
   const Tensor &query = heads[0], &key = heads[1];
   const Dim queries = query.size(2), keys = key.size(2);
   const auto hide_all_but = [&](const Tensor& visible, double penalty) {
-    const Tensor masked = where(visible, zeros({}, query.dtype()), penalty);
+    const Tensor masked = where(visible, widened(zeros({}, query.dtype())), penalty);
     bias = bias ? *bias + masked : masked;
   };
   const double penalty = node.number("mask_filter_value", -10000);

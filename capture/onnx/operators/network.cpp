@@ -12,10 +12,12 @@ Results gemm(Call& node) {
   const Tensor a = node[0], b = node[1];
   require_rank(b, 2, 2, "a second input");
   const auto scaled = [](const Tensor& x, double factor) { return factor == 1 ? x : x * factor; };
-  const Tensor product =
-      matmul(node.flag("transA") && a.rank() > 1 ? transpose(a) : a, node.flag("transB") ? transpose(b) : b);
-  const Tensor y = scaled(product, node.number("alpha", 1));
-  const double beta = node.number("beta", 1);
+  const double alpha = node.number("alpha", 1), beta = node.number("beta", 1);
+  const Tensor left = node.flag("transA") && a.rank() > 1 ? transpose(a) : a;
+  // An f16 product may be in range only once it is scaled.
+  const Tensor product = matmul(a.dtype() == DType::f16 && alpha != 1 ? widened(left) : left,
+                                node.flag("transB") ? transpose(b) : b);
+  const Tensor y = scaled(product, alpha);
   const OptionalTensor c = node.optional(2);
   return cast(c && beta != 0 ? y + broadcast_to(scaled(*c, beta), y.shape()) : y, a.dtype());
 }

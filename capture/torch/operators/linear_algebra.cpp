@@ -10,12 +10,14 @@ namespace {
 
 /// `beta * self + alpha * product`. With a `beta` of 0, even a NaN in `self` is left out.
 Tensor accumulated(Call& call, std::string_view left, std::string_view right) {
-  Tensor result = ops::matmul(call.tensor(left), call.tensor(right));
-  const Tensor addend = call.self();
-  if (call.real("alpha", 1) != 1) result = result * call.operand("alpha").as(result.dtype());
-  const double beta = call.real("beta", 1);
-  if (beta == 0) return result;
-  return result + (beta == 1 ? addend : addend * call.operand("beta").as(result.dtype()));
+  const Tensor a = call.tensor(left), b = call.tensor(right), addend = call.self();
+  const double alpha = call.real("alpha", 1), beta = call.real("beta", 1);
+  // An f16 product may be in range only once it is scaled.
+  const DType dtype = a.dtype() == DType::f16 && alpha != 1 ? DType::f32 : a.dtype();
+  Tensor result = ops::matmul(ops::cast(a, dtype), b);
+  if (alpha != 1) result = result * call.operand("alpha").as(dtype);
+  if (beta != 0) result = result + (beta == 1 ? addend : addend * call.operand("beta").as(dtype));
+  return dtype == a.dtype() ? result : ops::cast(result, a.dtype());
 }
 
 Results product_with(Call& call, std::string_view other) {
