@@ -140,8 +140,10 @@ Tensor resize(const Operand& x, int64_t axis, Dim size, const ResizeOptions& opt
 
   const Tensor wide = widened(x), indices = clamped_index(taps, length);
   const auto term = [&](int64_t tap) {
-    return take(wide, select(indices, 0, tap), axis) *
-           along_axis(cast(select(weights, 0, tap), wide.dtype()), axis, x.rank());
+    const Tensor weight = along_axis(cast(select(weights, 0, tap), wide.dtype()), axis, x.rank());
+    const Tensor weighted = take(wide, select(indices, 0, tap), axis) * weight;
+    // A stretched filter has more taps here than it covers, and a NaN under the others must not count.
+    return options.antialias ? where(weight == 0, 0, weighted) : weighted;
   };
   Tensor total = term(0);
   for (int64_t tap = 1; tap < 2 * reach; ++tap) total = total + term(tap);

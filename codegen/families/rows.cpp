@@ -93,12 +93,22 @@ class Row {
 
   void emit(const Normalize& normalize) const {
     const Expr length = convert(product(pick(input_->shape(), normalize.axes)), dtype_);
-    const Expr mean =
-        normalize.centred ? sum([&](const Element& at) { return first_read(at); }) / length : Expr(0.0);
-    const Expr squares = sum([&](const Element& at) {
-      const Expr deviation = normalize.centred ? read(at) - mean : first_read(at);
-      return deviation * deviation;
-    });
+    Expr mean = 0.0, squares = 0.0;
+    if (normalize.centred) {
+      mean = sum([&](const Element& at) { return first_read(at); }) / length;
+      const Exprs totals = sums(2, [&](const Element& at) {
+        const Expr deviation = read(at) - mean;
+        return Exprs{deviation, deviation * deviation};
+      });
+      // Without this correction, a row of equal numbers would give the mean's rounding error, scaled up to 1.
+      mean = mean + totals[0] / length;
+      squares = totals[1];
+    } else {
+      squares = sum([&](const Element& at) {
+        const Expr x = first_read(at);
+        return x * x;
+      });
+    }
     const auto divided = dividing_by(sqrt(squares / length + normalize.epsilon));
     for_each([&](const Element& at) { kernel_.finish(at.position, divided(read(at) - mean)); });
   }
@@ -170,16 +180,25 @@ class Row {
     return over_row(total, combine);
   }
 
-  Expr sum(const Term& term) const {
+  /// Several sums in one pass over the row.
+  Exprs sums(size_t count, const std::function<Exprs(const Element&)>& terms_at) const {
     const Combine add = combining(Reduction::sum);
-    const Var total(filled(dtype_, schedule_.lanes, 0));
-    const LongSums long_sums({&total, 1}, steps(), LongSums::run_terms);
+    std::vector<Var> totals;
+    while (totals.size() < count) totals.emplace_back(filled(dtype_, schedule_.lanes, 0));
+    const LongSums long_sums(totals, steps(), LongSums::run_terms);
     for_each([&](const Element& at) {
-      fold_into(total, add, at, term(at));
+      const Exprs terms = terms_at(at);
+      for (size_t i = 0; i < count; ++i) fold_into(totals[i], add, at, terms[i]);
       long_sums.count(1);
     });
     long_sums.finish();
-    return over_row(total, add);
+    Exprs results;
+    for (const Var& total : totals) results.push_back(over_row(total, add));
+    return results;
+  }
+
+  Expr sum(const Term& term) const {
+    return sums(1, [&](const Element& at) { return Exprs{term(at)}; }).front();
   }
 
   Expr keep(const Element& at, Expr value) const {

@@ -11,7 +11,7 @@ from kiln import ops
 
 
 def both_runtimes(text, *inputs, **weights):
-    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["" : 18]>' + text)
+    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["" : 18, "com.microsoft" : 1]>' + text)
     model.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in weights.items())
     named = {value.name: array for value, array in zip(model.graph.input, inputs, strict=True)}
     expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, named)[0]
@@ -119,3 +119,55 @@ def test_an_f32_mask_keeps_its_digits_and_range_beside_f16_queries(options):
     mask = np.float32([[5000, 5001], [-1e9, -1e9]])
     attend = kiln.jit(lambda q, v, mask: ops.scaled_dot_product_attention(q, q, v, mask=mask, **options))
     np.testing.assert_allclose(attend(q, v, mask), [[0.2689, 0.7311], [0.5, 0.5]], atol=1e-3)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_row_of_equal_numbers_normalises_to_zeros(axis):
+    x = np.float32([0.1, -9999.9, 1e6 + 0.1, 1e20, -1e30])[:, None] * np.ones(777, np.float32)
+    norm = kiln.jit(lambda x: ops.layer_norm(ops.moveaxis(x, axis, 1)))
+    np.testing.assert_array_equal(norm(np.ascontiguousarray(np.moveaxis(x, 1, axis))), 0)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "y = Gemm<transB = 1, alpha = 0.001>(x, x)",
+        "y = com.microsoft.FusedMatMul<transB = 1, alpha = 0.001>(x, x)",
+        "y = com.microsoft.SkipLayerNormalization(large, large, gain)",
+        "y = com.microsoft.SkipSimplifiedLayerNormalization(large, large, gain)",
+    ],
+)
+def test_an_f16_node_has_the_range_of_f32_inside(steps):
+    x = np.float16(np.random.default_rng(0).uniform(-600, 600, (4, 4)))
+    text = f"g (float16[4,4] x, float16[4,4] large) => (float16[4,4] y) {{ {steps} }}"
+    actual, expected = both_runtimes(text, x, x * 100, gain=np.ones(4, np.float16))
+    assert np.isfinite(expected).all()
+    np.testing.assert_allclose(actual, expected, rtol=2e-3)
+
+
+@pytest.mark.parametrize("scale", [3e19, 1e-22])
+def test_the_scales_of_quantized_operands_keep_their_range(scale):
+    a, b = np.int8([[0, 0], [127, 127]]), np.int8([[0, 127], [0, 127]])
+    product = kiln.jit(lambda a: ops.dequantize(a, scale) @ ops.dequantize(ops.constant(b), scale))
+    with np.errstate(over="ignore"):
+        expected = (a * np.float32(scale)) @ (b * np.float32(scale))
+    np.testing.assert_allclose(product(a), expected, rtol=1e-4)
+
+
+def test_attention_ignores_what_lies_in_the_unfilled_part_of_a_cache():
+    random = np.random.default_rng(0)
+    x, past = random.random((2, 1, 64), np.float32), random.random((2, 1, 7, 16), np.float32)
+    past[0, :, 2:] = np.nan
+    text = """g (float[2,1,64] x, float[2,1,7,16] past) => (float[2,1,32] y) {
+        y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>
+            (x, , , past, past, last, total)
+    }"""
+    actual, expected = both_runtimes(text, x, past, last=np.int32([2, 6]), total=np.array(7, np.int32))
+    np.testing.assert_allclose(actual, expected, rtol=1e-5, equal_nan=False)
+
+
+def test_antialiasing_spreads_a_nan_no_further_than_its_filter():
+    x = np.ones((9, 17), np.float32)
+    x[range(9), range(9)] = np.nan
+    text = """g (float[9,17] x) => (float[9,5] y) { y = Resize<mode = "linear", antialias = 1>(x, , , sizes) }"""
+    np.testing.assert_allclose(*both_runtimes(text, x, sizes=np.array([9, 5])), rtol=1e-6)

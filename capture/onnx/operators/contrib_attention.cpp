@@ -142,7 +142,9 @@ Results group_query_attention(Call& node) {
   }
   for (size_t i = 1; i < 3; ++i) {
     const Tensor past = node.has(2 + i) ? node[2 + i] : narrow(heads[i], 2, 0, 0);
-    const Tensor cache = pad(past, Shape(4), with_size(Shape(4), 2, max(total - past.size(2), 0)), 0);
+    // What a sequence has not filled may hold anything, and a weight of zero would not hide a NaN there.
+    const Tensor filled = where(along_axis(arange(past.size(2)), 2, 4) < along_axis(lengths, 0, 4), past, 0);
+    const Tensor cache = pad(filled, Shape(4), with_size(Shape(4), 2, max(total - past.size(2), 0)), 0);
     heads[i] = scatter(cache, unsqueeze(positions, {1, 3}), heads[i], 2);
   }
   const Tensor key = arange(total), distance = unsqueeze(positions, {1, 3}) - key;
