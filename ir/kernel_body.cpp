@@ -18,7 +18,8 @@ namespace kiln {
 
 bool is_anchor(const Op& op) {
   return row_axes(op) || op.as<Matmul>() || op.as<Conv>() || op.as<Pool>() || op.as<Attention>() ||
-         op.as<Pack>() || op.as<PackRows>() || op.as<WinogradInput>() || op.as<WinogradFilter>() || op.as<WinogradOutput>();
+         op.as<Pack>() || op.as<PackRows>() || op.as<WinogradInput>() || op.as<WinogradFilter>() ||
+         op.as<WinogradOutput>();
 }
 
 KernelBody::KernelBody(const Graph& graph) : graph(graph) {
@@ -86,8 +87,9 @@ bool KernelBody::may_overwrite(int input) const {
 
 std::vector<const Node*> KernelBody::fallible_nodes() const {
   std::vector<const Node*> found;
-  std::ranges::copy_if(graph.nodes(), std::back_inserter(found),
-                       [](const Node* node) { return node->as<Gather>() || node->as<Scatter>() || may_divide_by_zero(*node); });
+  std::ranges::copy_if(graph.nodes(), std::back_inserter(found), [](const Node* node) {
+    return node->as<Gather>() || node->as<Scatter>() || may_divide_by_zero(*node);
+  });
   return found;
 }
 

@@ -13,12 +13,15 @@
 namespace kiln {
 namespace {
 
-/// A larger scale could make the terms of a sum overflow, and a larger shift rounds the sum on purpose or masks it.
+/// A larger scale could make the terms of a sum overflow, and a larger shift rounds the sum on purpose or
+/// masks it.
 constexpr double largest_folded = 0x1p16;
 /// Sums of weights with no more digits than this, such as whole numbers, may be exact.
 constexpr int few_digits = 12;
 
-std::vector<double> numbers_of(const Value* constant) { return known_literal(constant)->array().values<double>(); }
+std::vector<double> numbers_of(const Value* constant) {
+  return known_literal(constant)->array().values<double>();
+}
 
 bool has_digits(double number, int most) {
   int exponent = 0;
@@ -59,8 +62,8 @@ std::optional<Layer> match_layer(const Builder& build, const Value* value, bool 
   return std::nullopt;
 }
 
-/// Whether no weight leaves the range of normal numbers when it is scaled, and every column whose sums may be exact
-/// stays so. `scales` is empty for a shift, which no such column may take.
+/// Whether no weight leaves the range of normal numbers when it is scaled, and every column whose sums may be
+/// exact stays so. `scales` is empty for a shift, which no such column may take.
 bool suits_folding(const Value* weights, const std::vector<double>& scales) {
   const Array array = known_literal(weights)->array();
   const bool is_f32 = array.dtype() == DType::f32;
@@ -76,7 +79,8 @@ bool suits_folding(const Value* weights, const std::vector<double>& scales) {
       if (row[i] == 0) continue;
       const double scaled = std::abs(row[i] * factors[i]);
       if (!(scaled <= most) || (scaled < least && factors[i] != 0)) return false;
-      if (columns[i] != Column::rounded) columns[i] = has_digits(row[i], few_digits) ? Column::exact : Column::rounded;
+      if (columns[i] != Column::rounded)
+        columns[i] = has_digits(row[i], few_digits) ? Column::exact : Column::rounded;
     }
   }
   for (size_t i = 0; i < row.size(); ++i)

@@ -20,7 +20,8 @@ Value* same_matrices(Value* value) {
 Value* uncast(Value* value) {
   if (!value->made_by<Cast>() || !value->operand(0)->only_user()) return value;
   const DType from = value->operand(0)->dtype(), to = value->dtype();
-  return (is_half(from) && to == DType::f32) || (from == DType::f32 && is_half(to)) ? value->operand(0) : value;
+  return (is_half(from) && to == DType::f32) || (from == DType::f32 && is_half(to)) ? value->operand(0)
+                                                                                    : value;
 }
 
 /// Extreme factors, such as 1e-30 on the queries and 1e30 on the keys, keep the products in range only where

@@ -21,7 +21,8 @@ Value* channel_gains(const Builder& build, Value* panels) {
   const Dim inputs = panels->shape()[1];
   const auto* constant = panels->made_by<Constant>();
   if (!constant)
-    return build.reshape(build.add(Reduce{Reduction::max, {0, 2, 3, 4}}, {build.add(Fn::abs, {panels})}), {inputs});
+    return build.reshape(build.add(Reduce{Reduction::max, {0, 2, 3, 4}}, {build.add(Fn::abs, {panels})}),
+                         {inputs});
 
   const Array filter = constant->value.array();
   constexpr int64_t per_input = winograd_taps * panel_width;
@@ -49,7 +50,8 @@ Value* convolve_by_patches(const Builder& build, const Node& node) {
       !is_static(node.operand(1)->shape()) || node.operand(1)->made_by<Widen>())
     return nullptr;
   const Window& window = conv->window;
-  if (window.size != Ints{3, 3} || window.strides != Ints{1, 1} || window.dilations != Ints{1, 1} || !always_meets_the_image(window))
+  if (window.size != Ints{3, 3} || window.strides != Ints{1, 1} || window.dilations != Ints{1, 1} ||
+      !always_meets_the_image(window))
     return nullptr;
   const Dim channels = node.operand(0)->shape().back();
   const auto tile = channels.is_constant()
@@ -68,7 +70,8 @@ Value* convolve_by_patches(const Builder& build, const Node& node) {
   Value* patches = build.add(WinogradInput{*tile, window.pad_before, output.tiles()}, {image, gains});
   Value* transformed = build.add(Unpack{1, 1, columns}, {build.add(WinogradFilter{*tile}, {panels})});
   Value* products = build.add(Matmul{}, {build.transpose(patches, {1, 0, 2}), transformed});
-  return build.add(output, {build.transpose(products, {1, 0, 2}), build.add(Unpack{0, 1, columns}, {panels}), image});
+  return build.add(output,
+                   {build.transpose(products, {1, 0, 2}), build.add(Unpack{0, 1, columns}, {panels}), image});
 }
 
 }  // namespace

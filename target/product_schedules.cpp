@@ -156,8 +156,10 @@ Schedule schedule_attention(const KernelBody& body, const Cpu& cpu) {
       Blocks(ceil_div(std::max<int64_t>(keys, 1), s.tile.rows), most_keys / s.tile.rows).size.constant() *
       s.tile.rows;
   s.has_runs = !provably_at_most(key_count, key_blocks_in_a_run * s.block_keys);
-  // Queries and sums, each padded to whole vectors, then the running maximum and total. Runs need those three twice.
-  s.tile_scratch = (depth + s.tile.lanes + (width + s.tile.lanes + 2) * (s.has_runs ? 2 : 1)) * s.tile.width();
+  // Queries and sums, each padded to whole vectors, then the running maximum and total. Runs need those three
+  // twice.
+  s.tile_scratch =
+      (depth + s.tile.lanes + (width + s.tile.lanes + 2) * (s.has_runs ? 2 : 1)) * s.tile.width();
   const Dim scratch = s.query_tiles * s.tile_scratch + (s.block_keys + s.tile.rows) * s.tile.width() +
                       (depth + width) * s.block_keys;
   return {s, product(part(result, 0, -2)) * s.query_blocks, scratch * size_of(dtype)};

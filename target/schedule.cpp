@@ -30,7 +30,9 @@ Schedule schedule_map(const KernelBody& body, const Cpu& cpu) {
 int lanes_along_row(const Node& anchor, const Cpu& cpu) {
   const DType dtype = anchor.result()->dtype();
   // A vector is scanned as a tree, whose order only a wider type can hide. An f64 holds the product of 8 f32.
-  if (const auto* scan = anchor.as<Accumulate>(); scan && !scan->log && is_float(dtype) && (scan->reduction == Reduction::sum || scan->reduction == Reduction::product))
+  if (const auto* scan = anchor.as<Accumulate>();
+      scan && !scan->log && is_float(dtype) &&
+      (scan->reduction == Reduction::sum || scan->reduction == Reduction::product))
     return dtype == DType::f64 ? 1 : 8;
   // Four registers of partial sums hide the latency of adding.
   return std::min(4 * cpu.lanes(dtype), 32);
@@ -104,8 +106,7 @@ void expect_matching_layouts(const Node& anchor) {
   const DType stored = (packing ? weights->operand(0) : weights)->dtype();
   const UnpackRows* rows = input->made_by<UnpackRows>();
   const bool is_widened = input->made_by<Widen>() && input->operand(0)->dtype() != DType::i8;
-  if ((rows && rows->chunk.format != stored) ||
-      is_widened != (packing && packing->in_words))
+  if ((rows && rows->chunk.format != stored) || is_widened != (packing && packing->in_words))
     fail("{}: the operands of {} are packed in ways that do not match", anchor.source(), anchor.op().name());
 }
 
@@ -120,7 +121,8 @@ Schedule choose_schedule(const KernelBody& body, const Cpu& cpu) {
   if (anchor->as<PackRows>()) return {RowPackSchedule{}, anchor->result()->shape()[0], 0};
   if (anchor->as<Matmul>() || anchor->as<Conv>()) expect_matching_layouts(*anchor);
   if (anchor->operand(0)->made_by<UnpackRows>()) return schedule_block_product(body, cpu);
-  if (const Value* weights = anchor->operands().back(); weights->made_by<Unpack>() && is_block(weights->operand(0)->dtype()))
+  if (const Value* weights = anchor->operands().back();
+      weights->made_by<Unpack>() && is_block(weights->operand(0)->dtype()))
     return schedule_decoded_product(body, cpu);
   if (const auto* pack = anchor->as<Pack>())
     return {PackSchedule{}, product(part(anchor->result()->shape(), 0, pack->batch_rank + 1)), 0};

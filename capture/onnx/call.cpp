@@ -39,7 +39,11 @@ void append_elements(const Tensor& x, Tensors& elements) {
 }  // namespace
 
 Call::Call(const NodeProto& node, Scope& scope)
-    : node_(node), scope_(scope), is_in_half_chain_(scope.half_chains().includes(node, scope)), used_inputs_(node.inputs.size()), attributes_(scope.attributes_of(node)) {}
+    : node_(node),
+      scope_(scope),
+      is_in_half_chain_(scope.half_chains().includes(node, scope)),
+      used_inputs_(node.inputs.size()),
+      attributes_(scope.attributes_of(node)) {}
 
 int64_t Call::opset() const { return scope_.opset(node_.domain); }
 

@@ -9,21 +9,49 @@
 namespace kiln::onnx {
 namespace {
 
-/// The operators whose f16 result would be rounded. Products are not among them, since their weights would double
-/// in size.
+/// The operators whose f16 result would be rounded. Products are not among them, since their weights would
+/// double in size.
 bool starts_chain(std::string_view op_type) {
-  static const std::set<std::string_view> names{
-      "Add", "Cosh", "CumSum", "Div", "Erf", "Exp", "GlobalAveragePool", "Log", "LogSoftmax", "Mean", "Mul", "Pow",
-      "Reciprocal", "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMean", "ReduceProd", "ReduceSum",
-      "ReduceSumSquare", "Sigmoid", "Sinh", "Softmax", "Softplus", "Sqrt", "Sub", "Sum", "Tanh"};
+  static const std::set<std::string_view> names{"Add",
+                                                "Cosh",
+                                                "CumSum",
+                                                "Div",
+                                                "Erf",
+                                                "Exp",
+                                                "GlobalAveragePool",
+                                                "Log",
+                                                "LogSoftmax",
+                                                "Mean",
+                                                "Mul",
+                                                "Pow",
+                                                "Reciprocal",
+                                                "ReduceL1",
+                                                "ReduceL2",
+                                                "ReduceLogSum",
+                                                "ReduceLogSumExp",
+                                                "ReduceMean",
+                                                "ReduceProd",
+                                                "ReduceSum",
+                                                "ReduceSumSquare",
+                                                "Sigmoid",
+                                                "Sinh",
+                                                "Softmax",
+                                                "Softplus",
+                                                "Sqrt",
+                                                "Sub",
+                                                "Sum",
+                                                "Tanh"};
   return names.contains(op_type);
 }
 
 /// These gain nothing from f32 unless an input already is.
 bool continues_chain(std::string_view op_type) {
-  static const std::set<std::string_view> names{
-      "Abs", "AveragePool", "Cast", "Ceil", "Clip", "Cos", "Equal", "Expand", "Flatten", "Floor", "Greater", "GreaterOrEqual", "Identity", "IsInf", "IsNaN",
-      "Less", "LessOrEqual", "Max", "Min", "Neg", "ReduceMax", "ReduceMin", "Relu", "Reshape", "Sin", "Squeeze", "Unsqueeze", "Where"};
+  static const std::set<std::string_view> names{"Abs",       "AveragePool",    "Cast",     "Ceil",    "Clip",
+                                                "Cos",       "Equal",          "Expand",   "Flatten", "Floor",
+                                                "Greater",   "GreaterOrEqual", "Identity", "IsInf",   "IsNaN",
+                                                "Less",      "LessOrEqual",    "Max",      "Min",     "Neg",
+                                                "ReduceMax", "ReduceMin",      "Relu",     "Reshape", "Sin",
+                                                "Squeeze",   "Unsqueeze",      "Where"};
   return names.contains(op_type);
 }
 

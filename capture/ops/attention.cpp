@@ -17,7 +17,8 @@
 namespace kiln::ops {
 namespace {
 
-/// Scores are never narrower than f32, so a mask keeps its digits and its range beside queries of a half type.
+/// Scores are never narrower than f32, so a mask keeps its digits and its range beside queries of a half
+/// type.
 Tensor as_bias(const Tensor& mask, DType dtype) {
   if (mask.dtype() == DType::boolean) return where(mask, zeros({}, dtype), -INFINITY);
   return cast(mask, is_half(dtype) && mask.dtype() != dtype ? DType::f32 : dtype);

@@ -1,6 +1,6 @@
-// Every `stride`th result of a transposed convolution uses the same few taps. So it is a plain convolution that
-// gives each such phase its own output channels, which are then interleaved. No phase gets a made-up tap of zero,
-// which would carry a NaN or an infinity to results that do not depend on it.
+// Every `stride`th result of a transposed convolution uses the same few taps. So it is a plain convolution
+// that gives each such phase its own output channels, which are then interleaved. No phase gets a made-up tap
+// of zero, which would carry a NaN or an infinity to results that do not depend on it.
 
 #include <utility>
 
@@ -19,7 +19,8 @@ namespace {
 /// [groups, inputs, outputs, (taps, phases)...].
 class Phases {
  public:
-  Phases(Tensor x, const Window& window) : x_(std::move(x)), window_(window), rank_(std::ssize(window.size)) {}
+  Phases(Tensor x, const Window& window)
+      : x_(std::move(x)), window_(window), rank_(std::ssize(window.size)) {}
 
   /// Where the stride does not divide the filter's size, the last phases have one tap less than the first.
   Tensor compute(const Tensor& filter, int64_t axis = 0) const {
@@ -29,8 +30,9 @@ class Phases {
     const Tensor first = compute(narrow(filter, taps + 1, 0, longer), axis + 1);
     const Tensor shorter = slice(slice(filter, taps + 1, longer), taps, 0, -1);
     const int64_t phases = 2 + 2 * axis;
-    return concat({first, shorter.size(taps) == 0 ? zeros(with_size(first.shape(), phases, stride - longer), first.dtype())
-                                                  : compute(shorter, axis + 1)},
+    return concat({first, shorter.size(taps) == 0
+                              ? zeros(with_size(first.shape(), phases, stride - longer), first.dtype())
+                              : compute(shorter, axis + 1)},
                   phases);
   }
 
@@ -50,7 +52,8 @@ class Phases {
       plain.padding_after.push_back(growth(i));
       order = joined(order, {rank_ + 3 + i, 2 + i});
     }
-    const Tensor weight = permute(flip(filter, tap_axes), joined(joined(joined<int64_t>({0}, phase_axes), {2, 1}), tap_axes));
+    const Tensor weight =
+        permute(flip(filter, tap_axes), joined(joined(joined<int64_t>({0}, phase_axes), {2, 1}), tap_axes));
     const Tensor y = conv(x_, flatten(weight, 0, rank_ + 1), {}, plain, filter.size(0).constant());
     return permute(unflatten(y, 1, part(weight.shape(), 0, rank_ + 2)), joined(order, {1, rank_ + 2}));
   }
@@ -62,7 +65,8 @@ class Phases {
 
 /// Moves the zeros that a stride implies into the input.
 Tensor spread(const Tensor& x, int64_t axis, int64_t stride) {
-  return slice_scatter(zeros(with_size(x.shape(), axis, x.size(axis) * stride), x.dtype()), x, axis, 0, stride);
+  return slice_scatter(zeros(with_size(x.shape(), axis, x.size(axis) * stride), x.dtype()), x, axis, 0,
+                       stride);
 }
 
 }  // namespace
@@ -91,7 +95,8 @@ Tensor conv_transpose(const Operand& x, const Operand& weight, const OptionalTen
     before.push_back(-window.pad_before[i]);
     after.push_back(lengths[i] - window.pad_after[i] - whole.back());
   }
-  const Tensor interleaved = reshape(phases.compute(reshape(filter, phased)), joined(whole, {groups * weight.size(1)}));
+  const Tensor interleaved =
+      reshape(phases.compute(reshape(filter, phased)), joined(whole, {groups * weight.size(1)}));
   const Tensor y = moveaxis(pad(interleaved, joined(before, {0}), joined(after, {0}), 0), -1, 1);
   return bias ? y + along_axis(broadcast_to(*bias, {y.size(1)}), 1, y.rank()) : y;
 }

@@ -153,7 +153,8 @@ Tensor hypot(const Operand& a, const Operand& b) {
   const Pair pair(a, b);
   const Tensor x = abs(pair.x), y = abs(pair.y), longer = maximum(x, y);
   // A power of two keeps the squares in range and rounds nothing, so the legs 5 and 12 give exactly 13.
-  const double far = x.dtype() == DType::f64 ? 0x1p400 : 0x1p50, step = x.dtype() == DType::f64 ? 0x1p600 : 0x1p90;
+  const double far = x.dtype() == DType::f64 ? 0x1p400 : 0x1p50,
+               step = x.dtype() == DType::f64 ? 0x1p600 : 0x1p90;
   const Tensor scale = where(longer > far, 1 / step, where(longer < 1 / far, step, ones_like(longer)));
   const Tensor length = sqrt(square(x * scale) + square(y * scale)) / scale;
   return pair.finish(where(isinf(x) | isinf(y), INFINITY, length), [&]() -> Tensors {

@@ -92,7 +92,9 @@ class AttentionKernel {
   }
 
   int64_t run_keys() const { return key_blocks_in_a_run * schedule_.block_keys; }
-  Expr has_runs() const { return schedule_.has_runs ? Expr(key_count_) > run_keys() : convert(0, DType::boolean); }
+  Expr has_runs() const {
+    return schedule_.has_runs ? Expr(key_count_) > run_keys() : convert(0, DType::boolean);
+  }
 
   void add_block(const QueryTile& tile, Expr first_key) const {
     const Expr count = lesser(keys_seen_before(tile.first + tile_.width()) - first_key, schedule_.block_keys);
@@ -165,7 +167,8 @@ class AttentionKernel {
       const Expr largest = load(tile.recent.largest, 0, vector);
       const Expr correction = correction_for(load(tile.earlier.largest, 0, vector), largest);
       const auto move = [&](Pointer recent, Pointer earlier, Expr row) {
-        at(earlier, row, vector).store(multiply_add(load(earlier, row, vector), correction, load(recent, row, vector)));
+        at(earlier, row, vector)
+            .store(multiply_add(load(earlier, row, vector), correction, load(recent, row, vector)));
         at(recent, row, vector).store(repeated(0));
       };
       loop(0, width_, [&](Expr row) { move(tile.recent.sums, tile.earlier.sums, row); });

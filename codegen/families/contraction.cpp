@@ -199,7 +199,8 @@ class Contraction {
     const Loop& current = depth_loops_[level];
     const Dim inner_steps = trip_count(part(depth_loops_, static_cast<int64_t>(level) + 1));
     const LoopBody next = [&](Expr i) {
-      walk(level + 1, offset + i * depth_.strides[current.axis], step + i * inner_steps, prefetch, long_sums, visit);
+      walk(level + 1, offset + i * depth_.strides[current.axis], step + i * inner_steps, prefetch, long_sums,
+           visit);
     };
     if (inner_steps == 1 && long_sums.has_runs())
       return long_sums.in_runs(current.extent, [&](Expr first, Expr count) {

@@ -1,5 +1,5 @@
-// Products of f32 rows with weights in a block format. A piece of the weights at a time is decoded to the very
-// numbers that `dequantize` gives, so the rows keep all of their digits.
+// Products of f32 rows with weights in a block format. A piece of the weights at a time is decoded to the
+// very numbers that `dequantize` gives, so the rows keep all of their digits.
 //
 //   for each piece of the depth:
 //     decode it for the item's columns, into scratch
@@ -81,7 +81,8 @@ class DecodedProduct {
         const Expr codes = regroup(row.codes(first), DType::i32);
         for (int i = 0; i < 4; ++i) {
           const Expr scaled = convert((codes >> 8 * i & 255) - zero, DType::f32) * scale;
-          // Were these fused, a weight at its zero point would be the offset's rounding error instead of zero.
+          // Were these fused, a weight at its zero point would be the offset's rounding error instead of
+          // zero.
           (numbers + (first + i) * tile_.width()).store(format_.m ? scaled + offset : scaled);
         }
       }
@@ -91,13 +92,15 @@ class DecodedProduct {
   void multiply(Expr tile, Pointer totals, Expr first_block, Expr count) const {
     const auto multiply_rows = [&](const Exprs& rows) {
       std::vector<Pointer> starts;
-      for (const Expr row : rows) starts.push_back(kernel_.address(input_, {row, first_block * format_.numbers}));
+      for (const Expr row : rows)
+        starts.push_back(kernel_.address(input_, {row, first_block * format_.numbers}));
       const TileSums sums(std::ssize(rows), tile_.vectors,
                           [&](int, int) { return filled(DType::f32, tile_.lanes, 0); });
       loop(0, count * format_.numbers, unrolled_steps, [&](Expr first) {
         for (int i = 0; i < unrolled_steps; ++i)
-          sums.add_product([&](int row) { return starts[row] + (first + i) * input_.map.strides[1]; },
-                           [&](int vector) { return piece_ + (first + i) * tile_.width() + vector * tile_.lanes; });
+          sums.add_product(
+              [&](int row) { return starts[row] + (first + i) * input_.map.strides[1]; },
+              [&](int vector) { return piece_ + (first + i) * tile_.width() + vector * tile_.lanes; });
       });
       sums.for_each([&](int row, int vector, Expr sum) {
         const Pointer total = totals + (row * tile_.width() + vector * tile_.lanes);

@@ -144,8 +144,8 @@ class FewQueries {
           }
         }
       }
-      const Expr scores =
-          select(Lanes{tile_.lanes, (count - key) * slots_}.mask(), scale_.applied_to(sum_of_each(products)), -HUGE_VAL);
+      const Expr scores = select(Lanes{tile_.lanes, (count - key) * slots_}.mask(),
+                                 scale_.applied_to(sum_of_each(products)), -HUGE_VAL);
       (scores_ + key * slots_).store(scores);
       most.set(greater(scores, most));
     });

@@ -18,7 +18,8 @@ void LongSums::in_runs(Dim terms, const std::function<void(Expr first, Expr coun
     count(length);
   };
   if (!runs_ || provably_at_most(terms, run_terms)) return add_run(0, terms);
-  loop(0, terms, runs_->length, [&](Expr first) { add_run(first, lesser(Expr(terms) - first, runs_->length)); });
+  loop(0, terms, runs_->length,
+       [&](Expr first) { add_run(first, lesser(Expr(terms) - first, runs_->length)); });
 }
 
 void LongSums::count(Expr terms) const {
@@ -36,7 +37,9 @@ void LongSums::count(Expr terms) const {
 void LongSums::finish() const {
   if (!runs_) return;
   when(runs_->are_several, [&] {
-    for_each([](const Var& sum, Pointer total, int lanes) { sum.set(total.load({lanes}) + convert(sum, DType::f64)); });
+    for_each([](const Var& sum, Pointer total, int lanes) {
+      sum.set(total.load({lanes}) + convert(sum, DType::f64));
+    });
   });
 }
 

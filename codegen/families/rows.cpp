@@ -69,8 +69,9 @@ class Row {
     const int lanes = schedule_.lanes;
     const Combine combine = accumulate.log ? log_add_exp : combining(accumulate.reduction);
     const DType working = working_type(accumulate);
-    const Expr identity = accumulate.log ? filled(working, lanes, -HUGE_VAL)
-                                         : convert(identity_of(accumulate.reduction, input_->dtype(), lanes), working);
+    const Expr identity = accumulate.log
+                              ? filled(working, lanes, -HUGE_VAL)
+                              : convert(identity_of(accumulate.reduction, input_->dtype(), lanes), working);
     const Var total(identity);
     for_each([&](const Element& at) {
       Expr terms = splat(convert(first_read(at), working), lanes);
@@ -155,8 +156,8 @@ class Row {
            (schedule_.across_rows ? 1 : ceil_div(schedule_.vector_loop.extent, schedule_.lanes));
   }
 
-  /// Running totals are f64 where they would lose their digits, and where a vector is scanned as a tree: in f32
-  /// a term of zero could then change the total, and a product overflow that in order does not.
+  /// Running totals are f64 where they would lose their digits, and where a vector is scanned as a tree: in
+  /// f32 a term of zero could then change the total, and a product overflow that in order does not.
   DType working_type(const Accumulate& accumulate) const {
     if (!is_float(dtype_) || accumulate.reduction == Reduction::min || accumulate.reduction == Reduction::max)
       return dtype_;

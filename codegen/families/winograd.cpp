@@ -123,7 +123,9 @@ class PaddedImage {
   Pointer zeros_;
 };
 
-Expr is_long(Expr numbers, int last_bits) { return not_equal(reinterpret(numbers, DType::i32) & last_bits, 0); }
+Expr is_long(Expr numbers, int last_bits) {
+  return not_equal(reinterpret(numbers, DType::i32) & last_bits, 0);
+}
 
 /// Finds out whether a patch must be marked, from the numbers that its transform loads anyway.
 class PatchGuard {
@@ -205,7 +207,8 @@ void emit_input(Kernel& kernel, const WinogradInput& op, int lane_count, Expr pa
         [&](int64_t y, int64_t x) {
           const Expr numbers = (pixels[y * width + x] + channel).load(lanes);
           squares[y % 2] = multiply_add(numbers, numbers, squares[y % 2]);
-          if (guard && y * width + x + 1 == std::ssize(pixels)) guard->add(channel, lanes, squares[0] + squares[1]);
+          if (guard && y * width + x + 1 == std::ssize(pixels))
+            guard->add(channel, lanes, squares[0] + squares[1]);
           return numbers;
         },
         [&](int64_t y, int64_t x, Expr value) {
@@ -315,7 +318,8 @@ void emit_output(Kernel& kernel, const WinogradOutput& op, int lane_count, Expr 
     when(
         kernel.anchor().operands().size() == 1 ? Expr(1) : ~any(not_equal(first, first)),
         [&] {
-          transform_patch(WinogradTransforms(op.tile[0]).output, WinogradTransforms(op.tile[1]).output, read, write);
+          transform_patch(WinogradTransforms(op.tile[0]).output, WinogradTransforms(op.tile[1]).output, read,
+                          write);
         },
         [&] {
           const Pointer results = convolve_directly(kernel, op, corner, channel, lane_count);

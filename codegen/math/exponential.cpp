@@ -84,7 +84,8 @@ std::pair<Expr, Expr> exponent_and_mantissa(Expr x) {
   const Expr exponent =
       (bits - reinterpret(convert(std::sqrt(0.5), x.dtype()), format.bits)) >> format.mantissa;
   const Expr n = exponent - select(is_subnormal, convert(format.mantissa, format.bits), 0);
-  return {convert(convert(n, DType::i32), x.dtype()), reinterpret(bits - (exponent << format.mantissa), x.dtype())};
+  return {convert(convert(n, DType::i32), x.dtype()),
+          reinterpret(bits - (exponent << format.mantissa), x.dtype())};
 }
 
 DoubleDouble long_ln2() { return {ln2, 0x1.abc9e3b39803fp-56}; }
@@ -107,7 +108,8 @@ Expr long_exp(const DoubleDouble& x) {
   std::vector<double> coefficients{1.0 / 6};
   for (int power = 4; power <= 15; ++power) coefficients.push_back(coefficients.back() / power);
   const Expr rest = square.high * r.high * polynomial(r.high, coefficients);
-  return times_power_of_two((r + Expr(1.0) + DoubleDouble(square.high * 0.5, square.low * 0.5 + rest)).high, n);
+  return times_power_of_two((r + Expr(1.0) + DoubleDouble(square.high * 0.5, square.low * 0.5 + rest)).high,
+                            n);
 }
 
 }  // namespace

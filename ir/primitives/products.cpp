@@ -83,7 +83,8 @@ Array Attention::evaluate(const Evaluation& in) const {
       for (const Array& bias : biases) {
         double term = 0;
         bias.read<double>(row * keys + key, {&term, 1});
-        weights[key] = in[0].dtype() == DType::f64 ? weights[key] + term : static_cast<float>(weights[key] + term);
+        weights[key] =
+            in[0].dtype() == DType::f64 ? weights[key] + term : static_cast<float>(weights[key] + term);
       }
       if (key > row % queries + last_seen_by_first) weights[key] = -INFINITY;
     }

@@ -30,14 +30,15 @@ namespace kiln {
 const std::vector<Op>& all_primitives() {
   static const std::vector<Op> primitives = [] {
     std::vector<Op> all{
-        Constant{},  Dims{},    Iota{},         Empty{},         Cast{},   Reshape{},       Transpose{},
-        Broadcast{}, Slice{},   View{},         Update{},        Concat{}, Pad{},           Gather{},
-        Reduce{},    Softmax{}, Normalize{},    Conv{},          Pool{},   Matmul{},        Attention{},
-        Pack{},      Unpack{},  ReadVariable{}, WriteVariable{}, Fused{}, 
+        Constant{},  Dims{},    Iota{},         Empty{},         Cast{},   Reshape{}, Transpose{},
+        Broadcast{}, Slice{},   View{},         Update{},        Concat{}, Pad{},     Gather{},
+        Reduce{},    Softmax{}, Normalize{},    Conv{},          Pool{},   Matmul{},  Attention{},
+        Pack{},      Unpack{},  ReadVariable{}, WriteVariable{}, Fused{},
     };
     all.insert(all.end(), {WinogradInput{}, WinogradFilter{}, WinogradOutput{}});
     all.insert(all.end(), {Bitcast{}, Scatter{}, Accumulate{}, Argsort{}});
-    all.insert(all.end(), {DefineSize{}, Invoke{}, Conditional{}, Repeat{}, While{}, Custom{}, CheckIndices{}});
+    all.insert(all.end(),
+               {DefineSize{}, Invoke{}, Conditional{}, Repeat{}, While{}, Custom{}, CheckIndices{}});
     all.insert(all.end(), {RemoteLoad{}, RemoteStore{}, Fetch{}, FetchRows{}, RemoteCodeLoad{}, IoTileCopy{},
                            Checkpoint{}});
     all.insert(all.end(), {HostLoad{}, HostStore{}, StageCopy{}, ReplicaIndex{}, Exchange{}});

@@ -96,7 +96,8 @@ std::vector<bool> marked_patches(const WinogradInput& op, const Evaluation& in) 
       return std::clamp<int64_t>(at[axis + 1] * op.tile[axis] + step - padding[axis], 0, shape[axis + 1] - 1);
     };
     const auto vouches = [&](std::pair<int64_t, int64_t> place) {
-      const Summary& witness = pixels[(at[0] * shape[1] + nearest(0, place.first)) * shape[2] + nearest(1, place.second)];
+      const Summary& witness =
+          pixels[(at[0] * shape[1] + nearest(0, place.first)) * shape[2] + nearest(1, place.second)];
       return witness.has_long && static_cast<float>(patches[patch].energy + WinogradInput::least_energy) <
                                      witness.energy * WinogradInput::most_energy_ratio;
     };
@@ -107,7 +108,8 @@ std::vector<bool> marked_patches(const WinogradInput& op, const Evaluation& in) 
 
 std::vector<double> convolve_directly(const WinogradOutput& op, const Evaluation& in) {
   const Conv conv{{{3, 3}, {1, 1}, {1, 1}, op.pad_before, {}}};
-  const Array filter = read_strided(in[1], Strides::of(IndexMap::dense(in[1].type().shape).transposed({1, 2, 0, 3})));
+  const Array filter =
+      read_strided(in[1], Strides::of(IndexMap::dense(in[1].type().shape).transposed({1, 2, 0, 3})));
   return conv.evaluate({{in[2], filter}, in.results, in.environment}).values<double>();
 }
 
@@ -211,11 +213,13 @@ std::vector<bool> WinogradFilter::marked_columns(std::span<const double> panel) 
     Summary& column = columns[i % panel_width];
     column.magnitude += std::abs(panel[i]);
     column.zeros += panel[i] == 0;
-    if (is_long(panel[i], last_bits)) column.long_magnitudes[i / panel_width % winograd_taps] += std::abs(panel[i]);
+    if (is_long(panel[i], last_bits))
+      column.long_magnitudes[i / panel_width % winograd_taps] += std::abs(panel[i]);
   }
   std::vector<bool> marked;
   for (const auto& [magnitude, zeros, long_magnitudes] : columns) {
-    const bool is_even = magnitude < std::min(std::ranges::min(long_magnitudes) * most_magnitude_ratio, most_magnitude);
+    const bool is_even =
+        magnitude < std::min(std::ranges::min(long_magnitudes) * most_magnitude_ratio, most_magnitude);
     marked.push_back(magnitude != 0 && !(is_even && zeros * panel_width <= most_zeros * panel.size()));
   }
   return marked;

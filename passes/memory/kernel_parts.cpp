@@ -99,7 +99,8 @@ class PartialKernel {
       op = Iota{map.shape, map.strides, map.offset};
     }
     if (const auto* gather = node->as<Gather>())
-      op = Gather{cut_down(gather->map, cuts), gather->stride, gather->limit, gather->wraps, gather->in_range};
+      op =
+          Gather{cut_down(gather->map, cuts), gather->stride, gather->limit, gather->wraps, gather->in_range};
     if (const auto* unpack = node->as<Unpack>();
         unpack && !cuts.empty() && cuts.front().axis == value->rank() - 1)
       op = Unpack{unpack->batch_rank, unpack->groups, cuts.front().size, unpack->in_words};
@@ -213,8 +214,8 @@ Node* fetch_by_rows(Graph& graph, Node& kernel, size_t operand) {
   PartialKernel indexing(kernel, [](const Node&, const Cuts&) { return nullptr; });
   Value* indices = indexing.finish(graph, indexing.copy(lookup->operand(1), repeats))->result();
   Value* fetched = graph
-                       .add(FetchRows{rows, width, gather->wraps, gather->in_range}, {kernel.operand(operand), indices},
-                            lookup->source(), &kernel)
+                       .add(FetchRows{rows, width, gather->wraps, gather->in_range},
+                            {kernel.operand(operand), indices}, lookup->source(), &kernel)
                        ->result();
 
   IndexMap map = gather->map;

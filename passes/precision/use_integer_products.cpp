@@ -95,7 +95,8 @@ bool leave_the_range(const Affine& a, const Affine& b) {
   if (!second) return false;
   const std::vector<double> others = second->values<double>();
   return std::ranges::any_of(first->values<double>(), [&](double x) {
-    return std::ranges::any_of(others, [&](double y) { return x * y != 0 && !std::isnormal(static_cast<float>(x * y)); });
+    return std::ranges::any_of(
+        others, [&](double y) { return x * y != 0 && !std::isnormal(static_cast<float>(x * y)); });
   });
 }
 
@@ -125,7 +126,9 @@ Value* multiply_bytes(const Builder& build, const Node& node) {
   if (product(pick(node.operand(1)->shape(), depth_axes)).constant() > deepest_sum) return nullptr;
   const auto first = match_affine(build, node.operand(0), conv ? first_axes(rank) : Ints{rank - 1});
   const auto second = first ? match_affine(build, node.operand(1), depth_axes) : std::nullopt;
-  if (!second || !has_byte_for_zero(*first) || !has_byte_for_zero(*second) || leave_the_range(*first, *second)) return nullptr;
+  if (!second || !has_byte_for_zero(*first) || !has_byte_for_zero(*second) ||
+      leave_the_range(*first, *second))
+    return nullptr;
   Affine input = with_bytes_of(build, *first, DType::u8);
   const Affine weights = with_bytes_of(build, *second, DType::i8);
   if (conv && conv->groups != 1 && !is_zero(weights.zero)) return nullptr;

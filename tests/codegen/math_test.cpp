@@ -125,8 +125,9 @@ std::vector<Array> pairs(const Format& format) {
 
 TEST(Math, Pow) {
   for (const Format& format : {f32, f64})
-    expect_within(1, "pow", pairs(format),
-                  [&](double actual, Real x, Real y) { return error_in_ulps(actual, std::pow(x, y), format); });
+    expect_within(1, "pow", pairs(format), [&](double actual, Real x, Real y) {
+      return error_in_ulps(actual, std::pow(x, y), format);
+    });
 }
 
 TEST(Math, PowIsExactWhereTheResultFitsTheType) {
@@ -142,8 +143,9 @@ TEST(Math, PowIsExactWhereTheResultFitsTheType) {
       bases.push_back(2);
       exponents.push_back(power);
     }
-    expect_within(0, "pow", {vector_of(format, bases), vector_of(format, exponents)},
-                  [&](double actual, Real x, Real y) { return std::abs(actual - format.rounded(std::pow(x, y))); });
+    expect_within(
+        0, "pow", {vector_of(format, bases), vector_of(format, exponents)},
+        [&](double actual, Real x, Real y) { return std::abs(actual - format.rounded(std::pow(x, y))); });
   }
 }
 

@@ -135,15 +135,18 @@ TEST(RecognizeAttention, TakesTheScaleOffTheQueries) {
 }
 
 TEST(RecognizeAttention, LeavesAnExtremeScaleWhereItStands) {
-  const std::string scaling = number("tiny", "f32[2,n,4]", "1e-30") + "%q2 = mul %q, %tiny\n%products = matmul %q2";
+  const std::string scaling =
+      number("tiny", "f32[2,n,4]", "1e-30") + "%q2 = mul %q, %tiny\n%products = matmul %q2";
   EXPECT_EQ(outline(rewritten(recognize_attention, but(written_out, "%products = matmul %q", scaling))),
             "broadcast mul transpose attention");
 }
 
 TEST(RecognizeAttention, KeepsTwoBiasesInTheirOrder) {
-  expect_rewrite(recognize_attention,
-                 but(written_out, "%p = softmax %scores", "%twice = add %scale, %scores\n%p = softmax %twice"),
-                 but(but(attention, "%bias scale", "%bias, %scale scale"), "%keys =", number("scale", "f32[2,n,n]", "0.5") + "%keys ="));
+  expect_rewrite(
+      recognize_attention,
+      but(written_out, "%p = softmax %scores", "%twice = add %scale, %scores\n%p = softmax %twice"),
+      but(but(attention, "%bias scale", "%bias, %scale scale"),
+          "%keys =", number("scale", "f32[2,n,n]", "0.5") + "%keys ="));
 }
 
 TEST(RecognizeAttention, WithHalfProductsAroundAnF32Softmax) {

@@ -136,7 +136,8 @@ Results group_query_attention(Call& node) {
   const bool interleaved = node.flag("rotary_interleaved");
   for (size_t i = 0; i < 2; ++i) {
     if (node.flag("do_rotary"))
-      heads[i] = rotated(heads[i], node.has(9) ? given_positions(node[9], queries, total) : positions, node[7], node[8], interleaved);
+      heads[i] = rotated(heads[i], node.has(9) ? given_positions(node[9], queries, total) : positions,
+                         node[7], node[8], interleaved);
     else
       node.ignore(7 + i);
   }
