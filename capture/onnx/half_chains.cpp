@@ -46,12 +46,12 @@ bool starts_chain(std::string_view op_type) {
 
 /// These gain nothing from f32 unless an input already is.
 bool continues_chain(std::string_view op_type) {
-  static const std::set<std::string_view> names{"Abs",       "AveragePool",    "Cast",     "Ceil",    "Clip",
-                                                "Cos",       "Equal",          "Expand",   "Flatten", "Floor",
-                                                "Greater",   "GreaterOrEqual", "Identity", "IsInf",   "IsNaN",
-                                                "Less",      "LessOrEqual",    "Max",      "Min",     "Neg",
-                                                "ReduceMax", "ReduceMin",      "Relu",     "Reshape", "Sin",
-                                                "Squeeze",   "Unsqueeze",      "Where"};
+  static const std::set<std::string_view> names{
+      "Abs",      "AveragePool", "Cast",      "Ceil",      "Clip",        "Cos",
+      "Equal",    "Expand",      "Flatten",   "Floor",     "Greater",     "GreaterOrEqual",
+      "Identity", "IsInf",       "IsNaN",     "Less",      "LessOrEqual", "Max",
+      "Min",      "Neg",         "ReduceMax", "ReduceMin", "Relu",        "Reshape",
+      "Sin",      "Squeeze",     "Transpose", "Unsqueeze", "Where"};
   return names.contains(op_type);
 }
 

@@ -87,8 +87,9 @@ Tensor vector_norm(const Operand& x, double order, const Axes& axes, bool keepdi
   if (order == 0) return narrowed(total(v != 0), x);
   if (order == 1) return narrowed(total(abs(v)), x);
   // A norm of 0 has the gradient 0, and so has an element of 0.
-  const Tensor powers = total(order == 2 ? v * v : pow(where(v == 0, 0, abs(v)), order)),
-               norm = order == 2 ? sqrt(powers) : pow(powers, 1 / order);
+  const Tensor powers = total(order == 2 ? v * v : pow(where(v == 0, 0, abs(v)), order));
+  // As an f32, a third would miss the root of a cube.
+  const Tensor norm = order == 2 ? sqrt(powers) : cast(pow(cast(powers, DType::f64), 1 / order), v.dtype());
   return narrowed(with_slope(norm, powers, [&] { return where(powers == 0, 0, norm / (powers * order)); }),
                   x);
 }

@@ -133,14 +133,21 @@ Tensor resize(const Operand& x, int64_t axis, Dim size, const ResizeOptions& opt
     squeeze_by = std::min(
         1.0, options.scale ? *options.scale : static_cast<double>(size.constant()) / length.constant());
   const int64_t reach = size == 0 ? 1 : std::ceil(radius_of(options.mode) / squeeze_by);
-  const Tensor taps = floor(sources) + unsqueeze(arange(1 - reach, reach + 1), {1});
-  Tensor weights = filter_weight((taps - sources) * squeeze_by, options.mode, options.cubic_coefficient);
+  // Two taps on the last element would only round it.
+  const bool has_two_taps = options.mode == Interpolation::linear && reach == 1;
+  const Tensor centres = has_two_taps ? clip(sources, 0, length - 1) : sources;
+  const Tensor taps = floor(centres) + unsqueeze(arange(1 - reach, reach + 1), {1});
+  Tensor weights = filter_weight((taps - centres) * squeeze_by, options.mode, options.cubic_coefficient);
   if (options.exclude_outside) weights = where(is_inside(taps, length), weights, 0);
-  weights = weights / sum(weights, 0);
-
   const Tensor wide = widened(x), indices = clamped_index(taps, length);
+  weights = cast(weights / sum(weights, 0), wide.dtype());
+  const auto weight_of = [&](int64_t tap) {
+    // Rounded apart, the two might not add up to 1, and a mask of ones would not stay one.
+    return has_two_taps && tap == 0 ? 1 - select(weights, 0, 1) : select(weights, 0, tap);
+  };
+
   const auto term = [&](int64_t tap) {
-    const Tensor weight = along_axis(cast(select(weights, 0, tap), wide.dtype()), axis, x.rank());
+    const Tensor weight = along_axis(weight_of(tap), axis, x.rank());
     const Tensor weighted = take(wide, select(indices, 0, tap), axis) * weight;
     // A stretched filter has more taps here than it covers, and a NaN under the others must not count.
     return options.antialias ? where(weight == 0, 0, weighted) : weighted;

@@ -34,11 +34,12 @@ Tensor window_counts(const Tensor& x, Window window, const Window& counted) {
   return emit(Pool{Reduction::sum, window}, {ones(joined(joined({1}, sizes), {1}), x.dtype())});
 }
 
-/// Result `i` is the mean from `floor(i * length / count)` up to `ceil((i + 1) * length / count)`.
-Tensor averaged_down(const Tensor& x, int64_t axis, Dim count) {
+/// Result `i` is the sum from `floor(i * length / count)` up to `ceil((i + 1) * length / count)`. It comes
+/// with the number of its terms.
+std::pair<Tensor, Tensor> summed_down(const Tensor& x, int64_t axis, Dim count) {
   require_at_most(1, count, "a pooled size must be positive");
   const Dim length = x.size(axis), whole = floor_div(length, count);
-  if (whole * count == length) return mean(unflatten(x, axis, {count, whole}), axis + 1);
+  if (whole * count == length) return {sum(unflatten(x, axis, {count, whole}), axis + 1), full({}, whole)};
   const Tensor i = unsqueeze(arange(count), {1}), begin = trunc_divide(i * length, count);
   const Tensor end = trunc_divide((i + 1) * length + (count - 1), count),
                positions = begin + arange(whole + 2);
@@ -46,7 +47,7 @@ Tensor averaged_down(const Tensor& x, int64_t axis, Dim count) {
     return reshape(t, joined(t.shape(), Shape(x.rank() - axis - 1, 1)));
   };
   const Tensor terms = where(aligned(positions < end), take(x, minimum(positions, length - 1), axis), 0);
-  return sum(terms, axis + 1) / aligned(flatten(end - begin));
+  return {sum(terms, axis + 1), aligned(flatten(end - begin))};
 }
 
 /// The first of equal elements gets all of the gradient, as in `max_pool`.
@@ -118,10 +119,14 @@ Tensor adaptive_avg_pool(const Operand& x, const Shape& sizes) {
   const int64_t first = x.rank() - std::ssize(sizes);
   require_rank(x, std::ssize(sizes), unbounded, "an input");
   if (sizes == Shape(sizes.size(), 1)) return mean(x, part(first_axes(x.rank()), first), true);
-  Tensor result = widened(x);
-  for (int64_t axis = first; axis < x.rank(); ++axis)
-    result = averaged_down(result, axis, sizes[axis - first]);
-  return narrowed(result, x);
+  // Dividing only once keeps a whole mean of whole numbers exact.
+  Tensor sums = widened(x), counts = ones({}, DType::i64);
+  for (int64_t axis = first; axis < x.rank(); ++axis) {
+    const auto [summed, terms] = summed_down(sums, axis, sizes[axis - first]);
+    sums = summed;
+    counts = counts * terms;
+  }
+  return narrowed(sums / cast(counts, sums.dtype()), x);
 }
 
 Tensor adaptive_max_pool(const Operand& x, const Shape& sizes) {

@@ -221,26 +221,31 @@ void emit_input(Kernel& kernel, const WinogradInput& op, int lane_count, Expr pa
 /// Finds out which of a vector of the filter's columns must be marked.
 class ColumnGuard {
  public:
-  explicit ColumnGuard(int lanes) : magnitude_(filled(DType::f32, lanes, 0)), zeros_(magnitude_.get()) {
+  explicit ColumnGuard(int lanes)
+      : magnitude_(filled(DType::f32, lanes, 0)), largest_(magnitude_.get()), zeros_(magnitude_.get()) {
     while (std::ssize(long_magnitudes_) < winograd_taps) long_magnitudes_.emplace_back(magnitude_.get());
   }
 
   void add(int64_t tap, Expr weights) const {
     magnitude_.set(magnitude_ + abs(weights));
+    largest_.set(greater(abs(weights), largest_));
     zeros_.set(select(equal(weights, 0), zeros_ + 1, zeros_));
     const Var& sum = long_magnitudes_[tap];
     sum.set(select(is_long(weights, WinogradFilter::last_bits), sum + abs(weights), sum));
   }
 
   Expr is_marked(Dim inputs) const {
-    Expr bound = WinogradFilter::most_magnitude;
-    for (const Var& sum : long_magnitudes_) bound = lesser(bound, sum * WinogradFilter::most_magnitude_ratio);
+    Expr weakest = long_magnitudes_.front();
+    for (const Var& sum : long_magnitudes_) weakest = lesser(weakest, sum);
+    const Expr is_even = (magnitude_ < lesser(weakest * WinogradFilter::most_magnitude_ratio,
+                                              WinogradFilter::most_magnitude)) &
+                         (largest_ < weakest * WinogradFilter::most_weight_ratio);
     const Expr is_dense = zeros_ <= convert(inputs * winograd_taps, DType::f32) * WinogradFilter::most_zeros;
-    return not_equal(magnitude_, 0) & ~((magnitude_ < bound) & is_dense);
+    return not_equal(magnitude_, 0) & ~(is_even & is_dense);
   }
 
  private:
-  Var magnitude_, zeros_;
+  Var magnitude_, largest_, zeros_;
   std::vector<Var> long_magnitudes_;
 };
 

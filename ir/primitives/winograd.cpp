@@ -205,21 +205,23 @@ Array WinogradFilter::evaluate(const Evaluation& in) const {
 
 std::vector<bool> WinogradFilter::marked_columns(std::span<const double> panel) {
   struct Summary {
-    double magnitude = 0, zeros = 0;
+    double magnitude = 0, largest = 0, zeros = 0;
     std::array<double, winograd_taps> long_magnitudes{};
   };
   std::array<Summary, panel_width> columns;
   for (size_t i = 0; i < panel.size(); ++i) {
     Summary& column = columns[i % panel_width];
     column.magnitude += std::abs(panel[i]);
+    column.largest = std::max(column.largest, std::abs(panel[i]));
     column.zeros += panel[i] == 0;
     if (is_long(panel[i], last_bits))
       column.long_magnitudes[i / panel_width % winograd_taps] += std::abs(panel[i]);
   }
   std::vector<bool> marked;
-  for (const auto& [magnitude, zeros, long_magnitudes] : columns) {
-    const bool is_even =
-        magnitude < std::min(std::ranges::min(long_magnitudes) * most_magnitude_ratio, most_magnitude);
+  for (const auto& [magnitude, largest, zeros, long_magnitudes] : columns) {
+    const double weakest = std::ranges::min(long_magnitudes);
+    const bool is_even = magnitude < std::min(weakest * most_magnitude_ratio, most_magnitude) &&
+                         largest < weakest * most_weight_ratio;
     marked.push_back(magnitude != 0 && !(is_even && zeros * panel_width <= most_zeros * panel.size()));
   }
   return marked;

@@ -28,7 +28,7 @@ struct WinogradTransforms {
 /// squares of its channels, each times that weight. A patch that is not all zeros is marked if a witness has
 /// too small a share of its energy, or has only short numbers.
 struct WinogradInput {
-  /// An even patch has up to 36 times the energy of a pixel. Those of pretrained ResNets stay below 1024.
+  /// An even patch has up to 36 times the energy of a pixel. Those of pretrained ResNets stay below 512.
   static constexpr double most_energy_ratio = 2048;
   /// A patch counts as having at least this much, so that one whose squares underflow is marked.
   static constexpr double least_energy = 0x1p-110;
@@ -51,12 +51,14 @@ struct WinogradInput {
 
 /// The panels of an f32 filter, from [panels, inputs, 3, 3, columns] to [points, panels, inputs, columns].
 ///
-/// A column that is not all zeros is marked if it is sparse, or if the long weights of some tap have too small
-/// a share of its magnitude. Whole numbers, masked taps and outliers all come to that.
+/// A column that is not all zeros is marked if it is sparse, or if the long weights of some tap are too small
+/// beside all of the column or its largest weight. Whole numbers, masked taps and outliers come to that.
 struct WinogradFilter {
   static constexpr double most_zeros = 0.25;
   /// An even column has 9 times the magnitude of a tap. Those of pretrained ResNets stay below 64.
-  static constexpr double most_magnitude_ratio = 1024;
+  static constexpr double most_magnitude_ratio = 128;
+  /// How many times one weight may be the magnitude of a tap. Those of pretrained ResNets stay below 3.
+  static constexpr double most_weight_ratio = 8;
   /// The transform of a larger column could overflow.
   static constexpr double most_magnitude = 0x1p100;
   /// The bits of an f32 that are clear in a short weight, which has 7 digits at most. A bf16 has 8.
@@ -83,7 +85,9 @@ struct WinogradOutput {
   Shape pad_before;  // of that input
 
   static std::string_view name() { return "winograd_output"; }
-  Attributes attributes() { return {{"tile", &tile}, {"positions", &positions}, {"pad_before", &pad_before}}; }
+  Attributes attributes() {
+    return {{"tile", &tile}, {"positions", &positions}, {"pad_before", &pad_before}};
+  }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
 

@@ -29,7 +29,10 @@ SUMS = {
         lambda x, w: ops.conv(x, w, padding=1),
         lambda: (tenths(1, TERMS // 2, 2), ones(1, TERMS // 2, 3)),
     ),
-    "depthwise filter": (lambda x, w: ops.conv(x, w, groups=2), lambda: (tenths(1, 2, TERMS), ones(2, 1, TERMS))),
+    "depthwise filter": (
+        lambda x, w: ops.conv(x, w, groups=2),
+        lambda: (tenths(1, 2, TERMS), ones(2, 1, TERMS)),
+    ),
     "pool": (lambda x: ops.avg_pool(x, 1024) * TERMS, lambda: (tenths(1, 2, 1024, 1024),)),
     "running sum along rows": (lambda x: ops.cumsum(x, 1)[:, -1], lambda: (tenths(2, TERMS),)),
     "running sum across rows": (lambda x: ops.cumsum(x, 0)[-1], lambda: (tenths(TERMS, 2),)),
@@ -40,7 +43,12 @@ SUMS = {
     "attention": (attend, lambda: (ones(9, 1), ones(TERMS, 1), tenths(TERMS, 2))),
     "attention of a few queries": (attend, lambda: (ones(1, 16), ones(TERMS, 16), tenths(TERMS, 16))),
     "blocks": (
-        lambda x: ops.linear(x, ops.dequantize_blocks(ops.quantize_blocks(ops.constant(-8 * ones(1, TERMS)), "q4_0"))) / -8,
+        lambda x: (
+            ops.linear(
+                x, ops.dequantize_blocks(ops.quantize_blocks(ops.constant(-8 * ones(1, TERMS)), "q4_0"))
+            )
+            / -8
+        ),
         lambda: (tenths(1, TERMS),),
     ),
 }
@@ -58,7 +66,9 @@ def test_a_free_depth_gives_the_bits_of_a_fixed_one():
     free = kiln.compile(lambda a, b: a @ b, specs, target="host")
     for depth in 0, 3, 8192, 8193, 10243:
         a, b = random.random((7, depth), np.float32), random.random((depth, 19), np.float32)
-        np.testing.assert_array_equal(free(a, b), kiln.compile(lambda a, b: a @ b, (a, b), target="host")(a, b))
+        np.testing.assert_array_equal(
+            free(a, b), kiln.compile(lambda a, b: a @ b, (a, b), target="host")(a, b)
+        )
         np.testing.assert_allclose(free(a, b), np.float64(a) @ b, rtol=1e-5)
 
 

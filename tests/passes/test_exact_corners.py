@@ -12,13 +12,17 @@ from kiln import ops
 
 def both_runtimes(text, *inputs, **weights):
     model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["" : 18, "com.microsoft" : 1]>' + text)
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in weights.items())
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(value, name) for name, value in weights.items()
+    )
     named = {value.name: array for value, array in zip(model.graph.input, inputs, strict=True)}
     expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, named)[0]
     return kiln.onnx.Backend.prepare(model).run(named)[0], expected
 
 
-@pytest.mark.parametrize(("weight", "scale", "size"), [(3.3, 3e38, 1e-3), (3e37, 50, 1e-9), (1.1e-30, 1e-20, 1e30)])
+@pytest.mark.parametrize(
+    ("weight", "scale", "size"), [(3.3, 3e38, 1e-3), (3e37, 50, 1e-9), (1.1e-30, 1e-20, 1e30)]
+)
 def test_a_scale_keeps_the_range_that_it_has_as_written(weight, scale, size):
     w, x = np.float32([[weight, 0], [weight, -weight]]), np.float32([[size, 0], [0, 0], [0, size]])
     actual = kiln.jit(lambda x: x @ w * scale)(x)
@@ -82,13 +86,16 @@ def test_powers_of_integers(exponent):
         "s = Pow(x, two) t = ReduceSum(s, last) c = Max(t, two) r = Sqrt(c) y = Div(x, r)",
         "m = ReduceMean(x, last) s = Mul(x, x) q = ReduceMean(s, last) n = Mul(m, m) v = Sub(q, n)"
         " r = Sqrt(v) d = Sub(x, m) y = Div(d, r)",
+        "s = Mul(x, x) t = Transpose(s) m = ReduceMean(t, first) r = Sqrt(m) u = Transpose(r) y = Div(x, u)",
         "a = Abs(x) r = Sqrt(a) e = Exp(r) t = ReduceSum(e, last) y = Div(e, t)",
     ],
 )
 def test_a_chain_of_f16_nodes_has_the_range_of_f32(steps):
     x = np.float16(np.random.default_rng(0).normal(100, 700, (3, 40)))
     text = f"g (float16[3,40] x) => (float16[3,40] y) {{ {steps} }}"
-    actual, expected = both_runtimes(text, x, last=np.array([-1]), two=np.array(2, np.float16))
+    actual, expected = both_runtimes(
+        text, x, first=np.array([0]), last=np.array([-1]), two=np.array(2, np.float16)
+    )
     assert np.isfinite(expected).all()
     np.testing.assert_allclose(actual, expected, rtol=2e-3, atol=1e-7)
 
@@ -169,5 +176,27 @@ def test_attention_ignores_what_lies_in_the_unfilled_part_of_a_cache():
 def test_antialiasing_spreads_a_nan_no_further_than_its_filter():
     x = np.ones((9, 17), np.float32)
     x[range(9), range(9)] = np.nan
-    text = """g (float[9,17] x) => (float[9,5] y) { y = Resize<mode = "linear", antialias = 1>(x, , , sizes) }"""
-    np.testing.assert_allclose(*both_runtimes(text, x, sizes=np.array([9, 5])), rtol=1e-6)
+    text = (
+        """g (float[9,17] x) => (float[9,5] y) { y = Resize<mode = "linear", antialias = 1>(x, , , sizes) }"""
+    )
+    actual, expected = both_runtimes(text, x, sizes=np.array([9, 5]))
+    np.testing.assert_allclose(actual[np.isfinite(expected)], 1, rtol=1e-6)
+
+
+def test_linear_interpolation_keeps_ones_and_its_corners():
+    x = np.stack([np.ones((23, 19), np.float32), np.random.default_rng(0).random((23, 19), np.float32)])
+    y = kiln.jit(lambda x: ops.interpolate(x, (211, 197), mode="linear"))(x)
+    np.testing.assert_array_equal(y[0], 1)
+    np.testing.assert_array_equal(y[1, ::210, ::196], x[1, ::22, ::18])
+
+
+def test_an_adaptive_pool_divides_once():
+    x = np.float32(np.random.default_rng(0).integers(0, 99, (1, 40, 9, 14)))
+    actual = kiln.jit(lambda x: ops.adaptive_avg_pool(x, (3, 2)))(x)
+    np.testing.assert_array_equal(actual, x.reshape(1, 40, 3, 3, 2, 7).sum((3, 5)) / np.float32(21))
+
+
+def test_a_norm_of_the_third_order_finds_whole_roots():
+    factors = np.arange(1, 40, dtype=np.float32)
+    actual = kiln.jit(lambda x: ops.vector_norm(x, 3, 1))(factors[:, None] * np.float32([3, 4, 5]))
+    np.testing.assert_array_equal(actual, factors * 6)

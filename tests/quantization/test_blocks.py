@@ -66,7 +66,9 @@ def test_a_product_with_dequantized_blocks_rounds_nothing(name):
     blocks = random_blocks(name, 70, 256, largest=50)
     weights = decoded(blocks)
     spec = kiln.TensorSpec("float32", ("rows", 256))
-    product = kiln.compile(lambda x: ops.linear(x, ops.dequantize_blocks(ops.constant(blocks))), (spec,), target="host")
+    product = kiln.compile(
+        lambda x: ops.linear(x, ops.dequantize_blocks(ops.constant(blocks))), (spec,), target="host"
+    )
     np.testing.assert_array_equal(product(np.eye(256, dtype=np.float32)), weights.T)
     for rows in 1, 2, 300:
         x = normal(rows, 256)

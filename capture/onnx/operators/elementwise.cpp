@@ -57,8 +57,8 @@ bool is_known_to_fit(const Tensor& x, DType dtype) {
 Results power(Call& node) {
   const Tensor base = node[0], exponent = node[1];
   const DType dtype = base.dtype();
-  const bool fits = is_float(dtype) ? exponent.dtype() == dtype || is_known_to_fit(exponent, dtype)
-                                    : !is_float(exponent.dtype());
+  const bool fits = exponent.dtype() == dtype || !(is_float(dtype) || is_float(exponent.dtype())) ||
+                    is_known_to_fit(exponent, dtype);
   const DType working = fits ? dtype : DType::f64;
   return cast(pow(cast(base, working), cast(exponent, working)), dtype);
 }

@@ -54,14 +54,19 @@ Results extreme(Call& call) {
   return {ops::with_gradient({values}, {x}, to_position)[0], positions};
 }
 
-Tensor variance(Call& call) {
+Tensor variance(Call& call, const Tensor& x) {
   const double correction = call.real("correction", call.flag("unbiased", true));
-  return ops::var(call.promoted("self"), axes_of(call), call.flag("keepdim"), correction);
+  return ops::var(x, axes_of(call), call.flag("keepdim"), correction);
 }
 
+Tensor variance(Call& call) { return variance(call, call.promoted("self")); }
+
+/// PyTorch works in f64, where the squares of an f32 stay in range and equal numbers have an exact mean.
 Tensor deviation(Call& call) {
-  const Tensor squared = variance(call), root = ops::sqrt(squared);
-  return ops::with_slope(root, squared, [&] { return ops::where(root == 0, 0, 0.5 / root); });
+  const Tensor x = call.promoted("self");
+  const Tensor squared = variance(call, ops::cast(x, DType::f64)), root = ops::sqrt(squared);
+  return ops::narrowed(ops::with_slope(root, squared, [&] { return ops::where(root == 0, 0, 0.5 / root); }),
+                       x);
 }
 
 Tensor mean(Call& call) { return ops::mean(call.self(), axes_of(call), call.flag("keepdim")); }
