@@ -168,7 +168,10 @@ const std::string& Call::self_name() const {
 }
 
 const std::string& Call::base_name(size_t result) const {
-  const auto* list = node_.arguments.empty() ? nullptr : node_.arguments[0].second.as<Argument::List>();
+  // That of einsum follows its equation.
+  const size_t first = !node_.arguments.empty() && node_.arguments[0].second.as<std::string>() ? 1 : 0;
+  const auto* list =
+      first < node_.arguments.size() ? node_.arguments[first].second.as<Argument::List>() : nullptr;
   const auto* tensor = list && result < list->size() ? (*list)[result].as<TensorName>() : nullptr;
   return tensor ? tensor->name : self_name();
 }

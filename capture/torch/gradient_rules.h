@@ -1,4 +1,4 @@
-// Export drops hooks on gradients and the backward of an autograd.Function. The Python package traces them
+// Export drops the hooks on a parameter's gradient. The Python package traces them
 // into the forward graph instead, as nodes between two marks:
 //
 //     incoming = kiln.begin_gradient_rule(results)

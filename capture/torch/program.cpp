@@ -97,7 +97,10 @@ std::string read_source(const Json& node) {
 /// The trace has two lines for each call of a function named forward: where it is, and the code there.
 bool is_in_custom_function(const Json& node) {
   const std::string trace = node.at("metadata").value("stack_trace", "");
-  return trace.find(", in forward", trace.find(".apply(")) != std::string::npos;
+  const size_t applied = trace.find(".apply(");
+  // Of a forward that returns its argument, only the view that autograd takes of that remains.
+  return applied != std::string::npos && (trace.find(", in forward", applied) != std::string::npos ||
+                                          node.at("target") == "torch.ops.aten.view_as.default");
 }
 
 class GraphReader {

@@ -5,6 +5,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <ranges>
 
 namespace kiln::torch {
 namespace {
@@ -184,6 +185,14 @@ Sizes::Ratio Sizes::evaluate(const Expression& expression) const {
   if (text == "Symbol" && expression.operands.size() == 1) {
     if (!symbols_.contains(expression.operands[0].text)) fail("it depends on the values in a tensor");
     return {symbols_.at(expression.operands[0].text)};
+  }
+  if (text == "Piecewise") {
+    Dim chosen = 0;
+    for (const Expression& piece : expression.operands | std::views::reverse) {
+      if (piece.operands.size() != 2) fail("a piece needs a value and a condition");
+      chosen += (dim(piece.operands[0]) - chosen) * dim(piece.operands[1]);
+    }
+    return {chosen};
   }
   if (const auto property = input_size(expression)) return {*property};
   if (const auto holds = margin(expression)) return {min(max(*holds + 1, 0), 1)};

@@ -13,6 +13,7 @@ from kiln import _compiler, _runtime
 from kiln._errors import CompileError
 from kiln._examples import Call, describe_examples
 from kiln._executable import Executable, PathLike, registered_custom_ops
+from kiln._memory_orders import OrderedExecutable
 from kiln._recording import at_users_line, current, record
 from kiln._tracing import trace_entry
 
@@ -86,7 +87,17 @@ def compile(
 
     """
     parsed = parse_options(dims, constants, options)
-    return Executable(compile_module(to_module(model, examples, parsed), parsed, cache))
+    memory_orders: dict[str, list[int]] = {}
+
+    def load(path: str, given: _compiler.Options) -> _compiler.Module:
+        if not path.endswith(".pt2"):
+            return _compiler.load_model(path, given)
+        module, orders = _compiler.load_program(path, given)
+        memory_orders.update(orders | memory_orders)
+        return module
+
+    loaded = compile_module(to_module(model, examples, parsed, load), parsed, cache)
+    return OrderedExecutable(loaded, memory_orders) if memory_orders else Executable(loaded)
 
 
 compile.__doc__ = (compile.__doc__ or "") + "\n    ".join(

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from kiln._arrays import TensorSpec, is_array, spec_of
+from kiln._memory_orders import with_order_of
 from kiln._tree import leaves, map_leaves
 
 BATCH = "batch"
@@ -38,7 +39,8 @@ def describe_examples(examples: Any, dim_names: Collection[str]) -> Call:
         if not is_array(leaf):
             return leaf
         spec = spec_of(leaf)
-        return TensorSpec(spec.dtype, (BATCH, *spec.shape[1:])) if spec.shape[:1] == batch else spec
+        spec = TensorSpec(spec.dtype, (BATCH, *spec.shape[1:])) if spec.shape[:1] == batch else spec
+        return with_order_of(leaf, spec)
 
     described: Call = map_leaves(describe, given)
     return described

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
+from torch._prims_common import compute_elementwise_output_logical_to_physical_perm
 
 from kiln._arrays import Array
 from kiln._compile import compile
@@ -16,6 +17,11 @@ def to_torch(array: Array, traced: torch.Tensor) -> torch.Tensor:
     """With the strides that PyTorch has assumed, on which later views may depend."""
     is_bfloat16 = traced.dtype == torch.bfloat16
     tensor = torch.from_numpy(array.view(np.int16) if is_bfloat16 else array).view(traced.dtype)
+    if not all(
+        isinstance(size, int) for size in traced.shape
+    ):  # The size depends on data, as that of nonzero.
+        order = compute_elementwise_output_logical_to_physical_perm(traced)[0]
+        return torch.empty_permuted(tensor.shape, order, dtype=traced.dtype).copy_(tensor)
     if traced.is_contiguous() or 0 in traced.stride():
         return tensor
     return torch.empty_strided(traced.shape, traced.stride(), dtype=traced.dtype).copy_(tensor)
@@ -42,7 +48,10 @@ class Specialization:
 
 
 def from_output(array: Array, traced: object) -> object:
-    return to_torch(array, traced) if isinstance(traced, torch.Tensor) else traced
+    """A number that the graph reads from a tensor is only a symbol in the trace."""
+    if isinstance(traced, torch.Tensor):
+        return to_torch(array, traced)
+    return array.item() if isinstance(traced, torch.SymInt | torch.SymFloat | torch.SymBool) else traced
 
 
 def backend(
@@ -54,7 +63,10 @@ def backend(
         compiled: dict[Hashable, Specialization] = {}
 
         def run(args: list[Any]) -> list[Any]:
-            signature = tuple(arg.shape if isinstance(arg, torch.Tensor) else arg for arg in args)
+            # To Python, 0.0 equals -0.0, and NaN equals nothing.
+            signature = tuple(
+                (arg.shape, arg.stride()) if isinstance(arg, torch.Tensor) else repr(arg) for arg in args
+            )
             if signature not in compiled:
                 compiled[signature] = Specialization(pure, args, options or {})
             return compiled[signature](args)

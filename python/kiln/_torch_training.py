@@ -15,6 +15,8 @@ from kiln._arrays import Array
 from kiln._compile import Loader
 from kiln._errors import CompileError
 from kiln._examples import Call
+from kiln._torch_export import Bounds, Trace, export
+from kiln._torch_gradients import hooks_of, refuse_later_hooks, with_hooks
 
 PREFIX = "model."
 
@@ -26,6 +28,9 @@ class WithLoss(torch.nn.Module):
         super().__init__()
         self.model = model
         self.loss_function = loss
+        refuse_later_hooks(model.named_parameters())
+        trained = [(name, each) for name, each in model.named_parameters() if each.requires_grad]
+        self.gradient_hooks = {name: hooks_of(each) for name, each in trained if hooks_of(each)}
         parameters = inspect.signature(model.forward).parameters.values()
         names = [
             each.name
@@ -40,7 +45,14 @@ class WithLoss(torch.nn.Module):
     def forward(self, **inputs: Any) -> dict[str, Any]:
         target = inputs.pop(self.target, None)
         positional = [inputs.pop(name) for name in self.positional]
-        output = self.model(*positional, **inputs)
+        hooked = {
+            name: with_hooks(name, self.model.get_parameter(name), hooks)
+            for name, hooks in self.gradient_hooks.items()
+        }
+        if hooked:
+            output = torch.func.functional_call(self.model, hooked, tuple(positional), inputs)
+        else:
+            output = self.model(*positional, **inputs)
         if self.loss_function is not None:
             return {
                 "loss": self.loss_function(output) if target is None else self.loss_function(output, target)
@@ -61,17 +73,6 @@ def taking(names: list[str]) -> type[WithLoss]:
     ]
     vars(forward)["__signature__"] = inspect.Signature(parameters)
     return type(WithLoss.__name__, (WithLoss,), {"forward": forward})
-
-
-@contextmanager
-def refusing_custom_gradients() -> Iterator[None]:
-    """Export follows the forward of an autograd.Function, and would lose its backward without a word."""
-
-    def refuse(function: Any, /, *_: object, **__: object) -> None:
-        raise CompileError(f"{function.__name__} has a backward of its own, which export does not keep")
-
-    with mock.patch.object(torch.autograd.Function, "apply", classmethod(refuse)):
-        yield
 
 
 @contextmanager
@@ -109,10 +110,17 @@ def import_with_loss(
     named = {**dict(zip(wrapper.positional, call.args, strict=True)), **call.kwargs}
     call = Call((), named if targets is None else {**named, wrapper.target: targets})
     wrapper.__class__ = taking(list(call.kwargs))
-    with refusing_custom_gradients(), inference_mode_as_no_grad(), torch.enable_grad():
-        exported = _torch.export(wrapper, call, options.bounds())
-    remove_prefix(exported)
-    return _torch.import_for_call(exported, call, options, load)
+
+    def trace(bounds: Bounds) -> Trace:
+        try:
+            with inference_mode_as_no_grad(), torch.enable_grad():
+                traced = export(wrapper, call, bounds, is_training=True)
+        except CompileError as error:
+            raise CompileError(str(error).replace(f"'{PREFIX}", "'")) from error.__cause__
+        remove_prefix(traced.program)
+        return traced
+
+    return _torch.SizeCases(trace, call, load, "a training step").import_all(options)
 
 
 @contextmanager

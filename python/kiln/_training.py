@@ -12,6 +12,7 @@ from kiln._compile import Dims, Loader, Program, compile_module, describe_calls,
 from kiln._errors import CompileError, InputError
 from kiln._examples import Call, as_call, describe_examples
 from kiln._executable import Executable
+from kiln._memory_orders import OrderedSpec
 from kiln._recording import current, record
 from kiln._stream import FinishingStream
 from kiln._tensor import Tensor
@@ -116,6 +117,10 @@ def compile_training(
 
     torch = sys.modules.get("torch")
     module = model if torch and isinstance(model, torch.nn.Module) else None
+    if torch and isinstance(model, torch.export.ExportedProgram):
+        from kiln._torch_gradients import refuse_hooks
+
+        refuse_hooks(model)
     build = module_with_loss if module is not None else model_with_loss
     own_dims = one_replicas_dims(model, examples, parsed) if replicas > 1 else dims
     trainable = build(
@@ -166,7 +171,8 @@ def one_replicas_share(tree: Any, options: _compiler.Options) -> Any:
             return spec
         if spec.shape[0] % replicas:
             raise CompileError(f"{replicas} replicas cannot share out a batch of {spec.shape[0]}")
-        return TensorSpec(spec.dtype, (spec.shape[0] // replicas, *spec.shape[1:]))
+        own = TensorSpec(spec.dtype, (spec.shape[0] // replicas, *spec.shape[1:]))
+        return OrderedSpec(own, spec.order) if isinstance(spec, OrderedSpec) else own
 
     return map_leaves(share, tree)
 

@@ -8,6 +8,7 @@
 #include "kiln/ir/text.h"
 #include "kiln/python/native/conversions.h"
 #include "kiln/python/native/interruptible.h"
+#include "kiln/python/native/pytorch.h"
 #include "kiln/python/native/tracing.h"
 #include "kiln/python/native/training.h"
 
@@ -108,6 +109,7 @@ void define(nb::module_& module) {
   nb::register_exception_translator(translate);
   define_tracing(module);
   define_training(module);
+  define_pytorch(module);
 
   nb::class_<CompileOptions>(module, "Options").def("bounds", bounds_of);
   module.def("parse_options", parse_options);

@@ -61,6 +61,29 @@ OTHERS = {
     "write through detach": lambda x, y: overwritten(x * y, lambda z: z.detach()[2:].clamp_(-1, 1)) ** 2,
     "write under no_grad": lambda x, y: overwritten(x * y, torch.no_grad()(lambda z: z.mul_(3))) ** 2,
     "read through detach after a write": lambda x, y: read_late(x * y),
+    "ties with constants": lambda x, y: (
+        torch.maximum(x, torch.zeros(14))
+        + 3 * torch.min(y, torch.tensor(1.0))
+        + 7 * x.clamp(min=torch.ones(14))
+    ),
+    **{
+        f"ties in {name}": lambda x, y, pool=pool: pool(
+            (y.clamp(max=0).detach() - y.detach() + y + x * 0).view(1, 1, 2, 7)
+        )
+        for name, pool in {
+            "a pool": lambda z: F.max_pool2d(z, 2, 1).sum(),
+            "an adaptive pool": lambda z: F.adaptive_max_pool2d(z, (1, 3)).sum(),
+            "a global pool": lambda z: F.adaptive_max_pool2d(z, 1),
+        }.items()
+    },
+    "running maximum": lambda x, y: torch.stack([x, y]).cummax(1).values.sum(0),
+    "writes to one index": lambda x, y: (
+        x.index_put((torch.tensor([1, 1, 2]),), y[:3]) + x.index_fill(0, torch.tensor([3, 3]), y[5])
+    ),
+    "singular determinant": lambda x, y: (
+        torch.stack([y[:3], y[1:4], y[:3] + y[1:4]]).det() + x[:4].abs().clamp(max=0).view(2, 2).det()
+    ),
+    "cholesky": lambda x, y: torch.linalg.cholesky(y[:4].view(2, 2) + torch.eye(2) * x[7]).sum(),
     "lerp": lambda x, y: torch.lerp(x, y, y.sigmoid()),
 }
 CASES = {

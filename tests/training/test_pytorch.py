@@ -353,3 +353,139 @@ def test_leaving_a_stream_of_a_data_loader_keeps_the_weights():
     trained, _ = train_in_pytorch(module, F.cross_entropy, optim.SGD(0.1), data, 4)
     assert 8 <= taken < 100
     torch.testing.assert_close(step.state_dict(), dict(trained.state_dict()))
+
+
+def test_hooks_on_the_gradients_of_parameters_run():
+    module, data, seen = (
+        Tied(),
+        [((torch.randint(9, (3, 5)),), torch.randint(9, (3, 5))) for _ in range(3)],
+        [],
+    )
+    mask = torch.rand(9, 8) > 0.5
+    module.words.weight.register_hook(lambda gradient: gradient * mask)
+    module.words.weight.register_hook(lambda gradient: gradient.clamp(-0.01, 0.01))
+    module.memory.weight_hh_l0.register_hook(lambda gradient: gradient / gradient.norm())
+    module.decoder.bias.register_hook(lambda gradient: seen.append(gradient.norm()))
+    step = kiln.compile_training(module, F.cross_entropy, optim.SGD(0.5), *data[0], target="host")
+    assert not seen
+    theirs = torch.optim.SGD(module.parameters(), 0.5)
+    for inputs, target in data:
+        step(*inputs, target)
+        F.cross_entropy(module(*inputs), target).backward()
+        theirs.step()
+        theirs.zero_grad()
+    torch.testing.assert_close(step.state_dict(), dict(module.state_dict()))
+
+
+def hooked_sum(y):
+    y.register_hook(lambda gradient: -gradient)
+    return y.sum()
+
+
+@pytest.mark.parametrize(
+    ("prepare", "loss", "message"),
+    [
+        (lambda m: m.bias.register_hook(lambda g: g if g.sum() > 0 else -g), torch.sum, "gradient of 'bias'"),
+        (lambda m: m.bias.register_post_accumulate_grad_hook(print), torch.sum, "'bias' has a hook"),
+        (lambda m: m.register_full_backward_pre_hook(print), torch.sum, "has a backward hook"),
+        (lambda _: None, hooked_sum, "puts the hook hooked_sum"),
+    ],
+)
+def test_other_hooks_are_refused(prepare, loss, message):
+    module = nn.Linear(2, 2)
+    prepare(module)
+    with pytest.raises(kiln.CompileError, match=message):
+        kiln.compile_training(module, loss, optim.SGD(), torch.ones(2))
+
+
+class Reversal(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x
+
+    @staticmethod
+    def backward(_, gradient):
+        return -gradient
+
+
+class Adversary(nn.Linear):
+    def forward(self, x):
+        return Reversal.apply(super().forward(x)).sum()
+
+
+def test_a_lost_backward_stops_gradients_but_not_inference():
+    module, x = Adversary(2, 2), torch.ones(2)
+    exported = torch.export.export(module, (x,))
+    with pytest.raises(kiln.CompileError, match="a backward of its own"):
+        kiln.compile_training(exported, None, optim.SGD())
+    for program in kiln.capture(module, x), kiln.capture(exported):
+        np.testing.assert_allclose(kiln.compile(program, target="host")(x), module(x).item(), rtol=1e-5)
+        with pytest.raises(kiln.CompileError, match="a backward of its own"):
+            kiln.jit(kiln.grad(program))(x)
+
+
+def test_a_function_is_noticed_when_its_apply_has_another_name():
+    reverse = Reversal.apply
+    with pytest.raises(kiln.CompileError, match="Reversal has a backward of its own"):
+        kiln.compile_training(nn.Linear(2, 2), lambda y: reverse(y).sum(), optim.SGD(), torch.ones(2))
+
+
+def test_an_exported_program_with_a_hook_is_refused():
+    module = nn.Linear(2, 1)
+    module.bias.register_hook(torch.neg)
+    with pytest.raises(kiln.CompileError, match="'bias' has a hook"):
+        kiln.compile_training(torch.export.export(module, (torch.ones(2),)), None, optim.SGD())
+
+
+def test_an_archive_keeps_its_frozen_parameters(tmp_path):
+    module, data = mlp(), labelled(2, 8, 20)
+    module[2].requires_grad_(False)
+    torch.export.save(torch.export.export(module, data[0][0]), tmp_path / "model.pt2")
+    optimizer, loss = optim.AdamW(0.01, weight_decay=0.5), nn.CrossEntropyLoss()
+    step = kiln.compile_training(tmp_path / "model.pt2", loss, optimizer, targets=data[0][1], target="host")
+    for inputs, target in data:
+        step(*inputs, target)
+    for name, weight in train_in_pytorch(module, loss, optimizer, data)[0].named_parameters():
+        np.testing.assert_allclose(step.variables[name], weight.detach(), atol=1e-5, err_msg=name)
+
+
+def test_a_parameter_that_is_reached_through_a_list_is_trained():
+    class Listed(nn.Linear):
+        def __init__(self):
+            super().__init__(20, 4)
+            self.parts = [self.weight, self.bias]
+
+        def forward(self, x):
+            return F.linear(x, *self.parts)
+
+    check(Listed(), optim.SGD(0.1), labelled(2, 8, 20))
+
+
+def test_a_table_that_is_made_of_a_trained_weight_is_refused():
+    class Cached(nn.Linear):
+        scale = None
+
+        def forward(self, x):
+            if self.scale is None:
+                self.scale = self.weight.detach().norm()
+            return (super().forward(x) / self.scale).sum()
+
+    with pytest.raises(kiln.CompileError, match="state in 'scale'"):
+        kiln.compile_training(Cached(2, 2), None, optim.SGD(), torch.ones(2))
+
+
+def test_a_query_that_sees_no_key_in_decomposed_attention():
+    class Attending(nn.Linear):
+        def forward(self, x, mask):
+            h = super().forward(x)
+            return F.scaled_dot_product_attention(h, h, h, mask).sum()
+
+    module, x, mask = Attending(8, 8), torch.randn(1, 4, 8), torch.ones(4, 4, dtype=torch.bool).tril()
+    mask[:, 0] = False
+    program = torch.export.export(module, (x, mask)).run_decompositions()
+    step = kiln.compile_training(program, None, optim.SGD(1.0), target="host")
+    step(x, mask)
+    module(x, mask).backward()
+    np.testing.assert_allclose(
+        step.variables["weight"], (module.weight - module.weight.grad).detach(), atol=1e-4
+    )

@@ -148,6 +148,7 @@ def test_replicas_stay_identical(mode, accumulators_differ):
         ({"optimizer": kiln.optim.Adam(), "partials": "float16"}, "use bf16"),
         ({"optimizer": kiln.optim.Adam(betas=(0.9, 1))}, "beta2 must be at least 0 and below 1"),
         ({"optimizer": kiln.optim.SGD(-1)}, "lr must be at least 0"),
+        ({"optimizer": kiln.optim.SGD(), "partials": "bfloat16"}, "partials would have no effect"),
         ({"accumulate": 0}, "at least 1"),
         ({"frozen": "c*"}, r"there is no parameter 'c\*' to freeze"),
         ({"frozen": "*"}, "no parameter that can be trained"),

@@ -99,7 +99,8 @@ Results clamp(Call& call) {
 Results hardtanh(Call& call) {
   const Tensor x = call.self();
   const auto limit = [&](std::string_view name, int64_t otherwise) {
-    return call.has(name) ? bound(call, name, x) : ops::cast(otherwise, x.dtype());
+    if (call.has(name)) return bound(call, name, x);
+    return ops::cast(x.dtype() == DType::u8 ? std::max<int64_t>(otherwise, 0) : otherwise, x.dtype());
   };
   return ops::clip(x, limit("min_val", -1), limit("max_val", 1));
 }

@@ -1,0 +1,152 @@
+"""Runs torch.export on a module, and makes up for what it would lose."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Any, NamedTuple, TypeAlias
+
+import torch
+
+from kiln import _compiler, _torch_gradients
+from kiln._arrays import TensorSpec
+from kiln._errors import CompileError
+from kiln._examples import Call
+from kiln._memory_orders import OrderedSpec
+from kiln._torch_repetition import repeats_itself
+from kiln._torch_sizes import SizeTests
+from kiln._torch_snapshot import Path
+from kiln._torch_state import StateKeeper, left_as_it_is, listed, seeing_writes
+from kiln._tree import map_leaves
+
+Bounds: TypeAlias = Mapping[str, tuple[int, int]]
+
+
+class Trace(NamedTuple):
+    program: torch.export.ExportedProgram
+    # For each symbol of the program, its dimension and the name that the importer gives it.
+    symbols: dict[Any, tuple[str, str]]
+    # The dimensions that the model compares with 1.
+    tested: set[str]
+
+
+def range_of(size: int | str, bounds: Bounds) -> tuple[int, int]:
+    return bounds.get(size, (1, _compiler.UNBOUNDED)) if isinstance(size, str) else (size, size)
+
+
+def traced_size(size: int | str, bounds: Bounds) -> int:
+    """Export fixes any size that it sees to be 1, so it gets a large one. No element is touched."""
+    least, most = range_of(size, bounds)
+    if least == most:
+        return least
+    return max(least, 2) if most == _compiler.UNBOUNDED else max(most, 3)
+
+
+def stand_ins(call: Call, bounds: Bounds) -> tuple[Call, torch.export.ShapesCollection]:
+    free_axes = torch.export.ShapesCollection()
+
+    def stand_in(_: str, spec: Any) -> Any:
+        if not isinstance(spec, TensorSpec):
+            return spec
+        sizes = [traced_size(size, bounds) for size in spec.shape]
+        order = spec.order if isinstance(spec, OrderedSpec) else tuple(range(len(sizes)))
+        tensor = torch.empty_permuted(sizes, order, dtype=getattr(torch, spec.dtype.name))
+        free_axes[tensor] = {
+            axis: torch.export.Dim.DYNAMIC(
+                min=least, max=None if most == _compiler.UNBOUNDED else sizes[axis]
+            )
+            for axis, (least, most) in enumerate(range_of(size, bounds) for size in spec.shape)
+            if least != most
+        }
+        return tensor
+
+    return map_leaves(stand_in, call), free_axes
+
+
+def symbols_of(program: torch.export.ExportedProgram, call: Call) -> dict[Any, tuple[str, str]]:
+    names = set(program.graph_signature.user_inputs)
+    nodes = [node for node in program.graph.find_nodes(op="placeholder") if node.name in names]
+    inputs = [node for node in nodes if isinstance(node.meta.get("val"), torch.Tensor)]
+    symbols: dict[Any, tuple[str, str]] = {}
+    for node, spec in zip(inputs, call.specs(), strict=False):
+        for axis, (size, name) in enumerate(zip(node.meta["val"].shape, spec.shape, strict=False)):
+            if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol and isinstance(name, str):
+                symbols.setdefault(size.node.expr, (name, f"{node.name}_dim{axis}"))
+    return symbols
+
+
+def run_export(module: torch.nn.Module, inputs: Call, free_axes: Any = None) -> torch.export.ExportedProgram:
+    try:
+        return torch.export.export(module, inputs.args, inputs.kwargs, dynamic_shapes=free_axes)
+    except CompileError:
+        raise
+    except Exception as error:
+        raise CompileError(f"torch.export cannot trace {type(module).__name__}: {error}") from error
+
+
+class Answer(CompileError):  # noqa: N818
+    """Ends an export that was started only to answer a question."""
+
+
+def repeats_itself_in_export(module: torch.nn.Module, inputs: Call, state: list[Path]) -> bool:
+    class Repeating(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.module = module
+
+        def forward(self, args: Any, kwargs: Any) -> None:
+            with seeing_writes():
+                raise Answer(
+                    repeats_itself(module, lambda own: module(*own[0], **own[1]), (args, kwargs), state)
+                )
+
+    try:
+        run_export(Repeating(), Call((inputs.args, inputs.kwargs), {}))
+    except Answer as answer:
+        return bool(answer.args[0])
+    return False
+
+
+def export(module: torch.nn.Module, call: Call, bounds: Bounds, is_training: bool) -> Trace:
+    inputs, free_axes = stand_ins(call, bounds)
+    keeper, size_tests = StateKeeper(module), SizeTests()
+
+    def trace() -> torch.export.ExportedProgram:
+        lost_gradients = _torch_gradients.module_hooks(module)
+        finishers: list[Callable[[Any], Any]] = []
+
+        def before(*_: object) -> None:
+            during.enter_context(seeing_writes())
+            during.enter_context(size_tests.recording())
+            during.enter_context(_torch_gradients.finding_lost_gradients(lost_gradients, is_training))
+            finishers.append(keeper.around_forward())
+
+        def after(_: object, __: object, result: Any) -> Any:
+            result = finishers.pop()(result)
+            during.close()
+            if lost_gradients and is_training:
+                raise CompileError(lost_gradients[0])
+            return _torch_gradients.without_gradient(result, lost_gradients[0]) if lost_gradients else result
+
+        with (
+            ExitStack() as during,
+            module.register_forward_pre_hook(before, prepend=True),
+            module.register_forward_hook(after),
+        ):
+            return run_export(module, inputs, free_axes)
+
+    program = keeper.export(trace)
+    if (changes := keeper.changes).others:
+        with left_as_it_is(module) as snapshot:
+            trained = [path for path, each in snapshot.tensors.items() if is_training and each.requires_grad]
+            state = list(dict.fromkeys([*changes.assigned, *changes.written, *trained]))
+            if not repeats_itself_in_export(module, inputs, state):
+                raise CompileError(
+                    f"the model's later calls depend on its state in {listed(changes.others)}, which Kiln "
+                    "cannot keep; hold that in tensors whose shapes and types stay the same"
+                )
+    # The importer reads them only to guess at what has been seen to here.
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)
+    symbols = symbols_of(program, call)
+    dimensions = {symbol: name for symbol, (name, _) in symbols.items()}
+    sizes = {name: traced_size(name, bounds) for name in dimensions.values()}
+    return Trace(program, symbols, size_tests.turning_at_one(dimensions, sizes))

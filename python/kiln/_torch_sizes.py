@@ -1,0 +1,71 @@
+"""Export takes a free size to be at least 2, and keeps no guard where the model asks whether it is."""
+
+import itertools
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+from unittest import mock
+
+import torch
+
+
+def is_asked_by_model(frame: Any) -> bool:
+    """PyTorch's operators test sizes too, but only to choose strides and short cuts."""
+    while frame.f_globals.get("__name__") == "torch":
+        frame = frame.f_back
+    caller = frame.f_globals.get("__name__", "")
+    return not caller.startswith("torch.") or caller.startswith("torch.nn.")
+
+
+class SizeTests:
+    """The conditions on sizes that a model has branched on, and that export has answered without a guard."""
+
+    def __init__(self) -> None:
+        self._outcomes: dict[Any, tuple[Any, bool]] = {}
+        self._guarded: set[Any] = set()
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        decide = torch.SymBool.__bool__
+
+        def noting(condition: torch.SymBool) -> bool:
+            node = condition.node
+            guards = getattr(getattr(node, "shape_env", None), "guards", None)
+            count = len(guards or ())
+            outcome: bool = decide(condition)
+            if guards is not None and len(guards) > count:
+                self._guarded.add(node.expr)
+            elif guards is not None and is_asked_by_model(sys._getframe(1)):
+                self._outcomes[node.expr] = node, outcome
+            return outcome
+
+        with mock.patch.object(torch.SymBool, "__bool__", noting):
+            yield
+
+    def turning_at_one(self, dimensions: Mapping[Any, str], traced_sizes: Mapping[str, int]) -> set[str]:
+        """The dimensions at whose size 1 a test could come out otherwise. `dimensions` names the symbols."""
+        found = set()
+        for asked, (node, outcome) in self._outcomes.items():
+            symbols = node.expr.free_symbols
+            if asked in self._guarded or not symbols <= dimensions.keys():
+                continue
+            names = sorted({dimensions[symbol] for symbol in symbols})
+            for sizes in itertools.product(*({1, 2, traced_sizes[name]} for name in names)):
+                point = dict(zip(names, sizes, strict=True))
+                if not holds(node.expr, dimensions, point, outcome):
+                    ones = [name for name in names if point[name] == 1]
+                    found |= {
+                        name for name in ones if holds(node.expr, dimensions, point | {name: 2}, outcome)
+                    }
+        return found
+
+
+def holds(condition: Any, dimensions: Mapping[Any, str], sizes: Mapping[str, int], outcome: bool) -> bool:
+    try:
+        return (
+            bool(condition.subs({each: sizes[dimensions[each]] for each in condition.free_symbols}))
+            == outcome
+        )
+    except (ArithmeticError, AssertionError, TypeError):
+        return False

@@ -1,0 +1,235 @@
+"""All that a PyTorch module's forward can reach and change, so that Kiln can see a change and undo it."""
+
+import dis
+import functools
+import inspect
+import itertools
+import random
+import sys
+import types
+from collections import deque
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+
+Path: TypeAlias = tuple[Hashable, ...]
+
+MISSING: Any = object()
+PLAIN_TYPES = (bool, int, float, complex, str, bytes, np.generic, torch.dtype, torch.device, type(None))
+SYMBOLIC_TYPES = (torch.SymInt, torch.SymFloat, torch.SymBool)
+MODULE_TABLES = ("_parameters", "_buffers", "_modules")
+# The buffers that Kiln adds while it traces.
+OWN_PREFIX = "kiln_state_"
+# Beside what every module has, the copies that a recurrent layer keeps of its parameters.
+BOOKKEEPING = {*vars(torch.nn.Module()), "_flat_weights", "_flat_weight_refs"} - {"training"}
+
+
+@dataclass(frozen=True)
+class Unnamed:
+    """A step of a path that its name leaves out, such as that from a module to its class."""
+
+    step: Hashable
+
+
+def name_of(path: Path) -> str:
+    return ".".join(str(key) for key in path if not isinstance(key, Unnamed))
+
+
+def is_users(kind: Any) -> bool:
+    package = (kind.__module__ or "").partition(".")[0]
+    return package not in sys.stdlib_module_names and package not in ("torch", "numpy", "kiln")
+
+
+@functools.lru_cache(maxsize=1024)
+def globals_named_in(code: types.CodeType) -> set[str]:
+    return {each.argval for each in dis.get_instructions(code) if each.opname.endswith("_GLOBAL")}
+
+
+def variables_of(function: types.FunctionType) -> dict[str, Any]:
+    """Those of its closure, and the globals that it names."""
+    names = sorted(globals_named_in(function.__code__) & function.__globals__.keys())
+    found = {name: function.__globals__[name] for name in names}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            found[name] = cell.cell_contents
+        except ValueError:
+            found[name] = None  # It has no value yet.
+    return {name: value for name, value in found.items() if not callable(value)}
+
+
+def entries_of(holder: Any) -> dict[Any, Any] | None:
+    """What an object holds, or None if Kiln does not look inside it."""
+    if isinstance(holder, torch.nn.Module):
+        own = vars(holder)
+        entries = {name: value for table in MODULE_TABLES for name, value in own[table].items()}
+        entries = {name: value for name, value in entries.items() if not name.startswith(OWN_PREFIX)}
+        entries |= {name: value for name, value in own.items() if name not in BOOKKEEPING}
+        hooks = (*holder._forward_pre_hooks.values(), *holder._forward_hooks.values())
+        code = [each for each in (*type(holder).__mro__, *hooks) if is_users(each)]
+        return entries | {Unnamed(id(each)): each for each in code}
+    if isinstance(holder, dict):
+        return dict(holder)
+    if isinstance(holder, list | tuple | deque):
+        return dict(enumerate(holder))
+    if isinstance(holder, types.FunctionType):
+        return variables_of(holder) if is_users(holder) else None
+    if isinstance(holder, type):
+        own = {name: value for name, value in vars(holder).items() if not name.startswith("__")}
+        data = {name: value for name, value in own.items() if not hasattr(value, "__get__")}
+        return (
+            data | {Unnamed("forward"): inspect.unwrap(own.get("forward", len))} if is_users(holder) else None
+        )
+    if isinstance(holder, torch.Tensor) or not hasattr(holder, "__dict__"):
+        return None
+    return dict(vars(holder)) if is_users(type(holder)) or type(holder) is types.SimpleNamespace else None
+
+
+def assign(holder: Any, key: Any, value: Any) -> None:
+    """Sets an entry, or removes it for MISSING, without running any of the holder's own code."""
+    if isinstance(holder, type):
+        return delattr(holder, key) if value is MISSING else setattr(holder, key, value)
+    if isinstance(holder, types.FunctionType):
+        if key in holder.__code__.co_freevars and holder.__closure__:
+            holder.__closure__[holder.__code__.co_freevars.index(key)].cell_contents = value
+            return None
+        table = holder.__globals__
+    elif isinstance(holder, dict | list | deque):
+        table = holder  # type: ignore[assignment]
+    else:
+        tables = MODULE_TABLES if isinstance(holder, torch.nn.Module) else ()
+        table = next((vars(holder)[each] for each in tables if key in vars(holder)[each]), vars(holder))
+    if value is MISSING:
+        del table[key]
+    else:
+        table[key] = value
+    return None
+
+
+def inner_state(value: Any) -> Any:
+    """A copy of what can change inside an object that has no entries."""
+    if isinstance(value, np.ndarray):
+        return value.tobytes() if value.flags.writeable and not value.dtype.hasobject else None
+    if isinstance(value, set):
+        return frozenset(value)
+    if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
+        return value.getstate()
+    if isinstance(value, np.random.Generator):
+        return repr(value.bit_generator.state)
+    return repr(value) if isinstance(value, itertools.count) else None
+
+
+def storage_of(tensor: torch.Tensor) -> object:
+    return tensor.untyped_storage() if tensor.layout is torch.strided else tensor
+
+
+def geometry_of(tensor: torch.Tensor) -> str:
+    strides = (tensor.stride(), tensor.storage_offset()) if tensor.layout is torch.strided else None
+    return f"{tensor.dtype} {tensor.shape} {strides} {tensor.is_conj()} {tensor.is_neg()}"
+
+
+def is_same(old: Any, new: Any) -> bool:
+    if old is new:
+        return True
+    if isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor):
+        return storage_of(old) is storage_of(new) and geometry_of(old) == geometry_of(new)
+    is_value = isinstance(old, PLAIN_TYPES + SYMBOLIC_TYPES)
+    return is_value and type(old) is type(new) and repr(old) == repr(new)
+
+
+def version_of(tensor: torch.Tensor) -> int:
+    return 0 if tensor.is_inference() else tensor._version
+
+
+class Snapshot:
+    """Every value within a module at one moment, by its path from that module."""
+
+    def __init__(self, root: torch.nn.Module) -> None:
+        self.values: dict[Path, Any] = {}
+        self._entries: dict[Path, dict[Any, Any]] = {}
+        self._inner_states: dict[Path, Any] = {}
+        seen = set()
+        # Breadth first, so that an object which has several paths is looked into at its shortest.
+        pending: deque[tuple[Path, Any]] = deque([((), root)])
+        while pending:
+            path, value = pending.popleft()
+            self.values[path] = value
+            if isinstance(value, PLAIN_TYPES) or (id(value) in seen and not isinstance(value, tuple)):
+                continue
+            seen.add(id(value))
+            if (entries := entries_of(value)) is not None:
+                self._entries[path] = entries
+                pending.extend(((*path, key), item) for key, item in entries.items())
+            elif (state := inner_state(value)) is not None:
+                self._inner_states[path] = state
+        self.tensors = {path: each for path, each in self.values.items() if isinstance(each, torch.Tensor)}
+        self._versions = {path: version_of(tensor) for path, tensor in self.tensors.items()}
+        self._storages = {path: storage_of(tensor) for path, tensor in self.tensors.items()}
+
+    def is_registered(self, path: Path) -> bool:
+        """Whether a tensor is a parameter or a buffer of one of the submodules."""
+        owners = [self.values[path[:length]] for length in range(len(path))]
+        if not all(isinstance(owner, torch.nn.Module) for owner in owners):
+            return False
+        return path[-1] in owners[-1]._buffers or path[-1] in owners[-1]._parameters
+
+    def written(self) -> list[Path]:
+        """The tensors that have been written in place since."""
+        return [path for path, tensor in self.tensors.items() if version_of(tensor) != self._versions[path]]
+
+    def moved(self) -> list[Path]:
+        """The tensors that have been given other storage since."""
+        return [path for path, each in self.tensors.items() if storage_of(each) is not self._storages[path]]
+
+    def sharing_storage(self, path: Path) -> list[Path]:
+        """The other tensors that had the same storage as this one."""
+        own = self._storages[path]
+        return [other for other, storage in self._storages.items() if storage is own and other != path]
+
+    def changes(self, later: "Snapshot", path: Path = ()) -> Iterator[Path]:
+        """The values that have been replaced. A container that has gained or lost items counts as one."""
+        old, new = self.values.get(path, MISSING), later.values.get(path, MISSING)
+        if path in self._entries and path in later._entries and type(old) is type(new):
+            keys, new_keys = self._entries[path], later._entries[path]
+            if keys.keys() != new_keys.keys() and isinstance(old, dict | list | tuple | deque):
+                yield path
+                return
+            for key in keys | new_keys:
+                if (key in keys and key in new_keys) or not isinstance(key, Unnamed):
+                    yield from self.changes(later, (*path, key))
+        elif not is_same(old, new) or self._inner_states.get(path) != later._inner_states.get(path):
+            yield path
+
+    def put(self, path: Path, value: Any) -> None:
+        """Changes the module, whose containers must still be those of this snapshot."""
+        holder = self.values[path[:-1]]
+        if not isinstance(holder, tuple):
+            return assign(holder, path[-1], value)
+        items = [value if position == path[-1] else item for position, item in enumerate(holder)]
+        self.values[path[:-1]] = holder._make(items) if hasattr(holder, "_make") else tuple(items)
+        return self.put(path[:-1], self.values[path[:-1]])
+
+    def restore(self) -> None:
+        """Puts every value back in its place. The elements of tensors stay as they are."""
+        for path, entries in self._entries.items():
+            holder = self.values[path]
+            now = {} if isinstance(holder, tuple) else entries_of(holder) or {}
+            keys = [key for key in entries | now if entries.get(key, MISSING) is not now.get(key, MISSING)]
+            if isinstance(holder, tuple) or not keys:
+                continue
+            if isinstance(holder, list | deque):
+                holder.clear()
+                holder.extend(entries.values())
+                continue
+            for key in keys:
+                if not isinstance(key, Unnamed):
+                    assign(holder, key, entries.get(key, MISSING))
+        for path, state in self._inner_states.items():
+            value = self.values[path]
+            if isinstance(value, np.ndarray) and value.tobytes() != state:
+                value[...] = np.frombuffer(state, value.dtype).reshape(value.shape)
+            elif isinstance(value, set) and value != state:
+                value.clear()
+                value.update(state)

@@ -1,0 +1,151 @@
+"""Free sizes take the model's own branch, at 1 and 0 as well."""
+
+import numpy as np
+import pytest
+
+import kiln
+from kiln import TensorSpec
+
+torch = pytest.importorskip("torch", reason="these tests need PyTorch")
+nn, F = torch.nn, torch.nn.functional
+AUTO = torch.export.Dim.AUTO
+ROWS = TensorSpec("float32", ("n", 3))
+
+
+class Function(nn.Module):
+    def __init__(self, forward):
+        super().__init__()
+        self.forward = forward
+
+
+def assert_matches(executable, module, *shape):
+    x = torch.randn(shape)
+    torch.testing.assert_close(torch.as_tensor(executable(x)), module(x).detach())
+
+
+BRANCHES = {
+    "one": lambda x: x * 2 if x.shape[0] == 1 else x + 1,
+    "several": lambda x: x - x.mean(0) if x.shape[0] > 1 else x,
+    "truth": lambda x: x.sum(0) if x.shape[0] - 1 else x[0] * 5,
+    "empty": lambda x: x.amax(0) if x.numel() else x.new_full((3,), 7),
+    "whole shape": lambda x: -x if x.shape == (1, 3) else x,
+    "squeeze": lambda x: x.squeeze(0).softmax(0).flatten(),
+    "slice": lambda x: x[-2:] / x[-2:].shape[0],
+    "other size": lambda x: x.repeat(4, 1) if x.shape[0] < 2 else x,
+}
+
+
+@pytest.mark.parametrize("name", BRANCHES)
+def test_each_size_takes_its_branch(name):
+    module = Function(BRANCHES[name])
+    executable = kiln.compile(module, ROWS, dims={"n": (0, 8)}, target="host")
+    assert executable.dims == {"n": (0, 8)}
+    for rows in 0, 1, 2, 8:
+        assert_matches(executable, module, rows, 3)
+
+
+@pytest.mark.parametrize("dims", [{}, {"n": (1, 2)}])
+def test_other_ranges(dims):
+    module = Function(BRANCHES["one"])
+    executable = kiln.compile(module, ROWS, dims=dims, target="host")
+    assert executable.outputs["output"].shape == ("n", 3)
+    for rows in 1, 2:
+        assert_matches(executable, module, rows, 3)
+
+
+def test_two_dimensions_that_are_one_together():
+    module = Function(
+        lambda x: x + (3 if x.shape[0] == 1 and x.shape[1] == 1 else 2 if x.shape[1] == 1 else 1)
+    )
+    executable = kiln.compile(module, TensorSpec("float32", ("a", "b")), target="host")
+    for shape in (1, 1), (1, 3), (3, 1), (2, 2):
+        assert_matches(executable, module, *shape)
+
+
+class Attention(nn.Linear):
+    def forward(self, x):
+        h = super().forward(x)[None]
+        return F.scaled_dot_product_attention(h, h, h, is_causal=bool(x.shape[0] > 1))
+
+
+def test_a_branch_that_computes_the_same_leaves_one_graph():
+    module = Attention(256, 256)
+    program = kiln.capture(module, TensorSpec("float32", ("n", 256)), dims={"n": (1, 8)})
+    assert "conditional" not in str(program)
+    assert_matches(kiln.compile(program, target="host"), module, 1, 256)
+
+
+def test_branches_share_weights_and_variables(tmp_path):
+    class Model(nn.Linear):
+        def __init__(self):
+            super().__init__(512, 512)
+            self.register_buffer("total", torch.zeros(()))
+
+        def forward(self, x):
+            self.total += 10 if x.shape[0] == 1 else 1
+            return super().forward(x) + self.total
+
+    module = Model()
+    executable = kiln.compile(module, TensorSpec("float32", ("n", 512)), target="host")
+    with torch.no_grad():
+        for rows in 1, 3, 1:
+            assert_matches(executable, module, rows, 512)
+    executable.save(tmp_path / "model.kiln")
+    assert (tmp_path / "model.kiln").stat().st_size < 1.5 * module.weight.nbytes
+
+
+def fails_at_one(x):
+    if x.shape[0] == 1:
+        raise ValueError("one row is too few")
+    return x
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [(fails_at_one, "one row is too few"), (lambda x: x.squeeze(0), "squeeze would drop")],
+)
+def test_a_size_that_cannot_join_the_others_is_refused(function, message):
+    executable = kiln.compile(Function(function), ROWS, target="host")
+    assert_matches(executable, Function(function), 2, 3)
+    with pytest.raises(kiln.Error, match=message):
+        executable(torch.ones(1, 3))
+
+
+def test_a_training_step_refuses_the_size_that_takes_another_branch():
+    module = nn.Sequential(nn.Linear(3, 3), Function(BRANCHES["one"]))
+    step = kiln.compile_training(module, torch.sum, kiln.optim.SGD(), ROWS, target="host")
+    np.testing.assert_allclose(step(torch.ones(2, 3)), module(torch.ones(2, 3)).sum().item(), rtol=1e-5)
+    with pytest.raises(kiln.Error, match="takes another branch"):
+        step(torch.ones(1, 3))
+
+
+def test_an_exported_length_of_one_must_be_asked_for():
+    program = torch.export.export(Function(lambda x: x + 1), (torch.ones(2, 3),), dynamic_shapes=({1: AUTO},))
+    with pytest.raises(kiln.Error, match="traced for sizes from 2"):
+        kiln.compile(program, target="host")(torch.ones(2, 1))
+    assert kiln.compile(program, dims={"x_dim1": (1, None)}, target="host")(torch.ones(2, 1)).sum() == 4
+
+
+def parity(x, t):
+    return x.sum() + (t.sum() if t.shape[0] % 2 == 0 else -t.sum())
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize(
+    ("forward", "nest"),
+    [
+        (lambda _, T, t: parity(T, t), lambda a, b: (a, b)),  # noqa: N803
+        (lambda _, a_0, a: parity(a_0, a[0]), lambda a, b: (a, [b])),
+        (lambda _, d: parity(d["a.b"], d["a_b"]), lambda a, b: ({"a.b": a, "a_b": b},)),
+        (lambda _, *rest: parity(*rest), lambda a, b: (a, b)),
+    ],
+)
+def test_a_guard_checks_the_input_that_it_names(forward, nest, strict):
+    first, second, free = torch.ones(4), torch.ones(6), torch.export.ShapesCollection()
+    free[first] = free[second] = {0: AUTO}
+    module = type("Model", (nn.Module,), {"forward": forward})()
+    program = torch.export.export(module, nest(first, second), dynamic_shapes=free, strict=strict)
+    executable = kiln.compile(program, target="host")
+    assert executable(torch.ones(3), torch.ones(4)) == 7
+    with pytest.raises(kiln.Error, match="traced where"):
+        executable(torch.ones(4), torch.ones(3))
