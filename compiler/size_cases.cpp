@@ -7,9 +7,11 @@
 #include "kiln/capture/inclusion.h"
 #include "kiln/capture/ops.h"
 #include "kiln/ir/primitives/generators.h"
+#include "kiln/ir/primitives/rows.h"
 #include "kiln/ir/primitives/state.h"
 #include "kiln/passes/bodies.h"
 #include "kiln/passes/passes.h"
+#include "kiln/passes/rewrite.h"
 
 namespace kiln {
 namespace {
@@ -46,6 +48,18 @@ class WeightPool {
 
   std::unordered_multimap<size_t, Literal> by_identity_, by_content_;
 };
+
+/// An axis of size 1 that only one trace has must not tell its ops from the other's.
+bool overlook_unit_axes(Graph& graph) {
+  return rewrite(graph, [](const Builder& build, const Node& node) -> Value* {
+    if (node.as<Reduce>() && node.result()->type() == node.operand(0)->type()) return node.operand(0);
+    if (!(node.as<Elementwise>() || node.as<Cast>()) || node.result()->rank() == 1) return nullptr;
+    Values flat;
+    for (Value* operand : node.operands())
+      flat.push_back(build.reshape(operand, {operand->type().elements()}));
+    return build.reshape(build.add(node.op(), flat), node.result()->shape());
+  });
+}
 
 /// What the module would write to its variables comes back as further outputs.
 Module without_writes(const Module& module) {
@@ -102,12 +116,12 @@ bool provably_agree(const Module& first, const Module& second) {
                               });
   };
   WeightPool pool;
-  constexpr int most_rounds = 8;
+  constexpr int most_rounds = 12;
   for (int round = 0; round < most_rounds && !have_merged(); ++round) {
     bool changed = apply_throughout(graph, [&](Graph& each) { return pool.share(each); });
     for (const auto pass : {merge_duplicates, fold_constants, simplify_views, simplify_arithmetic})
       changed |= apply_throughout(graph, pass);
-    if (!changed) break;
+    if (!changed && !apply_throughout(graph, overlook_unit_axes)) break;
   }
   return have_merged();
 }

@@ -149,9 +149,10 @@ void pull_back_scatter(Step& step) {
                 {cast(in_old, DType::i32), indices, cast(in_values, DType::i32)});
   };
   if (!op.combines) {
+    const Tensor turn = positions_of(IndexMap::dense(values.shape()));
+    const Tensor last_turn = scattered(zeros(old.shape(), DType::i64), turn);
     step.give(0, scattered(dy, zeros_like(values)));
-    // As in PyTorch, each value that is written to a repeated index gets its gradient, whichever stays.
-    step.give(2, gathered(dy));
+    step.give(2, where(gathered(last_turn) == turn, gathered(dy), 0));
   } else if (op.reduction == Reduction::sum) {
     step.give(0, dy);
     step.give(2, gathered(dy));

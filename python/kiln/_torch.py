@@ -159,10 +159,11 @@ class SizeCases:
                 differing.append((name, size, error))
                 continue
             try:
-                if _compiler.provably_agree(general(ranges | {name: size}), special):
-                    if size == 0:
-                        module = general(ranges | {name: [0, ""]})
-                        ranges[name] = [0, ""]
+                widened = general(ranges | {name: [0, ""]}) if size == 0 else module
+                if can_have_size(widened, name, size) and _compiler.provably_agree(
+                    general(ranges | {name: size}), special
+                ):
+                    module, ranges[name] = widened, [size, ""]
                     continue
             except CompileError:
                 pass  # The general trace does not hold for this size.

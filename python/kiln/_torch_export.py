@@ -12,7 +12,7 @@ from kiln._errors import CompileError
 from kiln._examples import Call
 from kiln._memory_orders import OrderedSpec
 from kiln._torch_repetition import repeats_itself
-from kiln._torch_sizes import SizeTests
+from kiln._torch_sizes import SizeTests, keep_free_axes_in_squeezes
 from kiln._torch_snapshot import Path
 from kiln._torch_state import StateKeeper, left_as_it_is, listed, seeing_writes
 from kiln._tree import map_leaves
@@ -149,4 +149,5 @@ def export(module: torch.nn.Module, call: Call, bounds: Bounds, is_training: boo
     symbols = symbols_of(program, call)
     dimensions = {symbol: name for symbol, (name, _) in symbols.items()}
     sizes = {name: traced_size(name, bounds) for name in dimensions.values()}
-    return Trace(program, symbols, size_tests.turning_at_one(dimensions, sizes))
+    tested = size_tests.turning_at_one(dimensions, sizes) | keep_free_axes_in_squeezes(program, dimensions)
+    return Trace(program, symbols, tested)

@@ -13,7 +13,7 @@ from torch._subclasses.fake_tensor import is_fake
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from kiln._torch_snapshot import SYMBOLIC_TYPES, Path, Snapshot, geometry_of, storage_of
+from kiln._torch_snapshot import SYMBOLIC_TYPES, Path, Snapshot, geometry_of, is_static, storage_of
 from kiln._torch_state import copy_back, has_same_type
 
 MOST_CALLS = 8
@@ -76,8 +76,7 @@ class History(TorchDispatchMode):
                 )
             self._contents[storage] = self._number(elements)
         # A size that depends on data has another name on each call.
-        is_static = all(isinstance(size, int) for size in leaf.shape)
-        return self._contents[storage], geometry_of(leaf) if is_static else leaf.ndim
+        return self._contents[storage], geometry_of(leaf) if is_static(leaf) else leaf.ndim
 
     def _number(self, cause: Hashable) -> int:
         return self._numbers.setdefault(cause, len(self._numbers))

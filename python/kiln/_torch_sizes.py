@@ -69,3 +69,28 @@ def holds(condition: Any, dimensions: Mapping[Any, str], sizes: Mapping[str, int
         )
     except (ArithmeticError, AssertionError, TypeError):
         return False
+
+
+def keep_free_axes_in_squeezes(
+    program: torch.export.ExportedProgram, dimensions: Mapping[Any, str]
+) -> set[str]:
+    """`squeeze` is a test for 1 too. Makes each do at 1 what it does elsewhere, and gives the dimensions."""
+    aten, found = torch.ops.aten, set()
+    graphs = [each.graph for each in program.graph_module.modules() if isinstance(each, torch.fx.GraphModule)]
+    for node in (node for graph in graphs for node in graph.nodes):
+        if node.target not in (aten.squeeze.default, aten.squeeze.dim, aten.squeeze.dims) or node.kwargs:
+            continue
+        shape = node.args[0].meta["val"].shape
+        asked = node.args[1] if len(node.args) > 1 else range(len(shape))
+        axes = [asked] if isinstance(asked, int) else list(asked)
+        free = {
+            axis: shape[axis].node.expr for axis in axes if shape and isinstance(shape[axis], torch.SymInt)
+        }
+        whole = {axis: dimensions[size] for axis, size in free.items() if size in dimensions}
+        if whole:
+            found |= set(whole.values())
+            kept = [axis for axis in axes if axis not in whole]
+            node.target, node.args = (
+                (aten.squeeze.dims, (node.args[0], kept)) if kept else (aten.alias.default, node.args[:1])
+            )
+    return found

@@ -3,7 +3,7 @@
 import dis
 import functools
 import inspect
-import itertools
+import io
 import random
 import sys
 import types
@@ -57,7 +57,12 @@ def variables_of(function: types.FunctionType) -> dict[str, Any]:
             found[name] = cell.cell_contents
         except ValueError:
             found[name] = None  # It has no value yet.
-    return {name: value for name, value in found.items() if not callable(value)}
+    # Code from other files is left out, which would lead through whole libraries.
+    return {
+        name: value
+        for name, value in found.items()
+        if not isinstance(value, type | types.FunctionType) or value.__module__ == function.__module__
+    }
 
 
 def entries_of(holder: Any) -> dict[Any, Any] | None:
@@ -77,14 +82,29 @@ def entries_of(holder: Any) -> dict[Any, Any] | None:
     if isinstance(holder, types.FunctionType):
         return variables_of(holder) if is_users(holder) else None
     if isinstance(holder, type):
-        own = {name: value for name, value in vars(holder).items() if not name.startswith("__")}
+        if not is_users(holder):
+            return None
+        own = {
+            name: value
+            for name, value in vars(holder).items()
+            if name == "__call__" or not name.startswith("__")
+        }
         data = {name: value for name, value in own.items() if not hasattr(value, "__get__")}
-        return (
-            data | {Unnamed("forward"): inspect.unwrap(own.get("forward", len))} if is_users(holder) else None
-        )
-    if isinstance(holder, torch.Tensor) or not hasattr(holder, "__dict__"):
+        methods = {name: getattr(value, "__wrapped__", value) for name, value in own.items()}
+        return data | {Unnamed(name): each for name, each in methods.items() if inspect.isfunction(each)}
+    if isinstance(holder, types.MethodType):
+        return {Unnamed("self"): holder.__self__}
+    if isinstance(holder, torch.Tensor) or not (
+        is_users(type(holder)) or type(holder) is types.SimpleNamespace
+    ):
         return None
-    return dict(vars(holder)) if is_users(type(holder)) or type(holder) is types.SimpleNamespace else None
+    slots = {name: getattr(holder, name) for name in slots_of(type(holder)) if hasattr(holder, name)}
+    return slots | dict(vars(holder) if type(holder).__dictoffset__ else {})
+
+
+def slots_of(kind: type) -> list[str]:
+    members = [item for each in kind.__mro__ if is_users(each) for item in vars(each).items()]
+    return [name for name, value in members if isinstance(value, types.MemberDescriptorType)]
 
 
 def assign(holder: Any, key: Any, value: Any) -> None:
@@ -98,6 +118,8 @@ def assign(holder: Any, key: Any, value: Any) -> None:
         table = holder.__globals__
     elif isinstance(holder, dict | list | deque):
         table = holder  # type: ignore[assignment]
+    elif key in slots_of(type(holder)):
+        return object.__delattr__(holder, key) if value is MISSING else object.__setattr__(holder, key, value)
     else:
         tables = MODULE_TABLES if isinstance(holder, torch.nn.Module) else ()
         table = next((vars(holder)[each] for each in tables if key in vars(holder)[each]), vars(holder))
@@ -118,7 +140,8 @@ def inner_state(value: Any) -> Any:
         return value.getstate()
     if isinstance(value, np.random.Generator):
         return repr(value.bit_generator.state)
-    return repr(value) if isinstance(value, itertools.count) else None
+    # Nothing shows how far an iterator has come, so it always counts as changed.
+    return object() if isinstance(value, Iterator) and not isinstance(value, io.IOBase) else None
 
 
 def storage_of(tensor: torch.Tensor) -> object:
@@ -128,6 +151,10 @@ def storage_of(tensor: torch.Tensor) -> object:
 def geometry_of(tensor: torch.Tensor) -> str:
     strides = (tensor.stride(), tensor.storage_offset()) if tensor.layout is torch.strided else None
     return f"{tensor.dtype} {tensor.shape} {strides} {tensor.is_conj()} {tensor.is_neg()}"
+
+
+def is_static(tensor: torch.Tensor) -> bool:
+    return all(isinstance(size, int) for size in tensor.shape)
 
 
 def is_same(old: Any, new: Any) -> bool:
@@ -167,6 +194,9 @@ class Snapshot:
         self.tensors = {path: each for path, each in self.values.items() if isinstance(each, torch.Tensor)}
         self._versions = {path: version_of(tensor) for path, tensor in self.tensors.items()}
         self._storages = {path: storage_of(tensor) for path, tensor in self.tensors.items()}
+        self._geometries = {
+            path: geometry_of(tensor) for path, tensor in self.tensors.items() if is_static(tensor)
+        }
 
     def is_registered(self, path: Path) -> bool:
         """Whether a tensor is a parameter or a buffer of one of the submodules."""
@@ -180,8 +210,13 @@ class Snapshot:
         return [path for path, tensor in self.tensors.items() if version_of(tensor) != self._versions[path]]
 
     def moved(self) -> list[Path]:
-        """The tensors that have been given other storage since."""
-        return [path for path, each in self.tensors.items() if storage_of(each) is not self._storages[path]]
+        """The tensors that have been given other storage, another shape or other strides since."""
+        return [
+            path
+            for path, each in self.tensors.items()
+            if storage_of(each) is not self._storages[path]
+            or (path in self._geometries and geometry_of(each) != self._geometries[path])
+        ]
 
     def sharing_storage(self, path: Path) -> list[Path]:
         """The other tensors that had the same storage as this one."""

@@ -71,7 +71,10 @@ class Changes:
 
     def __init__(self, before: Snapshot, after: Snapshot) -> None:
         if moved := before.moved():
-            raise CompileError(f"the model assigns to the .data of {listed(moved)}; use copy_ instead")
+            raise CompileError(
+                f"the model gives {listed(moved)} other storage or another shape in place, as by assigning to "
+                ".data; write with copy_ instead"
+            )
         replaced = list(before.changes(after))
         self.written = before.written()
         self.assigned = [
@@ -162,8 +165,12 @@ class StateKeeper:
     def _promote(self, snapshot: Snapshot) -> bool:
         """Gives each tensor that holds state a buffer and storage of its own. False if all have those."""
         # Where two places start with one tensor, the first call may move it between them unseen.
+        replaced = {id(snapshot.tensors[path]) for path in self.changes.assigned}
         assigned = [
-            each for path in self.changes.assigned for each in (path, *snapshot.sharing_storage(path))
+            path
+            for path, tensor in snapshot.tensors.items()
+            if path in self.changes.assigned
+            or (id(tensor) in replaced and not isinstance(tensor, torch.nn.Parameter))
         ]
         written = [path for path in self.changes.written if path not in self._aliases]
         by_identity: dict[object, str] = {}
@@ -171,7 +178,7 @@ class StateKeeper:
         for path in dict.fromkeys([*assigned, *written]):
             tensor, sharers = snapshot.tensors[path], snapshot.sharing_storage(path)
             if snapshot.is_registered(path):
-                if path in assigned and sharers:
+                if path in assigned and sharers and not isinstance(tensor, torch.nn.Parameter):
                     snapshot.put(path, tensor.detach().clone())
                     is_changed = True
                 continue

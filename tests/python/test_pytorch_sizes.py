@@ -31,6 +31,8 @@ BRANCHES = {
     "whole shape": lambda x: -x if x.shape == (1, 3) else x,
     "squeeze": lambda x: x.squeeze(0).softmax(0).flatten(),
     "slice": lambda x: x[-2:] / x[-2:].shape[0],
+    "bounded": lambda x: x * min(x.shape[0], 2) / max(x.shape[0] - 1, 1) + max(x.shape[0], 2),
+    "view or copy": lambda x: (y := x * 1) + y.T.contiguous().add_(1).T * 0 + y,
     "other size": lambda x: x.repeat(4, 1) if x.shape[0] < 2 else x,
 }
 
@@ -102,7 +104,7 @@ def fails_at_one(x):
 
 @pytest.mark.parametrize(
     ("function", "message"),
-    [(fails_at_one, "one row is too few"), (lambda x: x.squeeze(0), "squeeze would drop")],
+    [(fails_at_one, "one row is too few"), (lambda x: x.squeeze(0), "n cannot be 1")],
 )
 def test_a_size_that_cannot_join_the_others_is_refused(function, message):
     executable = kiln.compile(Function(function), ROWS, target="host")
@@ -117,6 +119,28 @@ def test_a_training_step_refuses_the_size_that_takes_another_branch():
     np.testing.assert_allclose(step(torch.ones(2, 3)), module(torch.ones(2, 3)).sum().item(), rtol=1e-5)
     with pytest.raises(kiln.Error, match="takes another branch"):
         step(torch.ones(1, 3))
+
+
+def test_a_squeeze_that_leaves_the_loss_alone_lets_a_batch_be_one():
+    module, x, y = nn.Linear(3, 1), torch.ones(4, 3), torch.ones(4)
+    step = kiln.compile_training(
+        module,
+        lambda out, y: F.mse_loss(out.squeeze(), y.squeeze()),
+        kiln.optim.SGD(),
+        x,
+        y,
+        dims={"batch": (1, 4)},
+        target="host",
+    )
+    np.testing.assert_allclose(step(x[:1], y[:1]), (module(x[0]).item() - 1) ** 2, rtol=1e-5)
+
+
+def test_an_exported_squeeze_refuses_the_size_that_it_would_drop():
+    program = torch.export.export(
+        Function(lambda x: x.squeeze()), (torch.ones(2, 3),), dynamic_shapes=({0: AUTO},)
+    )
+    with pytest.raises(kiln.Error, match="squeeze would drop"):
+        kiln.compile(program, target="host")(torch.ones(1, 3))
 
 
 def test_an_exported_length_of_one_must_be_asked_for():

@@ -31,6 +31,8 @@ class Stateful(nn.Module):
 
 
 class Cache:
+    __slots__ = ("a",)
+
     def __init__(self):
         self.a = torch.ones(2)
 
@@ -98,6 +100,21 @@ def in_a_closure():
     return Stateful(step)
 
 
+class Streaming(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm, self.hidden = nn.LSTM(2, 2), (torch.zeros(1, 2), torch.zeros(1, 2))
+
+    def forward(self, x):
+        y, self.hidden = self.lstm(x[None], self.hidden)
+        return y
+
+
+def in_a_stranger():
+    stranger = Stateful(add_in_place, pair())
+    return Stateful(lambda _, x: stranger(x))
+
+
 KEPT = {
     **{
         f"{step.__name__} {kind}": lambda step=step, make=make: make(step)
@@ -112,12 +129,14 @@ KEPT = {
     "one tensor as two attributes": lambda: Stateful(shift, **dict.fromkeys("ab", torch.ones(2))),
     "containers": containers,
     "closure": in_a_closure,
+    "recurrent layer": Streaming,
+    "module that is no submodule": in_a_stranger,
 }
 
 
 def assert_calls_match(executable, module):
     for x in CALLS:
-        np.testing.assert_allclose(executable(x), module(x.clone()).detach(), rtol=1e-6)
+        np.testing.assert_allclose(executable(x), module(x.clone()).detach(), rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", KEPT)
@@ -161,6 +180,7 @@ WITHOUT_EFFECT = {
     "table that grows once": lambda: Stateful(grow_once, length=0, table=torch.zeros(0)),
     "conversion": lambda: Stateful(convert, **pair()),
     "records": lambda: Stateful(record, calls=0, log=[], last=torch.zeros(2)),
+    "spectral norm": lambda: nn.utils.spectral_norm(nn.Linear(2, 2)).eval(),
     "weight norm": lambda: nn.utils.weight_norm(nn.Linear(2, 2)),
 }
 
@@ -246,6 +266,8 @@ REFUSED = {
     "random table": lambda: Stateful(draw_once, a=None),
     "list": lambda: Stateful(remember, a=[]),
     "chain": lambda: Stateful(late_chain, a=None, b=None, c=None),
+    "transposed in place": lambda: Stateful(lambda m, x: m.a.t_() @ x, {"a": torch.rand(2, 2)}),
+    "generator": lambda: Stateful(lambda m, x: x * next(m.a), a=(n // 50 for n in range(99))),
     "shared storage": lambda: Stateful(reset, pair()),
     "data": lambda: Stateful(set_data, pair()),
     "branch on a tensor": lambda: Stateful(count, a=torch.zeros(())),

@@ -80,6 +80,9 @@ OTHERS = {
     "writes to one index": lambda x, y: (
         x.index_put((torch.tensor([1, 1, 2]),), y[:3]) + x.index_fill(0, torch.tensor([3, 3]), y[5])
     ),
+    "scatters to one index": lambda x, y: (
+        x.scatter(0, torch.tensor([4, 4]), y[:2]) + 2 * x.index_copy(0, torch.tensor([5, 5]), y[2:4])
+    ),
     "singular determinant": lambda x, y: (
         torch.stack([y[:3], y[1:4], y[:3] + y[1:4]]).det() + x[:4].abs().clamp(max=0).view(2, 2).det()
     ),

@@ -3,6 +3,7 @@
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/torch/operators.h"
+#include "kiln/capture/torch/operators/writes.h"
 #include "kiln/ir/primitives/rows.h"
 
 namespace kiln::torch {
@@ -106,8 +107,10 @@ Results index_put(Call& call) {
       values = ops::moveaxis(values, axes.front() + axis, axis);
   const Ints order = joined(axes, other_axes(axes, x.rank()));
   const ops::Combine combine = accumulates ? ops::Combine::sum : ops::Combine::replace;
-  return ops::permute(ops::scatter_nd(ops::permute(x, order), points, values, {combine}),
-                      inverse_permutation(order));
+  const auto write = [&](const Tensor& into, const Tensor& what, ops::Combine how) {
+    return ops::scatter_nd(into, points, what, {how});
+  };
+  return ops::permute(written(ops::permute(x, order), values, combine, write), inverse_permutation(order));
 }
 
 Results item(Call& call) {

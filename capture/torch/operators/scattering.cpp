@@ -3,6 +3,7 @@
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/torch/operators.h"
+#include "kiln/capture/torch/operators/writes.h"
 
 namespace kiln::torch {
 namespace {
@@ -28,15 +29,21 @@ Results scatter(Call& call) {
   // The source may be larger than the indices.
   for (int64_t axis = 0; axis < values.rank(); ++axis)
     values = ops::narrow(values, axis, 0, indices.size(axis));
-  return ops::scatter(call.self(), indices, values, call.integer("dim"), options_of(call, combine));
+  const ops::ScatterOptions options = options_of(call, combine);
+  return written(call.self(), values, options.combine, [&](const Tensor& x, const Tensor& what, Combine how) {
+    return ops::scatter(x, indices, what, call.integer("dim"), {how, options.include_self, options.negative});
+  });
 }
 
 template <Combine combine>
 Results put_slices(Call& call) {
   Tensor source = call.tensor("source");
   if (call.has("alpha")) source = source * call.converted("alpha", source.dtype());
-  return ops::put(call.self(), ops::flatten(call.tensor("index")), source, call.integer("dim"),
-                  options_of(call, combine));
+  const Tensor indices = ops::flatten(call.tensor("index"));
+  const ops::ScatterOptions options = options_of(call, combine);
+  return written(call.self(), source, options.combine, [&](const Tensor& x, const Tensor& what, Combine how) {
+    return ops::put(x, indices, what, call.integer("dim"), {how, options.include_self, options.negative});
+  });
 }
 
 /// Unlike other writes, it gives the value no further gradient for an index that is repeated.
