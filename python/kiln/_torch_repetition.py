@@ -17,6 +17,8 @@ from kiln._torch_snapshot import SYMBOLIC_TYPES, Path, Snapshot, geometry_of, is
 from kiln._torch_state import copy_back, has_same_type
 
 MOST_CALLS = 8
+# A model that draws from Python's generators in training may take the same branch several times by chance.
+CALLS_WITH_DRAWS = 32
 
 
 class Unknown:
@@ -134,13 +136,16 @@ def repeats_itself(
     first = call()
     unknown: list[Path] = []
     try:
-        for _ in range(MOST_CALLS):
+        for count in range(CALLS_WITH_DRAWS + MOST_CALLS):
             before = Snapshot(module)
             if call() != first:
                 return False
             after = Snapshot(module)
             changed = [path for path in before.changes(after) if path not in unknown]
-            if not changed:
+            may_differ = (
+                before.generators != after.generators and module.training and count < CALLS_WITH_DRAWS
+            )
+            if not changed and not may_differ:
                 return True
             unknown += changed
             for path in unknown:

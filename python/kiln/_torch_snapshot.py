@@ -4,6 +4,7 @@ import dis
 import functools
 import inspect
 import io
+import pickle
 import random
 import sys
 import types
@@ -192,6 +193,8 @@ class Snapshot:
             elif (state := inner_state(value)) is not None:
                 self._inner_states[path] = state
         self.tensors = {path: each for path, each in self.values.items() if isinstance(each, torch.Tensor)}
+        # Tracing would fix what the model draws from these.
+        self.generators = {"random": random.getstate(), "numpy.random": pickle.dumps(np.random.get_state())}
         self._versions = {path: version_of(tensor) for path, tensor in self.tensors.items()}
         self._storages = {path: storage_of(tensor) for path, tensor in self.tensors.items()}
         self._geometries = {

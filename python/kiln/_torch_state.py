@@ -72,7 +72,7 @@ class Changes:
     def __init__(self, before: Snapshot, after: Snapshot) -> None:
         if moved := before.moved():
             raise CompileError(
-                f"the model gives {listed(moved)} other storage or another shape in place, as by assigning to "
+                f"the model gives {listed(moved)} other storage or another shape in place, as by setting "
                 ".data; write with copy_ instead"
             )
         replaced = list(before.changes(after))
@@ -81,6 +81,10 @@ class Changes:
             path for path in replaced if has_same_type(before.values.get(path), after.values.get(path))
         ]
         self.others = [path for path in replaced if path not in self.assigned]
+        self.generators = [
+            (name,) for name, state in before.generators.items() if after.generators[name] != state
+        ]
+        self.others += self.generators
         # Each variable has storage of its own, so a write to one would miss the other.
         for path in self.assigned:
             sharers = [path, *before.sharing_storage(path), *after.sharing_storage(path)]

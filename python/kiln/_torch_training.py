@@ -26,6 +26,7 @@ class WithLoss(torch.nn.Module):
 
     def __init__(self, model: torch.nn.Module, loss: Callable[..., Any] | None, call: Call) -> None:
         super().__init__()
+        self.training = model.training
         self.model = model
         self.loss_function = loss
         refuse_later_hooks(model.named_parameters())

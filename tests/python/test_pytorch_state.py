@@ -1,6 +1,7 @@
 """Whatever a module keeps from call to call is kept or refused by name."""
 
 import itertools
+import random
 import types
 from collections import deque
 
@@ -278,6 +279,14 @@ REFUSED = {
 def test_state_that_no_variable_can_hold_is_refused_by_name(name):
     with pytest.raises(kiln.CompileError, match=r"'0\.a'"):
         kiln.capture(nn.Sequential(REFUSED[name]()), CALLS[0])
+
+
+@pytest.mark.parametrize(("draw", "name"), [(random.random, "random"), (np.random.rand, "numpy.random")])
+def test_numbers_that_tracing_would_draw_only_once_are_refused(draw, name):
+    module = Stateful(lambda m, x: -x if draw() < 0.5 and m.training else x + 1)
+    with pytest.raises(kiln.CompileError, match=f"'{name}'"):
+        kiln.capture(module, CALLS[0])
+    assert_calls_match(kiln.compile(module.eval(), CALLS[0], target="host"), module)
 
 
 def test_a_counter_in_the_class_is_refused():
