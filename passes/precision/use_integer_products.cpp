@@ -67,9 +67,9 @@ std::optional<Affine> match_affine(const Builder& build, Value* operand, const I
 bool has_byte_for_zero(const Affine& affine) {
   const Value* origin = strip_views(affine.zero);
   if (origin->made_by<Cast>()) return origin->operand(0)->dtype() == affine.bytes->dtype();
-  const auto literal = known_literal(affine.zero);
+  const auto zeros = known_array(affine.zero);
   const int64_t lowest = affine.bytes->dtype() == DType::i8 ? -128 : 0;
-  return literal && std::ranges::all_of(literal->array().values<int64_t>(),
+  return zeros && std::ranges::all_of(zeros->values<int64_t>(),
                                         [&](int64_t zero) { return zero >= lowest && zero < lowest + 256; });
 }
 
@@ -84,8 +84,8 @@ Affine with_bytes_of(const Builder& build, Affine affine, DType dtype) {
 }
 
 bool is_zero(const Value* value) {
-  const auto literal = known_literal(value);
-  return literal && std::ranges::all_of(literal->array().values<int64_t>(), [](int64_t x) { return x == 0; });
+  const auto numbers = known_array(value);
+  return numbers && std::ranges::all_of(numbers->values<int64_t>(), [](int64_t x) { return x == 0; });
 }
 
 /// Whether the product of two scales is known to overflow or to lose digits, as each one's own need not.

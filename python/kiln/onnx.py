@@ -28,6 +28,7 @@ class PreparedModel(onnx.backend.base.BackendRep):
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model = model
         initialized = {tensor.name for tensor in model.graph.initializer}
+        initialized |= {tensor.values.name for tensor in model.graph.sparse_initializer}
         self._names = [value.name for value in model.graph.input]
         self._required = [name for name in self._names if name not in initialized]
         self._executable: Executable | None = None

@@ -116,6 +116,10 @@ MODELS = [
     fused("GroupQueryAttention", PROMPT, softcap=0.5, **GROUPS),
     fused("GroupQueryAttention", [*PROMPT, *ANGLES], do_rotary=1, **GROUPS),
     fused("GroupQueryAttention", [*TOKEN, *ANGLES], do_rotary=1, rotary_interleaved=1, **GROUPS),
+    *(
+        fused("GroupQueryAttention", [*inputs, *ANGLES, np.array(positions)], do_rotary=1, **GROUPS)
+        for inputs, positions in [(PROMPT, [[3, 1, 0, 1, 9], [0, 5, 2, 2, 1]]), (TOKEN, [[2], [9]])]
+    ),
     model_of("RoiAlign", [IMAGE, BOXES, np.array([0, 1, 1, 0])], output_height=3, output_width=2),
     model_of(
         "MaxRoiPool", [IMAGE, np.c_[np.float32([0, 1, 1, 0]), BOXES]], pooled_shape=[3, 2], spatial_scale=0.7

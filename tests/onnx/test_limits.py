@@ -1,6 +1,11 @@
-"""A small file that would be an enormous model is refused before it has become one."""
+"""A small file that would be an enormous model is refused before it has become one, or compiles as it is."""
 
-from onnx import TensorProto, helper
+import resource
+import subprocess
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
 
 OPSETS = [helper.make_opsetid("", 21), helper.make_opsetid("local", 1)]
 
@@ -42,3 +47,76 @@ def test_rank(kiln):
     kiln.compile()
     kiln.save(model_of(calls(0, 1), shape=[1] * 65))
     assert "at most 64 axes, not 65" in kiln.refusal()
+
+
+def with_big(big, use):
+    """`big` defines a square matrix of that name, with `side` rows, from which `use` makes `r`."""
+    return lambda side: (
+        f"""(float[1] x) => (float[1] y)
+        <int64[2] shape = {{{side}, {side}}}, int64 zero = {{0}}, int64 one = {{1}}, int64 side = {{{side}}},
+         int64 count = {{{side * side}}}, float[1, 1] seed = {{3}}, float[2] pair = {{1, 2}},
+         int64[4] pads = {{0, 0, {side - 1}, {side - 1}}}, int64[1] first = {{0}}, int64[1] second = {{1}}>
+        {{ {big} {use} most = ReduceMax<keepdims = 0>(r) y = Pow(x, most) }}"""
+    )
+
+
+BIG = {
+    "ConstantOfShape": "big = ConstantOfShape<value = float[1] {2}>(shape)",
+    "Range": "a = Range(zero, count, one) b = Reshape(a, shape) big = Cast<to = 1>(b)",
+    "Expand": "big = Expand(seed, shape)",
+    "Tile": "big = Tile(seed, shape)",
+    "Pad": "big = Pad(seed, pads)",
+    "edge": 'big = Pad<mode = "edge">(seed, pads)',
+    "OneHot": "a = Range(zero, side, one) big = OneHot(a, side, pair)",
+    "EyeLike": "a = Expand(seed, shape) big = EyeLike(a)",
+    "Trilu": "a = Expand(seed, shape) big = Trilu(a)",
+}
+USES = {
+    "slice": "r = Slice(big, first, second)",
+    "product": "row = Expand(x, shape) r = MatMul(row, big)",
+    "sum": "r = CumSum(big, one)",
+}
+
+
+def compile_in_little_memory(kiln):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_DATA, (512 << 20, 512 << 20))
+
+    command = [kiln.program, "compile", "model.onnx", "-o", "model.kiln", "--target=host"]
+    result = subprocess.run(command, cwd=kiln.folder, preexec_fn=limit, capture_output=True, timeout=120)
+    assert result.returncode == 0, result.stderr
+    assert (kiln.folder / "model.kiln").stat().st_size < 1 << 20
+
+
+@pytest.mark.parametrize(
+    ("big", "use"),
+    [(big, "slice") for big in BIG] + [(big, use) for big in ("Expand", "Range") for use in ("product", "sum")],
+)
+def test_a_huge_constant_is_never_built(kiln, big, use):
+    kiln.save(with_big(BIG[big], USES[use])(1 << 16))
+    compile_in_little_memory(kiln)
+
+
+@pytest.mark.parametrize("big", ["ConstantOfShape", "OneHot", "Pad"])
+def test_what_is_too_large_to_fold_has_the_same_value(kiln, big):
+    kiln.save(with_big(BIG[big], "r = Identity(big)")(1100))
+    kiln.expect_like_onnx_runtime({"x": np.float32([1.5])})
+
+
+def test_a_huge_sparse_initializer_is_never_built(kiln):
+    def save(size):
+        model = kiln.save("(int64[3] at) => (float[3] y) { y = Gather(table, at) }")
+        values = numpy_helper.from_array(np.float32([5, 7]), "table")
+        indices = numpy_helper.from_array(np.int64([2, size - 1]))
+        model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [size]))
+        kiln.save(model)
+
+    save(1 << 32)
+    compile_in_little_memory(kiln)
+    save(1 << 21)
+    kiln.expect_like_onnx_runtime({"at": np.int64([2, 3, -1])})
+
+
+def test_a_huge_constant_does_not_become_as_many_nodes(kiln):
+    kiln.save(with_big(BIG["Expand"], "s = SplitToSequence(big) r = SequenceAt(s, one)")(1 << 19))
+    assert "expected at most 65536 pieces, got 524288" in kiln.refusal()

@@ -5,6 +5,7 @@
 #include "kiln/capture/ops/emit.h"
 #include "kiln/ir/blocks.h"
 #include "kiln/ir/folding.h"
+#include "kiln/ir/primitives/generators.h"
 
 namespace kiln::onnx {
 namespace {
@@ -126,7 +127,9 @@ Results matmul_n_bits(Call& node) {
   const Tensor offsets = broadcast_to(-cast(zero, DType::f32) * scales, scales.shape());
 
   const auto known = [](const Tensor& x) { return known_literal(Recording::current().value_of(x)); };
-  const auto nibbles = known(bytes), known_scales = known(scales), known_offsets = known(offsets);
+  // Weights that only repeat a few numbers are not worth storing, and may be of any size.
+  const bool is_stored = Recording::current().value_of(bytes)->made_by<Constant>() != nullptr;
+  const auto nibbles = is_stored ? known(bytes) : std::nullopt, known_scales = known(scales), known_offsets = known(offsets);
   Tensor y = cast(node[0], DType::f32);
   if (bits == 4 && group >= 32 && nibbles && known_scales && known_offsets) {
     const TensorType type{DType::q4_f32, {columns, groups * (group / 32)}};

@@ -6,6 +6,7 @@
 #include "kiln/capture/onnx/scope.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
+#include "kiln/ir/symbols.h"
 
 namespace kiln::onnx {
 namespace {
@@ -76,11 +77,11 @@ class Zeros {
     return false;
   }
 
-  /// Whether it is a free dimension of which the input knows nothing.
+  /// Whether it comes from free dimensions of which the input knows nothing.
   bool is_foreign(Dim size) const {
     Shape symbols;
     for (const Dim own : input_) own.collect_symbols(symbols);
-    return size.symbol_name() && std::ranges::count(symbols, size) == 0;
+    return !mentions(size, symbols);
   }
 
   /// A 0 may be taken at its word only where the input is empty, and ONNX's reading would not be.

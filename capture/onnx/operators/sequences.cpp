@@ -9,6 +9,9 @@ namespace {
 
 using namespace ops;
 
+/// Each piece takes nodes of its own, so a few bytes could otherwise ask for gigabytes.
+constexpr int64_t most_pieces = 65536;
+
 Results sequence_of(Tensors items) {
   Results results(std::move(items));
   results.is_sequence = true;
@@ -54,6 +57,8 @@ Results split_up(Call& node) {
   const int64_t step = node.has(1) ? node.integer(1) : 1;
   if (step < 1 || !x.size(axis).is_constant())
     fail("expected a fixed axis and a positive length of its pieces, got {} and {}", x.size(axis), step);
+  if (const Dim count = ceil_div(x.size(axis), step); count.constant() > most_pieces)
+    fail("expected at most {} pieces, got {}", most_pieces, count);
   Tensors pieces;
   for (int64_t first = 0; first < x.size(axis).constant(); first += step)
     pieces.push_back(drops_axis ? select(x, axis, first) : slice(x, axis, first, first + step));
