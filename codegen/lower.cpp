@@ -33,7 +33,8 @@ void describe_inputs(EntryTables& tables, const Entry& entry) {
   }
   for (const Value* input : entry.graph.inputs())
     describe_tensor(tables, append(out.inputs), entry.input_names[input->index()], input->type());
-  for (const auto& [name, fingerprint] : entry.frozen_inputs) append(out.frozen_inputs) = {{}, name, fingerprint};
+  for (const auto& [name, fingerprint] : entry.frozen_inputs)
+    append(out.frozen_inputs) = {{}, name, fingerprint};
   for (const Feed& feed : feeds_of(entry.graph)) {
     fb::TensorSpecT& spec = append(feed.is_outfeed ? out.streamed_outputs : out.streamed_inputs);
     describe_tensor(tables, spec, feed.name, feed.type);

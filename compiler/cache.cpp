@@ -68,7 +68,8 @@ bool is_entry(const fs::path& path) {
          stem.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
-/// A Draft or an OutputFile whose process was killed. One that is in use is written to far more often than this.
+/// A Draft or an OutputFile whose process was killed. One that is in use is written to far more often than
+/// this.
 bool is_abandoned(const fs::directory_entry& file) {
   constexpr std::chrono::hours patience(24);
   std::error_code gone;
@@ -81,8 +82,10 @@ class Draft {
  public:
   explicit Draft(const fs::path& folder) : path_(folder / ".kiln-XXXXXX.tmp") {
     const int descriptor = mkstemps(path_.data(), std::ssize(std::string_view(".tmp")));
-    if (descriptor < 0) path_.clear();
-    else close(descriptor);
+    if (descriptor < 0)
+      path_.clear();
+    else
+      close(descriptor);
   }
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
@@ -115,7 +118,8 @@ std::unique_ptr<MappedFile> open_entry(const fs::path& entry) try {
   std::error_code gone;
   const OpenFile opened = OpenFile::for_reading(entry);
   struct stat status{};
-  if (fs::is_symlink(entry, gone) || fstat(opened.descriptor(), &status) != 0 || !is_users_alone(status)) return nullptr;
+  if (fs::is_symlink(entry, gone) || fstat(opened.descriptor(), &status) != 0 || !is_users_alone(status))
+    return nullptr;
   auto file = std::make_unique<MappedFile>(opened);
   const exec_format::Reader reader(file->bytes(), entry);
   for (const auto& block : reader.blocks()) reader.check(block);

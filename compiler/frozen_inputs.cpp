@@ -7,7 +7,8 @@
 namespace kiln {
 
 void note_frozen(Entry& entry, const std::string& input, const Array& value) {
-  entry.frozen_inputs.push_back({input, exec_format::fingerprint(value.dtype(), value.shape(), value.bytes())});
+  entry.frozen_inputs.push_back(
+      {input, exec_format::fingerprint(value.dtype(), value.shape(), value.bytes())});
 }
 
 void expect_kept(const Module& module, const std::set<std::string>& inputs) {
@@ -17,7 +18,8 @@ void expect_kept(const Module& module, const std::set<std::string>& inputs) {
       return std::ranges::count(entry.frozen_inputs, name, &FrozenInput::name) > 0;
     };
     if (std::ranges::any_of(module.entries, takes)) continue;
-    if (std::ranges::any_of(module.entries, has_frozen)) fail("input '{}' is frozen, so it cannot be kept", name);
+    if (std::ranges::any_of(module.entries, has_frozen))
+      fail("input '{}' is frozen, so it cannot be kept", name);
     fail("the model has no input '{}' to keep", name);
   }
 }

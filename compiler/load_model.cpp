@@ -29,10 +29,13 @@ Module load_model(const std::string& path, const ImportOptions& options) {
   const MappedFile file(path);
   if (is_kir(file.bytes()) || path.ends_with(".kir")) return specialize(load_kir(path), options);
   const std::string_view text(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size());
-  if (path.ends_with(".pt2") || text.starts_with("PK\x03\x04")) return completed(import_pt2(path, options), options);
-  if (path.ends_with(".gguf") || text.starts_with("GGUF")) return completed(import_gguf(path, options), options);
+  if (path.ends_with(".pt2") || text.starts_with("PK\x03\x04"))
+    return completed(import_pt2(path, options), options);
+  if (path.ends_with(".gguf") || text.starts_with("GGUF"))
+    return completed(import_gguf(path, options), options);
   // ONNX has no signature, but it starts with the tag of its version field, which no text does.
-  if (path.ends_with(".onnx") || text.starts_with('\x08')) return completed(import_onnx(path, options), options);
+  if (path.ends_with(".onnx") || text.starts_with('\x08'))
+    return completed(import_onnx(path, options), options);
   if (text.find('\0') != std::string_view::npos)
     fail("{}: expected ONNX, .pt2, GGUF, .kir or GraphIr text, got another kind of file", path);
   return specialize(parse_module(text, path), options);

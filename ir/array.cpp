@@ -172,7 +172,8 @@ int64_t Literal::source_elements() const {
 
 Literal Literal::computed() const {
   Literal result;
-  result.state_ = std::make_shared<State>(State{.type = type(), .array = array(), .source_elements = source_elements()});
+  result.state_ =
+      std::make_shared<State>(State{.type = type(), .array = array(), .source_elements = source_elements()});
   return result;
 }
 

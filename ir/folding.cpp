@@ -20,8 +20,8 @@ namespace {
 
 /// Results up to this size are computed at once, and may be larger than their operands.
 constexpr int64_t small_elements = 16384;
-/// What may be computed from next to nothing: tensors as large as a mask of 1024 by 1024, and a second's worth
-/// of the interpreter's terms.
+/// What may be computed from next to nothing: tensors as large as a mask of 1024 by 1024, and a second's
+/// worth of the interpreter's terms.
 constexpr int64_t table_elements = 1 << 20;
 constexpr double table_terms = 1 << 26;
 constexpr int64_t most_dims = 64;
@@ -72,7 +72,9 @@ int64_t most_elements_behind(const Value* value) {
 
 /// How many terms each element of the result has, where its operands' sizes do not bound their total.
 double terms_per_element(const Node& node) {
-  const auto size = [&](size_t operand, int64_t from_end) { return node.operand(operand)->shape().end()[-from_end].constant(); };
+  const auto size = [&](size_t operand, int64_t from_end) {
+    return node.operand(operand)->shape().end()[-from_end].constant();
+  };
   if (node.as<Matmul>()) return size(0, 1);
   if (node.as<Attention>()) return size(1, 2) * (1.0 + size(1, 1) / std::max(size(2, 1), int64_t{1}));
   if (const auto* conv = node.as<Conv>()) return 1.0 * product(conv->window.size) * size(1, 2);
@@ -108,7 +110,8 @@ std::optional<Op> fold_constant(const Node& node) {
   const bool is_free = is_view(node.op()) || node.as<Iota>();
   if (elements > (is_free ? stored : std::max(stored * panel_width, small_elements))) return std::nullopt;
   if (!is_affordable(node, *recipe) || divides_by_zero(node)) return std::nullopt;
-  if (std::max(elements, stored) <= small_elements && !is_block(recipe->type().dtype)) return Constant{recipe->array()};
+  if (std::max(elements, stored) <= small_elements && !is_block(recipe->type().dtype))
+    return Constant{recipe->array()};
   return Constant{recipe->recipe_depth() > deepest_recipe ? recipe->computed() : *recipe};
 }
 
@@ -140,7 +143,8 @@ std::optional<Shape> map_dims(Fn fn, const std::vector<Shape>& operands) {
   Shape results;
   for (size_t i = 0; i < operands[0].size(); ++i) {
     const Dim a = operands[0][i], b = operands.back()[i];
-    if ((fn == Fn::div || fn == Fn::rem) && (!provably_at_most(0, b) || provably_at_most(b, 0))) return std::nullopt;
+    if ((fn == Fn::div || fn == Fn::rem) && (!provably_at_most(0, b) || provably_at_most(b, 0)))
+      return std::nullopt;
     const auto result = fn == Fn::select ? (a == 0 ? b : operands[1][i]) : apply_to_dims(fn, a, b);
     if (!result) return std::nullopt;
     results.push_back(*result);
@@ -226,7 +230,8 @@ std::optional<Literal> known_literal(const Value* value) {
 
 std::optional<Array> known_array(const Value* value) {
   const auto literal = known_literal(value);
-  if (!literal || !(value->made_by<Constant>() || is_affordable(*value->producer(), *literal))) return std::nullopt;
+  if (!literal || !(value->made_by<Constant>() || is_affordable(*value->producer(), *literal)))
+    return std::nullopt;
   return literal->array();
 }
 

@@ -88,8 +88,8 @@ Graph clone(const Graph& graph, const Replacements& replacements) {
 Module clone(const Module& module, const Replacements& replacements) {
   Module copy{{}, module.variables};
   for (const Entry& entry : module.entries)
-    copy.entries.push_back(
-        {entry.name, entry.input_names, entry.output_names, clone(entry.graph, replacements), entry.frozen_inputs});
+    copy.entries.push_back({entry.name, entry.input_names, entry.output_names,
+                            clone(entry.graph, replacements), entry.frozen_inputs});
   return copy;
 }
 

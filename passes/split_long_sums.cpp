@@ -2,6 +2,7 @@
 // read from memory once for every few rows. The gradient of a weight, whose depth is the whole batch, is the
 // usual case.
 
+#include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/products.h"
 #include "kiln/ir/primitives/rows.h"
 #include "kiln/passes/passes.h"
@@ -29,7 +30,8 @@ Value* sum_in_runs(const Builder& build, const Node& node) {
   const Dim rows = part(a->shape(), -2).front(), depth = a->shape().back();
   // Weights come by once, and are prefetched.
   const bool is_gradient_like = a->made_by<Transpose>() && !before_broadcast(b)->made_by<Constant>();
-  if (!is_gradient_like || typical_value(depth) <= longest_whole || typical_value(rows) < fewest_rows)
+  if (!is_gradient_like || b->made_by<Unpack>() || typical_value(depth) <= longest_whole ||
+      typical_value(rows) < fewest_rows)
     return nullptr;
   const std::optional<int64_t> run = run_length(depth);
   if (!run) return nullptr;

@@ -14,7 +14,10 @@ namespace {
 /// Elements of a type that the format lacks are stored as bytes, and a row of blocks is a row of bytes.
 StoredTensor described(const TensorInfo& info) {
   const DType dtype = info.element_type();
-  StoredTensor tensor{info.name, safetensors_name(dtype), {info.sizes().begin(), info.sizes().end()}, 0,
+  StoredTensor tensor{info.name,
+                      safetensors_name(dtype),
+                      {info.sizes().begin(), info.sizes().end()},
+                      0,
                       byte_count({info.dtype, info.rank, info.shape})};
   if (!tensor.dtype.empty()) return tensor;
   tensor.dtype = "U8";
@@ -32,8 +35,8 @@ bool has_type_of(const StoredTensor& tensor, const StoredTensor& expected, DType
 }
 
 std::string type_text(const StoredTensor& tensor) {
-  return concat({tensor.dtype, "[", comma_separated(tensor.shape), "]", tensor.stands_for.empty() ? "" : " of ",
-                 tensor.stands_for});
+  return concat({tensor.dtype, "[", comma_separated(tensor.shape), "]",
+                 tensor.stands_for.empty() ? "" : " of ", tensor.stands_for});
 }
 
 /// The bytes of each variable.

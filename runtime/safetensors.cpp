@@ -171,7 +171,8 @@ std::string lay_out_safetensors(std::vector<StoredTensor>& tensors) {
   for (size_t end = 0; auto& [name, dtype, shape, offset, bytes, stands_for] : tensors) {
     if (name == metadata_key) refuse({"a checkpoint cannot hold a variable named '", name, "'"});
     if (!stands_for.empty())
-      metadata += concat({metadata.empty() ? "" : ",", quoted(concat({type_key, name})), ":", quoted(stands_for)});
+      metadata +=
+          concat({metadata.empty() ? "" : ",", quoted(concat({type_key, name})), ":", quoted(stands_for)});
     offset = std::exchange(end, end + bytes);
     text += concat({text.back() == '{' ? "" : ",", quoted(name), R"(:{"dtype":")", dtype, R"(","shape":[)",
                     comma_separated(shape), R"(],"data_offsets":[)", offset, ",", end, "]}"});
@@ -199,7 +200,8 @@ std::vector<StoredTensor> read_safetensors(std::span<const std::byte> file) {
       metadata = header;  // It may come before the tensors that it describes.
       read_metadata(header, {});
     } else {
-      read_fields(header, tensors.emplace_back(StoredTensor{std::move(name)}), prefix_bytes + size, file.size());
+      read_fields(header, tensors.emplace_back(StoredTensor{std::move(name)}), prefix_bytes + size,
+                  file.size());
     }
   }
   header.expect_end();

@@ -91,6 +91,7 @@ kiln_entry::kiln_entry(const kiln::fb::Entry& entry)
 
 size_t kiln_entry::find_input(std::string_view input) const {
   for (const auto* frozen : kiln::exec_format::or_empty(description.frozen_inputs()))
-    if (frozen->name()->c_str() == input) kiln::loader::refuse_frozen_input(input, frozen->fingerprint() == 0);
+    if (frozen->name()->c_str() == input)
+      kiln::loader::refuse_frozen_input(input, frozen->fingerprint() == 0);
   return kiln::loader::find_by_name("input", inputs, input);
 }

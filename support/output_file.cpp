@@ -110,7 +110,8 @@ void OutputFile::flush_to_disk() {
 
 void OutputFile::commit() {
   // A network file system may report a failed write only when the file is closed.
-  if (close(std::exchange(descriptor_, -1)) != 0 || std::rename(temporary_path_.c_str(), destination_.c_str()) != 0)
+  if (close(std::exchange(descriptor_, -1)) != 0 ||
+      std::rename(temporary_path_.c_str(), destination_.c_str()) != 0)
     refuse_with(errno);
   is_committed_ = true;
 }

@@ -125,6 +125,9 @@ Module record(ModelFile& file, const ImportOptions& options, Capture& capture) {
 void freeze_inputs_behind(const UnknownValue& unknown, ImportOptions& options) {
   if (unknown.arises_in_run)
     fail("{}: a rank or an axis depends on values that only a run finds out", unknown.source);
+  if (unknown.inputs.empty() && unknown.dimensions.empty())
+    fail("{}: a rank or an axis depends on a constant that is too large to compute, or divides by zero",
+         unknown.source);
   if (unknown.inputs.empty())
     fail(
         "{}: a rank, an axis or a shape cannot be worked out while these dimensions are free: {}; fix them "

@@ -18,7 +18,8 @@ Ints flat_positions(ModelFile& file, const SparseTensorProto& tensor) {
   auto index = indices.begin();
   for (int64_t& position : positions)
     for (const int64_t size : sizes) {
-      if (*index < 0 || *index >= size) fail("tensor '{}': index {} is out of range", tensor.values.name, *index);
+      if (*index < 0 || *index >= size)
+        fail("tensor '{}': index {} is out of range", tensor.values.name, *index);
       position = position * size + *index++;
     }
   return positions;
@@ -29,7 +30,8 @@ Ints flat_positions(ModelFile& file, const SparseTensorProto& tensor) {
 std::optional<Array> densified(ModelFile& file, const SparseTensorProto& tensor) {
   constexpr int64_t least_values = 1024, most_elements_for_each = 1024;  // far sparser than a pruned network
   const Array values = file.load(tensor.values);
-  if (product(tensor.dims) > std::max(values.size(), least_values) * most_elements_for_each) return std::nullopt;
+  if (product(tensor.dims) > std::max(values.size(), least_values) * most_elements_for_each)
+    return std::nullopt;
   Array dense(values.dtype(), tensor.dims);
   const int64_t bytes = size_of(dense.dtype());
   for (int64_t i = 0; const int64_t position : flat_positions(file, tensor))
@@ -41,7 +43,9 @@ Tensor scattered(ModelFile& file, const SparseTensorProto& tensor) {
   const Array values = file.load(tensor.values);
   const Array positions = Array::of(DType::i64, {values.size()}, flat_positions(file, tensor));
   const Tensor blank = ops::zeros({product(tensor.dims)}, values.dtype());
-  return ops::reshape(ops::put(blank, ops::constant(positions), ops::constant(values.reshaped({values.size()}))), to_shape(tensor.dims));
+  return ops::reshape(
+      ops::put(blank, ops::constant(positions), ops::constant(values.reshaped({values.size()}))),
+      to_shape(tensor.dims));
 }
 
 }  // namespace kiln::onnx

@@ -146,12 +146,16 @@ Tensor resize(const Operand& x, int64_t axis, Dim size, const ResizeOptions& opt
     return has_two_taps && tap == 0 ? 1 - select(weights, 0, 1) : select(weights, 0, tap);
   };
 
-  const auto term = [&](int64_t tap) {
-    const Tensor weight = along_axis(weight_of(tap), axis, x.rank());
-    const Tensor weighted = take(wide, select(indices, 0, tap), axis) * weight;
+  const auto weighted = [&](const Tensor& at, const Tensor& weight) {
+    const Tensor aligned = reshape(weight, joined(weight.shape(), Shape(x.rank() - axis - 1, 1)));
+    const Tensor terms = take(wide, at, axis) * aligned;
     // A stretched filter has more taps here than it covers, and a NaN under the others must not count.
-    return options.antialias ? where(weight == 0, 0, weighted) : weighted;
+    return options.antialias ? where(aligned == 0, 0, terms) : terms;
   };
+  // A tap that is written out takes nodes of its own, and the number of taps grows with the scale.
+  constexpr int64_t most_written_out = 64;
+  if (2 * reach > most_written_out) return narrowed(bounded(sum(weighted(indices, weights), axis)), x);
+  const auto term = [&](int64_t tap) { return weighted(select(indices, 0, tap), weight_of(tap)); };
   Tensor total = term(0);
   for (int64_t tap = 1; tap < 2 * reach; ++tap) total = total + term(tap);
   return narrowed(bounded(total), x);

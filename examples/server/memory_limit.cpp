@@ -21,7 +21,8 @@ void MemoryLimit::Claim::raise_to(double bytes, const char* purpose) {
   const auto wanted = static_cast<size_t>(std::min(bytes, limit_.most_ + 1.0));
   if (wanted <= bytes_) return;
   if (!limit_.take(wanted - bytes_))
-    throw Refusal(std::string(purpose) + " would take more memory than the server has left", Status::unavailable);
+    throw Refusal(std::string(purpose) + " would take more memory than the server has left",
+                  Status::unavailable);
   bytes_ = wanted;
 }
 

@@ -16,7 +16,8 @@ Clock::duration from_seconds(double seconds) {
 }  // namespace
 
 Model::Model(std::string path, const Capacity& capacity, MemoryLimit& memory)
-    : capacity_(capacity), memory_(memory),
+    : capacity_(capacity),
+      memory_(memory),
       file_(std::move(path), capacity.threads, memory),
       sequences_(capacity.sequences, from_seconds(capacity.sequence_timeout)) {}
 
@@ -32,7 +33,8 @@ Model::Ticket::Ticket(Model& model) : model_(model) {
 
 Model::Slot::Slot(Model& model, Clock::time_point deadline) : model_(model) {
   std::unique_lock lock(model.mutex_);
-  if (!model.has_free_slot_.wait_until(lock, deadline, [&] { return model.running_ < model.capacity_.contexts; }))
+  if (!model.has_free_slot_.wait_until(lock, deadline,
+                                       [&] { return model.running_ < model.capacity_.contexts; }))
     throw Refusal("the request has timed out in the queue", Status::timed_out);
   ++model.running_;
 }
@@ -53,10 +55,12 @@ Model::Call::Call(Model& model, SequencePart part, Clock::time_point deadline)
     return;
   }
   if (!turn_)
-    throw Refusal("the model keeps state between requests, so each must name its sequence with the parameter "
-                  "'sequence_id', and the first must set 'sequence_start'");
+    throw Refusal(
+        "the model keeps state between requests, so each must name its sequence with the parameter "
+        "'sequence_id', and the first must set 'sequence_start'");
   if (!is_open && !part_.starts)
-    throw Refusal("the sequence " + part_.id + " is unknown, has ended or has expired; its first request must "
+    throw Refusal("the sequence " + part_.id +
+                  " is unknown, has ended or has expired; its first request must "
                   "set 'sequence_start'");
   if (part_.starts && !part_.ends) turn_->reserve();
 }
@@ -93,7 +97,8 @@ void Model::Call::give_up_version() {
   model_.file_.retire(*version_);
   const bool loses_sequence = turn_ && turn_->state() && turn_->state()->version == version_;
   if (loses_sequence) turn_->state().reset();
-  throw Refusal(std::string("the model's file has been overwritten") + (loses_sequence ? ", which ends the sequence" : ""),
+  throw Refusal(std::string("the model's file has been overwritten") +
+                    (loses_sequence ? ", which ends the sequence" : ""),
                 Status::unavailable);
 }
 

@@ -78,8 +78,8 @@ class Model::Call {
   Call(Model& model, SequencePart part, Clock::time_point deadline);
 
   const Version& version() const { return *version_; }
-  /// Waits for a slot, lets `prepare` give the context its inputs, and runs. The context holds the outputs for
-  /// as long as this lives.
+  /// Waits for a slot, lets `prepare` give the context its inputs, and runs. The context holds the outputs
+  /// for as long as this lives.
   kiln::runtime::Context& run(const std::function<void(kiln::runtime::Context&)>& prepare);
 
  private:

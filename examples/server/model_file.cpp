@@ -33,7 +33,8 @@ std::shared_ptr<Version> ModelFile::current() {
   const bool has_changed = std::exchange(seen_, now) != now;
   // With nothing in service, every call tries, since a file can become whole within one tick of its clock.
   if (now && (!version_ || (has_changed && now != loaded_))) reload(has_changed);
-  if (!version_) throw Refusal("the model's file has been overwritten, and does not load", Status::unavailable);
+  if (!version_)
+    throw Refusal("the model's file has been overwritten, and does not load", Status::unavailable);
   return version_;
 }
 

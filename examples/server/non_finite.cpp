@@ -11,7 +11,8 @@ std::optional<std::string> quote_non_finite(std::string_view text) {
   bool is_in_string = false;
   for (size_t at = 0; at < text.size(); ++at) {
     if (text[at] == '"') is_in_string = !is_in_string;
-    if (text[at] == '\\') ++at;
+    if (text[at] == '\\')
+      ++at;
     else if (!is_in_string && (text[at] == 'N' || text[at] == 'I')) {
       const size_t start = at > 0 && text[at - 1] == '-' ? at - 1 : at;
       while (at + 1 < text.size() && std::isalpha(static_cast<unsigned char>(text[at + 1]))) ++at;

@@ -81,12 +81,14 @@ std::string sequence_id_of(const json& request) {
   if (!has(request, "parameters") || !has(request["parameters"], "sequence_id")) return "";
   const json& id = request["parameters"]["sequence_id"];
   if (!id.is_number_unsigned() && !(id.is_string() && id.get_ref<const std::string&>().size() <= longest_id))
-    throw Refusal("expected 'sequence_id', as an unsigned integer or a string of at most " + std::to_string(longest_id) + " bytes");
+    throw Refusal("expected 'sequence_id', as an unsigned integer or a string of at most " +
+                  std::to_string(longest_id) + " bytes");
   return id == 0 || id == "" ? "" : to_text(id);
 }
 
 SequencePart sequence_part_of(const json& request) {
-  SequencePart part{sequence_id_of(request), flag(request, "sequence_start", false), flag(request, "sequence_end", false)};
+  SequencePart part{sequence_id_of(request), flag(request, "sequence_start", false),
+                    flag(request, "sequence_end", false)};
   if (part.id.empty() && (part.starts || part.ends))
     throw Refusal("a request that starts or ends a sequence must name it with 'sequence_id'");
   return part;
@@ -201,7 +203,9 @@ std::string write_output(const char* name, const TensorView& tensor, bool is_bin
 }  // namespace
 
 json server_metadata() {
-  return {{"name", "kiln"}, {"version", kiln_version()}, {"extensions", {"binary_tensor_data", "sequence", "sequence(string_id)"}}};
+  return {{"name", "kiln"},
+          {"version", kiln_version()},
+          {"extensions", {"binary_tensor_data", "sequence", "sequence(string_id)"}}};
 }
 
 json model_metadata(const std::string& name, const Version& version) {
@@ -232,7 +236,8 @@ Message<std::string> infer(const Target& target, const Message<std::string_view>
   const Context& context = call.run([&](Context& chosen) {
     for (size_t i = 0; i < inputs.size(); ++i)
       chosen.set_input(i, {inputs[i].dtype, inputs[i].shape, inputs[i].bytes.data()});
-    for_answer.raise_to(bytes_to_write(wanted, [&](size_t i) { return chosen.predict_output(i); }), "the answer");
+    for_answer.raise_to(bytes_to_write(wanted, [&](size_t i) { return chosen.predict_output(i); }),
+                        "the answer");
   });
   // A sequence has moved on by now, so its request is answered come what may.
   if (!call.version().has_state())
@@ -241,7 +246,8 @@ Message<std::string> infer(const Target& target, const Message<std::string_view>
   const std::vector<kiln_tensor_info> infos = entry.outputs();
   std::string outputs = "[", binary;
   for (const auto& [index, is_binary] : wanted)
-    outputs.append(outputs.size() > 1 ? "," : "").append(write_output(infos[index].name, context.output(index), is_binary, binary));
+    outputs.append(outputs.size() > 1 ? "," : "")
+        .append(write_output(infos[index].name, context.output(index), is_binary, binary));
   return {with_field(answer, "outputs", outputs += ']'), std::move(binary)};
 }
 

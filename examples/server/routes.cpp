@@ -90,7 +90,8 @@ void reply(Response& response, const Message<std::string>& message) {
 Target target_of(Models& models, const Request& request) {
   const std::string name = request.matches[1];
   if (!models.contains(name)) throw Refusal("there is no model '" + name + "'", Status::not_found);
-  return {name, models.at(name), request.matches[2].matched ? std::optional(request.matches[2].str()) : std::nullopt};
+  return {name, models.at(name),
+          request.matches[2].matched ? std::optional(request.matches[2].str()) : std::nullopt};
 }
 
 /// Throws a Refusal unless the target takes new requests.

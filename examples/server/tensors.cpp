@@ -45,11 +45,14 @@ bool holds(const json& value) {
 template <class T>
 T element_from(const json& value) {
   if (holds<T>(value)) return value.get<T>();
-  const auto special = value.is_string() ? non_finite_value(value.get_ref<const std::string&>()) : std::nullopt;
+  const auto special =
+      value.is_string() ? non_finite_value(value.get_ref<const std::string&>()) : std::nullopt;
   if constexpr (std::is_floating_point_v<T>)
     if (special) return static_cast<T>(*special);
   throw Refusal("expected a value of " + datatype_of(kiln::runtime::dtype_of<T>()) + ", got " +
-                (special ? value.get<std::string>() : value.is_number() ? value.dump() : value.type_name()));
+                (special             ? value.get<std::string>()
+                 : value.is_number() ? value.dump()
+                                     : value.type_name()));
 }
 
 template <class T>

@@ -70,7 +70,7 @@ bool has_byte_for_zero(const Affine& affine) {
   const auto zeros = known_array(affine.zero);
   const int64_t lowest = affine.bytes->dtype() == DType::i8 ? -128 : 0;
   return zeros && std::ranges::all_of(zeros->values<int64_t>(),
-                                        [&](int64_t zero) { return zero >= lowest && zero < lowest + 256; });
+                                      [&](int64_t zero) { return zero >= lowest && zero < lowest + 256; });
 }
 
 /// The same numbers from bytes of `dtype`.

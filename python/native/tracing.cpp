@@ -30,7 +30,8 @@ void define_sizes(nb::module_& module) {
   });
   module.def("add", [](nb::handle a, nb::handle b) { return to_python(dim(a) + dim(b)); });
   module.def("multiply", [](nb::handle a, nb::handle b) { return to_python(dim(a) * dim(b)); });
-  module.def("floor_divide", [](nb::handle a, nb::handle b) { return to_python(checked_quotient(dim(a), dim(b))); });
+  module.def("floor_divide",
+             [](nb::handle a, nb::handle b) { return to_python(checked_quotient(dim(a), dim(b))); });
   module.def("provably_at_most", [](nb::handle a, nb::handle b) { return provably_at_most(dim(a), dim(b)); });
   module.attr("UNBOUNDED") = unbounded;
 }

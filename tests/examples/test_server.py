@@ -375,7 +375,8 @@ def test_an_input_that_was_frozen_is_refused_by_name(serve, tmp_path):
 
 def test_random_numbers_need_no_sequence_and_never_repeat(serve, tmp_path):
     header = '<ir_version: 10, opset_import: ["": 21]>'
-    body = "g (float[4] x, int64 at) => (float[4] y) { r = RandomUniformLike(x) k = Gather(x, at) y = Add(r, k) }"
+    body = """g (float[4] x, int64 at) => (float[4] y)
+        { r = RandomUniformLike(x) k = Gather(x, at) y = Add(r, k) }"""
     onnx.save(onnx.parser.parse_model(header + body), tmp_path / "m.onnx")
     kiln.compile(tmp_path / "m.onnx", target="host").save(tmp_path / "m.kiln")
     server = serve(tmp_path / "m.kiln", "--contexts=4")

@@ -35,7 +35,8 @@ def test_verify_uses_the_value(kiln):
 
 
 def test_the_value_may_decide_a_shape_or_have_another(kiln):
-    kiln.save("(float[n] x = {1, 2}, int64[2] shape = {1, -1}) => (float[?, ?] y) { y = Reshape(x, shape) }")
+    kiln.save("""(float[n] x, int64[2] shape = {1, -1}) => (float[?, ?] y) <float[2] x = {1, 2}>
+        { y = Reshape(x, shape) }""")
     kiln.expect_like_onnx_runtime({"x": np.float32([1, 2, 3, 4]), "shape": np.int64([2, 2])})
 
 
@@ -56,7 +57,8 @@ def test_the_back_end_follows_what_each_run_is_given(kiln):
 @pytest.mark.parametrize("options", [[], ["--stages=2"]], ids=str)
 def test_a_file_refuses_a_value_for_what_it_has_frozen(kiln, options):
     kiln.save(
-        "(float[2] x, float[2] w = {1, 2}) => (float[2] y) { s = Add(x, w) t = Softmax(s) y = Add(t, w) }"
+        """(float[2] x, float[2] w = {1, 2}) => (float[2] y) <float[2, 2] m = {1, 2, 3, 4}>
+        { s = Add(x, w) t = MatMul(s, m) u = Sin(t) y = MatMul(u, m) }"""
     )
     kiln.compile(*options)
     kiln.expect_like_onnx_runtime({"x": X}, "model.kiln")

@@ -118,8 +118,13 @@ MODELS = [
     fused("GroupQueryAttention", [*TOKEN, *ANGLES], do_rotary=1, rotary_interleaved=1, **GROUPS),
     *(
         fused("GroupQueryAttention", [*inputs, *ANGLES, np.array(positions)], do_rotary=1, **GROUPS)
-        for inputs, positions in [(PROMPT, [[3, 1, 0, 1, 9], [0, 5, 2, 2, 1]]), (TOKEN, [[2], [9]])]
+        for inputs, positions in [
+            (PROMPT, [[3, 1, 0, 1, 9], [0, 5, 2, 2, 1]]),
+            (TOKEN, [[2], [9]]),
+            (TOKEN, [[2, 4], [9, 1]]),
+        ]
     ),
+    fused("GroupQueryAttention", [*TOKEN, None, None, np.array([[2], [9]])], **GROUPS),
     model_of("RoiAlign", [IMAGE, BOXES, np.array([0, 1, 1, 0])], output_height=3, output_width=2),
     model_of(
         "MaxRoiPool", [IMAGE, np.c_[np.float32([0, 1, 1, 0]), BOXES]], pooled_shape=[3, 2], spatial_scale=0.7
@@ -144,6 +149,15 @@ def test_like_onnx_runtime(model, feeds):
     session = onnxruntime.InferenceSession(model.SerializeToString())
     for actual, expected in zip(Backend.run_model(model, feeds), session.run(None, feeds), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5 * abs(expected).max(), strict=True)
+
+
+def test_too_few_positions_are_not_broadcast():
+    for model, feeds in [
+        fused("RotaryEmbedding", [X, np.array([[3], [4]]), *ANGLES]),
+        fused("GroupQueryAttention", [*PROMPT, *ANGLES, np.array([[3], [4]])], do_rotary=1, **GROUPS),
+    ]:
+        with pytest.raises(CompileError, match="position_ids must have a position for each token"):
+            Backend.run_model(model, feeds)
 
 
 def test_a_mode_that_kiln_lacks_is_refused_by_name():

@@ -90,7 +90,8 @@ def compile_in_little_memory(kiln):
 
 @pytest.mark.parametrize(
     ("big", "use"),
-    [(big, "slice") for big in BIG] + [(big, use) for big in ("Expand", "Range") for use in ("product", "sum")],
+    [(big, "slice") for big in BIG]
+    + [(big, use) for big in ("Expand", "Range") for use in ("product", "sum")],
 )
 def test_a_huge_constant_is_never_built(kiln, big, use):
     kiln.save(with_big(BIG[big], USES[use])(1 << 16))
@@ -101,6 +102,24 @@ def test_a_huge_constant_is_never_built(kiln, big, use):
 def test_what_is_too_large_to_fold_has_the_same_value(kiln, big):
     kiln.save(with_big(BIG[big], "r = Identity(big)")(1100))
     kiln.expect_like_onnx_runtime({"x": np.float32([1.5])})
+
+
+def test_a_huge_filter_is_never_built(kiln):
+    kiln.save("""(float[1, 4096, 16, 16] x) => (float[1, 4096, 16, 16] y)
+        <float seed = {3}, int64[4] shape = {4096, 4096, 3, 3}>
+        { w = Expand(seed, shape) y = Conv<pads = [1, 1, 1, 1]>(x, w) }""")
+    compile_in_little_memory(kiln)
+
+
+def test_shrinking_by_a_huge_factor_takes_few_nodes(kiln):
+    def save(length):
+        kiln.save(f"""(float[1, 2, {length}, 3] x) => (float[1, 2, 3, 3] y) <int64[4] sizes = {{1, 2, 3, 3}}>
+            {{ y = Resize<mode = "linear", antialias = 1, exclude_outside = 1>(x, , , sizes) }}""")
+
+    save(1 << 16)
+    compile_in_little_memory(kiln)
+    save(500)
+    kiln.expect_like_onnx_runtime({"x": np.random.default_rng(0).random((1, 2, 500, 3), "float32")})
 
 
 def test_a_huge_sparse_initializer_is_never_built(kiln):
@@ -117,6 +136,16 @@ def test_a_huge_sparse_initializer_is_never_built(kiln):
     kiln.expect_like_onnx_runtime({"at": np.int64([2, 3, -1])})
 
 
-def test_a_huge_constant_does_not_become_as_many_nodes(kiln):
-    kiln.save(with_big(BIG["Expand"], "s = SplitToSequence(big) r = SequenceAt(s, one)")(1 << 19))
-    assert "expected at most 65536 pieces, got 524288" in kiln.refusal()
+@pytest.mark.parametrize(
+    ("use", "side", "message"),
+    [
+        ("s = SplitToSequence(big) r = SequenceAt(s, one)", 1 << 19, "at most 65536 pieces, got 524288"),
+        ("r = ReduceSum(big, list)", 1 << 16, "a constant that is too large to compute"),
+        ("r = Reshape(big, list)", 1 << 16, "at most 4096 sizes"),
+        ("r = Tile(big, list)", 1000, "expected 2 repeats, got 1000000"),
+        ("r, rest = Split(big, list)", 1000, "cannot split into 1000000 pieces for 2 outputs"),
+    ],
+)
+def test_a_huge_constant_does_not_become_as_many_nodes(kiln, use, side, message):
+    kiln.save(with_big(BIG["Expand"] + " list = Range(zero, count, one)", use)(side))
+    assert message in kiln.refusal()

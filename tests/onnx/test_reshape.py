@@ -33,7 +33,10 @@ def outcomes(kiln, sizes, reshape="Reshape", more="p = Identity(w)"):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    prepared, session = Backend.prepare(model), onnxruntime.InferenceSession(model.SerializeToString(), options)
+    prepared, session = (
+        Backend.prepare(model),
+        onnxruntime.InferenceSession(model.SerializeToString(), options),
+    )
     for a, b, c, d in itertools.product((0, 1, 2, 4), (0, 1, 2), (0, 1, 2), (0, 1, 2)):
         feeds = {"x": np.ones((a, b), "float32"), "like": np.ones((c, d), "float32")}
         yield (a, b, c, d), outcome(lambda: prepared.run(feeds)), outcome(lambda: session.run(None, feeds))  # noqa: B023

@@ -62,7 +62,8 @@ TEST_F(Saving, AChainOfLinksLeadsToTheFileThatIsReplaced) {
   EXPECT_THAT(folder.list(), ElementsAre("absolute", "relative", "store"));
   file.commit();
   EXPECT_EQ(folder.read("store/file"), "new");
-  for (const char* link : {"relative", "absolute", "store/latest"}) EXPECT_TRUE(fs::is_symlink(folder / link));
+  for (const char* link : {"relative", "absolute", "store/latest"})
+    EXPECT_TRUE(fs::is_symlink(folder / link));
 }
 
 TEST_F(Saving, ADanglingLinkGetsItsFile) {

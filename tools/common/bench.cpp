@@ -75,8 +75,8 @@ void bench(const std::function<runtime::Executable()>& load, const BenchOptions&
   runtime::Context context = make_context(executable, options);
   const double load_ms = milliseconds(Clock::now() - start);
 
-  const std::vector<Array> inputs = generates_inputs ? generate_inputs(description(context), options.dims)
-                                                     : read_inputs(context, options);
+  const std::vector<Array> inputs =
+      generates_inputs ? generate_inputs(description(context), options.dims) : read_inputs(context, options);
   Json input_types = Json::array();
   for (const kiln_tensor_info& info : context.entry().inputs()) {
     const runtime::TensorView input = inputs[input_types.size()].view();

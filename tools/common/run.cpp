@@ -103,7 +103,8 @@ std::vector<Array> read_inputs(const runtime::Context& context, const CallOption
     expect_no_other_value(options, frozen->name()->str(), frozen->fingerprint());
     unclaimed.erase(frozen->name()->str());
   }
-  for (const auto& [name, file] : unclaimed) loader::find_by_name("input", all, name);  // Refuses a stray name.
+  for (const auto& [name, file] : unclaimed)
+    loader::find_by_name("input", all, name);  // Refuses a stray name.
   std::vector<Array> inputs;
   inputs.reserve(all.size());
   for (const kiln_tensor_info& info : all) inputs.push_back(read_input(info, options));

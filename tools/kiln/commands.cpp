@@ -94,7 +94,8 @@ runtime::Executable load_or_compile(CallOptions& options) {
     frozen.push_back(input);
     return read_array(*path);
   };
-  Module module = load_model(options.file, {.freeze_on_demand = freeze, .is_given = std::bind_front(is_given, options)});
+  Module module =
+      load_model(options.file, {.freeze_on_demand = freeze, .is_given = std::bind_front(is_given, options)});
   for (const std::string& input : frozen) options.input_files.erase(input);
   return compile_just_in_time(std::move(module));
 }

@@ -111,14 +111,20 @@ Results rotary(Call& node) {
       x.rank() == 4 ? x : split_heads(x, count > 0 ? count : floor_div(x.size(2), 2 * pairs));
   // A lone position is that of the first token.
   const Tensor positions = ids.rank() == 2 ? ids : reshape(ids, {1, 1}) + arange(heads.size(2));
+  require_equal(positions.size(1), heads.size(2), "position_ids must have a position for each token");
   const Tensor y = rotated(heads, positions, narrow(node[2], 1, 0, pairs), narrow(node[3], 1, 0, pairs),
                            node.flag("interleaved"));
   return x.rank() == 4 ? y : join_heads(y);
 }
 
-/// On a first prompt, every sequence counts on from the very first of the ids.
-Tensor given_positions(const Tensor& ids, Dim queries, Dim total) {
-  return where(full({}, total) == queries, select(flatten(ids), 0, 0) + arange(queries), ids);
+/// ONNX Runtime reads as many of the ids as there are tokens, as one flat list. On a first prompt, every
+/// sequence counts on from the very first.
+Tensor given_positions(const Tensor& ids, Dim batch, Dim queries, Dim total) {
+  require_rank(ids, 2, 2, "position_ids");
+  require_equal(ids.size(0), batch, "position_ids must have a row for each sequence");
+  require_at_most(queries, ids.size(1), "position_ids must have a position for each token");
+  const Tensor used = reshape(narrow(flatten(ids), 0, 0, batch * queries), {batch, queries});
+  return where(full({}, total) == queries, select(flatten(ids), 0, 0) + arange(queries), used);
 }
 
 /// The caches may be longer than what they hold. They grow only if the total length needs it.
@@ -134,12 +140,11 @@ Results group_query_attention(Call& node) {
   const Tensor lengths = along_axis(cast(node[5], DType::i64), 0, 2) + 1;
   const Tensor positions = maximum(lengths - queries, 0) + arange(queries);
   const bool interleaved = node.flag("rotary_interleaved");
-  for (size_t i = 0; i < 2; ++i) {
-    if (node.flag("do_rotary"))
-      heads[i] = rotated(heads[i], node.has(9) ? given_positions(node[9], queries, total) : positions,
-                         node[7], node[8], interleaved);
-    else
-      node.ignore(7 + i);
+  if (node.flag("do_rotary")) {
+    const Tensor at = node.has(9) ? given_positions(node[9], heads[0].size(0), queries, total) : positions;
+    for (size_t i = 0; i < 2; ++i) heads[i] = rotated(heads[i], at, node[7], node[8], interleaved);
+  } else {
+    for (const size_t input : {7, 8, 9}) node.ignore(input);
   }
   for (size_t i = 1; i < 3; ++i) {
     const Tensor past = node.has(2 + i) ? node[2 + i] : narrow(heads[i], 2, 0, 0);

@@ -129,7 +129,8 @@ Results matmul_n_bits(Call& node) {
   const auto known = [](const Tensor& x) { return known_literal(Recording::current().value_of(x)); };
   // Weights that only repeat a few numbers are not worth storing, and may be of any size.
   const bool is_stored = Recording::current().value_of(bytes)->made_by<Constant>() != nullptr;
-  const auto nibbles = is_stored ? known(bytes) : std::nullopt, known_scales = known(scales), known_offsets = known(offsets);
+  const auto nibbles = is_stored ? known(bytes) : std::nullopt, known_scales = known(scales),
+             known_offsets = known(offsets);
   Tensor y = cast(node[0], DType::f32);
   if (bits == 4 && group >= 32 && nibbles && known_scales && known_offsets) {
     const TensorType type{DType::q4_f32, {columns, groups * (group / 32)}};

@@ -17,7 +17,8 @@ bool may_be_zero(Dim size) { return !provably_different(size, 0); }
 
 bool has_products(const std::vector<NodeProto>& nodes) {
   return std::ranges::any_of(nodes, [](const NodeProto& node) {
-    for (const std::string_view kind : {"MatMul", "Gemm", "Conv", "Attention", "Einsum", "LSTM", "GRU", "RNN"})
+    for (const std::string_view kind :
+         {"MatMul", "Gemm", "Conv", "Attention", "Einsum", "LSTM", "GRU", "RNN"})
       if (node.op_type.find(kind) != std::string_view::npos) return true;
     return std::ranges::any_of(node.attributes, [](const AttributeProto& attribute) {
       const auto* graph = std::get_if<GraphProto>(&attribute.value);
@@ -28,7 +29,8 @@ bool has_products(const std::vector<NodeProto>& nodes) {
 
 bool has_products(const ModelProto& model) {
   return has_products(model.graph.nodes) ||
-         std::ranges::any_of(model.functions, [](const FunctionProto& own) { return has_products(own.nodes); });
+         std::ranges::any_of(model.functions,
+                             [](const FunctionProto& own) { return has_products(own.nodes); });
 }
 
 /// `size == 0 ? otherwise : size`. Where a chain of reshapes has made that long, it becomes a new symbol.
@@ -90,10 +92,11 @@ class Zeros {
     for (size_t other = 0; other < std::min(sizes_.size(), input_.size()); ++other)
       if (other != axis && may_be_zero(sizes_[other]) && may_be_zero(input_[other]))
         is_harmless = min(is_harmless, sizes_[other] + input_[other]);
-    require_at_most(min(input_[axis], 1), sizes_[axis] + is_harmless,
-                    fmt::format("the size {} is 0, which would stand for the input's size {}; set allowzero, or "
-                                "fix the dimensions with --dim",
-                                sizes_[axis], input_[axis]));
+    require_at_most(
+        min(input_[axis], 1), sizes_[axis] + is_harmless,
+        fmt::format("the size {} is 0, which would stand for the input's size {}; set allowzero, or "
+                    "fix the dimensions with --dim",
+                    sizes_[axis], input_[axis]));
   }
 
   Call& node_;

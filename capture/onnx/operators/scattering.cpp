@@ -28,7 +28,8 @@ Results update_cache(Call& node) {
   if (axis == 0) fail("the sequence cannot lie along the batch axis");
   Tensor positions = along_axis(arange(update.size(axis)), axis, cache.rank());
   if (node.has(2)) positions = positions + along_axis(node[2], 0, cache.rank());
-  if (node.choice("mode", {"linear", "circular"}) == "circular") positions = positions % max(cache.size(axis), 1);
+  if (node.choice("mode", {"linear", "circular"}) == "circular")
+    positions = positions % max(cache.size(axis), 1);
   return scatter(cache, positions, update, axis, {.negative = NegativeIndex::out_of_range});
 }
 

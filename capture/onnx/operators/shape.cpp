@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "kiln/capture/onnx/operators.h"
 #include "kiln/capture/onnx/scope.h"
@@ -48,12 +49,23 @@ Results unsqueeze_axes(Call& node) {
 Results split_axis(Call& node) {
   const Tensor x = node[0];
   const int64_t axis = node.integer("axis", 0), count = node.integer("num_outputs", node.output_count());
-  if (const auto sizes = node.moved_dims("split", 1, 13)) return split(x, *sizes, axis);
+  if (const auto sizes = node.moved_dims("split", 1, 13)) {
+    if (std::cmp_not_equal(sizes->size(), node.output_count()))
+      fail("cannot split into {} pieces for {} outputs", sizes->size(), node.output_count());
+    return split(x, *sizes, axis);
+  }
   if (count != node.output_count() || count == 0)
     fail("cannot split into {} pieces for {} outputs", count, node.output_count());
   Shape sizes(count, ceil_div(x.size(axis), count));
   if (node.opset() >= 18) sizes.back() = x.size(axis) - sizes[0] * (count - 1);
   return split(x, sizes, axis);
+}
+
+Results tile_axes(Call& node) {
+  const Shape repeats = node.dims(1);
+  if (std::ssize(repeats) != node[0].rank())
+    fail("expected {} repeats, got {}", node[0].rank(), repeats.size());
+  return tile(node[0], repeats);
 }
 
 Results squeeze_axes(Call& node) {
@@ -157,7 +169,7 @@ Operators shape_operators() {
       {"SpaceToDepth", space_to_depth},
       {"Split", split_axis},
       {"Squeeze", squeeze_axes},
-      {"Tile", [](Call& node) -> Results { return tile(node[0], node.dims(1)); }},
+      {"Tile", tile_axes},
       {"Transpose", transpose_axes},
       {"Unsqueeze", unsqueeze_axes},
   };
