@@ -52,7 +52,7 @@ std::pair<Tensor, Tensor> summed_down(const Tensor& x, int64_t axis, Dim count) 
 
 /// The first of equal elements gets all of the gradient, as in `max_pool`.
 Tensor first_largest(const Tensor& x, int64_t axis) {
-  const Tensor largest = amax(x, axis);
+  Tensor largest = amax(x, axis);
   if (!is_float(x.dtype())) return largest;
   const auto to_first = [&](const Tensors& gradients) -> Tensors {
     const Tensor is_first = along_axis(arange(x.size(axis)), axis, x.rank()) == argmax(x, axis, true);

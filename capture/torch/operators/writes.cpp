@@ -6,7 +6,7 @@
 namespace kiln::torch {
 
 Tensor written(const Tensor& x, const Tensor& values, ops::Combine combine, const Write& write) {
-  const Tensor result = write(x, values, combine);
+  Tensor result = write(x, values, combine);
   if (combine != ops::Combine::replace || !is_float(x.dtype())) return result;
   const auto cleared_and_added = [&](const Tensors& given) {
     return Tensors{write(write(given[0], ops::zeros_like(given[1]), combine), given[1], ops::Combine::sum)};
