@@ -29,10 +29,10 @@ Schedule schedule_map(const KernelBody& body, const Cpu& cpu) {
 
 int lanes_along_row(const Node& anchor, const Cpu& cpu) {
   const DType dtype = anchor.result()->dtype();
-  // A vector is scanned as a tree, whose order only a wider type can hide. An f64 holds the product of 8 f32.
+  // A vector is scanned as a tree, whose partial products only a wider type can keep in range. An f64 holds
+  // the product of 8 f32.
   if (const auto* scan = anchor.as<Accumulate>();
-      scan && !scan->log && is_float(dtype) &&
-      (scan->reduction == Reduction::sum || scan->reduction == Reduction::product))
+      scan && is_float(dtype) && scan->reduction == Reduction::product)
     return dtype == DType::f64 ? 1 : 8;
   // Four registers of partial sums hide the latency of adding.
   return std::min(4 * cpu.lanes(dtype), 32);

@@ -3,7 +3,6 @@
 #include "kiln/ir/primitives/rows.h"
 
 #include <cmath>
-#include <numeric>
 
 #include "kiln/codegen/emit/vectors.h"
 #include "kiln/codegen/families/kernel.h"
@@ -25,12 +24,14 @@ Expr log_add_exp(Expr a, Expr b) {
   return compute(Fn::max, {a, b}) + log_one_plus(exp(select(equal(a, b), 0, -abs(a - b))));
 }
 
-/// Combines each lane with all those before it, in a logarithmic number of steps.
+/// Combines each lane with all those before it, in a logarithmic number of steps. As in Sklansky's adder, the
+/// second half of each run takes the total of the first. So however the sums round, a term of zero leaves the
+/// total as it was, and a positive one never lowers it.
 Expr accumulate_lanes(Expr vector, Expr identity, const Combine& combine) {
   const int lanes = vector.lanes();
-  for (int distance = 1; distance < lanes; distance *= 2) {
+  for (int half = 1; half < lanes; half *= 2) {
     std::vector<int> earlier(lanes);
-    std::iota(earlier.begin(), earlier.end(), lanes - distance);
+    for (int i = 0; i < lanes; ++i) earlier[i] = (i & half) == 0 ? i : lanes + i / half * half - 1;
     vector = combine(pick_lanes(identity, vector, earlier), vector);
   }
   return vector;
@@ -156,13 +157,14 @@ class Row {
            (schedule_.across_rows ? 1 : ceil_div(schedule_.vector_loop.extent, schedule_.lanes));
   }
 
-  /// Running totals are f64 where they would lose their digits, and where a vector is scanned as a tree: in
-  /// f32 a term of zero could then change the total, and a product overflow that in order does not.
+  /// Running totals are f64 where they would lose their digits, and where a vector is multiplied out of
+  /// order, which in f32 could overflow.
   DType working_type(const Accumulate& accumulate) const {
     if (!is_float(dtype_) || accumulate.reduction == Reduction::min || accumulate.reduction == Reduction::max)
       return dtype_;
     const bool is_long = !provably_at_most(steps(), LongSums::run_terms);
-    return is_long || (!schedule_.across_rows && !accumulate.log) ? DType::f64 : dtype_;
+    return is_long || (!schedule_.across_rows && accumulate.reduction == Reduction::product) ? DType::f64
+                                                                                             : dtype_;
   }
 
   void fold_into(const Var& total, const Combine& combine, const Element& at, Expr term) const {
