@@ -76,7 +76,7 @@ double terms_per_element(const Node& node) {
     return node.operand(operand)->shape().end()[-from_end].constant();
   };
   if (node.as<Matmul>()) return size(0, 1);
-  if (node.as<Attention>()) return size(1, 2) * (1.0 + size(1, 1) / std::max(size(2, 1), int64_t{1}));
+  if (node.as<Attention>()) return size(1, 2) * (1 + size(1, 1) / std::max<double>(size(2, 1), 1));
   if (const auto* conv = node.as<Conv>()) return 1.0 * product(conv->window.size) * size(1, 2);
   const auto* pool = node.as<Pool>();
   return pool ? product(pool->window.size) : 1;

@@ -83,7 +83,8 @@ std::string sequence_id_of(const json& request) {
   if (!id.is_number_unsigned() && !(id.is_string() && id.get_ref<const std::string&>().size() <= longest_id))
     throw Refusal("expected 'sequence_id', as an unsigned integer or a string of at most " +
                   std::to_string(longest_id) + " bytes");
-  return id == 0 || id == "" ? "" : to_text(id);
+  const bool is_none = id.is_string() ? id.get_ref<const std::string&>().empty() : id == 0;
+  return is_none ? "" : to_text(id);
 }
 
 SequencePart sequence_part_of(const json& request) {
