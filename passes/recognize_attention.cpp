@@ -38,6 +38,19 @@ Value* unscaled(Value* value, double& scale) {
   return value;
 }
 
+/// The same for queries or keys, which may be of a half type and scaled in f32.
+Value* unscaled_operand(Value* value, double& scale) {
+  if (Value* wide = uncast(value); is_half(value->dtype()) && value->only_user() && wide != value) {
+    double factor = 1;
+    const Value* widened = unscaled(wide, factor);
+    if (widened->made_by<Cast>() && widened->operand(0)->dtype() == value->dtype()) {
+      scale *= factor;
+      return widened->operand(0);
+    }
+  }
+  return unscaled(value, scale);
+}
+
 /// `scale * queries * keys + the biases`.
 struct Scores {
   const Value* product;
@@ -88,8 +101,8 @@ Value* recognize(const Builder& build, const Node& node) {
     return build.reshape(x, joined(part(node.result()->shape(), 0, -2), part(x->shape(), -2)));
   };
   attention.scale = scores->scale;
-  Value* queries = batched(unscaled(scores->product->operand(0), attention.scale));
-  Value* keys = batched(unscaled(scores->product->operand(1), attention.scale));
+  Value* queries = batched(unscaled_operand(scores->product->operand(0), attention.scale));
+  Value* keys = batched(unscaled_operand(scores->product->operand(1), attention.scale));
   Values operands{queries, build.swap_last_axes(keys), node.operand(1)};
   for (Value* bias : scores->biases)
     if (known_number(bias) != 0) operands.push_back(batched(bias));

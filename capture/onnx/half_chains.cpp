@@ -71,6 +71,8 @@ Tensor HalfChains::unrounded(std::string_view name, const Tensor& input) const {
 }
 
 Tensor HalfChains::rounded(const NodeProto& node, const Tensor& result) {
+  if (node.op_type == "Cast" && result.dtype() == DType::f16)
+    unrounded_.emplace(node.outputs[0], unrounded_.at(node.inputs[0]));
   if (result.dtype() != DType::f32 || node.op_type == "Cast") return result;
   if (!node.outputs[0].empty()) unrounded_.emplace(node.outputs[0], result);
   return ops::cast(result, DType::f16);

@@ -152,7 +152,12 @@ TEST(RecognizeAttention, KeepsTwoBiasesInTheirOrder) {
 TEST(RecognizeAttention, WithHalfProductsAroundAnF32Softmax) {
   EXPECT_EQ(outline(rewritten(recognize_attention, R"(
     graph(%q: f16[n,4], %k: f16[4,n], %v: f16[n,3], %bias: f32[n,n]) {
-      %products = matmul %q, %k
+      %half = constant value=f32[1,1] [0.5]
+      %halves = broadcast %half shape=[n,4]
+      %wide_q = cast %q to=f32
+      %scaled = mul %wide_q, %halves
+      %narrow_q = cast %scaled to=f16
+      %products = matmul %narrow_q, %k
       %wide = cast %products to=f32
       %scores = add %wide, %bias
       %p = softmax %scores axes=[1]
