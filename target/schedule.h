@@ -104,7 +104,8 @@ struct WindowSchedule {
   int lanes;   // of channels
 };
 
-/// Attention sums this many blocks of keys apart from the earlier ones, so that small terms keep their digits.
+/// Attention sums this many blocks of keys apart from the earlier ones, so that small terms keep their
+/// digits.
 inline constexpr int64_t key_blocks_in_a_run = 64;
 
 /// `attention`. The lanes lie across queries.
@@ -114,7 +115,7 @@ struct AttentionSchedule {
   Dim query_tiles;
   Dim query_blocks;
   int64_t block_keys;
-  bool has_runs;  // whether the keys may be more than one run
+  bool has_runs;     // whether the keys may be more than one run
   Dim tile_scratch;  // elements for each tile of queries; one block of scores, keys and values follows
 };
 

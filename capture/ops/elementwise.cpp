@@ -115,7 +115,11 @@ Tensor bitwise_xor(const Operand& a, const Operand& b) { return binary(Fn::bit_x
 Tensor left_shift(const Operand& x, const Operand& bits) { return binary(Fn::shift_left, x, bits); }
 Tensor right_shift(const Operand& x, const Operand& bits) { return binary(Fn::shift_right, x, bits); }
 
-Tensor signbit(const Operand& x) { return (x < 0) | (1 / x < 0); }
+Tensor signbit(const Operand& x) {
+  const Tensor number = x.as(float_type(x.dtype()));
+  const int64_t size = size_of(number.dtype());
+  return bitcast(number, size == 2 ? DType::i16 : size == 4 ? DType::i32 : DType::i64) < 0;
+}
 
 Tensor copysign(const Operand& magnitude, const Operand& sign) {
   const Tensor size = abs(magnitude);

@@ -26,7 +26,7 @@ Tensor subtract(const Operand& a, const Operand& b);
 Tensor multiply(const Operand& a, const Operand& b);
 /// Gives floats, for integers too.
 Tensor divide(const Operand& a, const Operand& b);
-/// These round the quotient down, and toward zero. An integer divided by zero gives zero.
+/// These round the quotient down, and toward zero. An integer division by zero fails the run.
 Tensor floor_divide(const Operand& a, const Operand& b);
 Tensor trunc_divide(const Operand& a, const Operand& b);
 /// Has the sign of `b`.
@@ -67,7 +67,7 @@ Tensor bitwise_xor(const Operand& a, const Operand& b);
 Tensor left_shift(const Operand& x, const Operand& bits);
 Tensor right_shift(const Operand& x, const Operand& bits);
 
-/// These see the sign of a zero, but not that of a NaN.
+/// These see the sign of a zero and of a NaN too.
 Tensor signbit(const Operand& x);
 Tensor copysign(const Operand& magnitude, const Operand& sign);
 

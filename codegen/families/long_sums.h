@@ -4,15 +4,15 @@
 
 namespace kiln::emit {
 
-/// Keeps the digits of sums with very many terms. A float that has grown large rounds small terms away: an f32
-/// stops counting ones at 2^24. So after each run of terms, the sums move into f64 totals and start again.
-/// Sums of integers, and those that are known to be short, cost no code.
+/// Keeps the digits of sums with very many terms. A float that has grown large rounds small terms away: an
+/// f32 stops counting ones at 2^24. So after each run of terms, the sums move into f64 totals and start
+/// again. Sums of integers, and those that are known to be short, cost no code.
 class LongSums {
  public:
   static constexpr int64_t run_terms = 1024;
 
-  /// Each of `sums` starts at zero and will get `terms` terms. Up to `most_in_one_run` are left alone, which by
-  /// default covers the depth of an ordinary layer.
+  /// Each of `sums` starts at zero and will get `terms` terms. Up to `most_in_one_run` are left alone, which
+  /// by default covers the depth of an ordinary layer.
   LongSums(std::span<const Var> sums, Dim terms, int64_t most_in_one_run = 8 * run_terms);
 
   bool has_runs() const { return runs_.has_value(); }

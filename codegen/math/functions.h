@@ -13,7 +13,8 @@ Expr exp(Expr x);
 /// For softmax: `x <= 0`, accurate relative to 1, and zero where the result would be subnormal.
 Expr exp_of_nonpositive(Expr x);
 Expr log(Expr x);
-/// `|base| ^ exponent` as f64, with so small an error that a power which the operands' type can hold is exact.
+/// `|base| ^ exponent` as f64, with so small an error that a power which the operands' type can hold is
+/// exact.
 Expr power_of_magnitude(Expr base, Expr exponent);
 Expr sigmoid(Expr x);
 Expr tanh(Expr x);

@@ -200,3 +200,9 @@ def test_a_norm_of_the_third_order_finds_whole_roots():
     factors = np.arange(1, 40, dtype=np.float32)
     actual = kiln.jit(lambda x: ops.vector_norm(x, 3, 1))(factors[:, None] * np.float32([3, 4, 5]))
     np.testing.assert_array_equal(actual, factors * 6)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_the_sign_of_a_nan_counts(dtype):
+    x = np.copysign(dtype([np.nan, np.nan, 0, 0, np.inf]), dtype([1, -1, 1, -1, -1]))
+    np.testing.assert_array_equal(kiln.jit(lambda x: ops.copysign(2, x))(x), np.copysign(2, x))
