@@ -194,6 +194,7 @@ void emit_input(Kernel& kernel, const WinogradInput& op, int lane_count, Expr pa
   const Index corner = patch_corner(patch, op.tiles, op.tile);
   const int64_t width = op.tile[1] + 2;
   std::vector<Pointer> pixels;
+  pixels.reserve(winograd_points(op.tile));
   for (int64_t point = 0; point < winograd_points(op.tile); ++point)
     pixels.push_back(image.pixel(corner, point / width, point % width));
   std::optional<PatchGuard> guard;
