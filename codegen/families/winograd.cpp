@@ -1,6 +1,6 @@
 // The transforms on either side of Winograd's products. The lanes lie across channels.
 //
-//   input:   for each vector of channels: transform the patch and weigh it; then mark it if need be
+//   input:   for each vector of channels: transform the patch; then weigh it, and mark it if need be
 //   filter:  for each vector of columns: transform and weigh each input's taps; then mark columns
 //   output:  for each vector of channels: transform the products, or convolve directly if they are marked
 
@@ -103,7 +103,22 @@ class PaddedImage {
     return at(corner[0], corner[1] - pad_before_[0] + y, corner[2] - pad_before_[1] + x);
   }
 
-  /// The same, or for a pixel in the padding those of the nearest one in the image.
+  /// Whether that patch lies wholly in the image.
+  Expr holds_patch(const Index& corner, const Ints& tile) const {
+    const auto holds = [&](int axis) {
+      const Expr first = corner[axis + 1] - pad_before_[axis];
+      return (first >= 0) & (first + (tile[axis] + 2) <= image_.map.shape[axis + 1]);
+    };
+    return holds(0) & holds(1);
+  }
+
+  /// A pixel of such a patch, at a fixed distance from its first.
+  Pointer inner_pixel(const Index& corner, int64_t y, int64_t x) const {
+    return kernel_.address(image_, {corner[0], corner[1] - pad_before_[0], corner[2] - pad_before_[1]}) +
+           (image_.map.strides[1] * y + image_.map.strides[2] * x);
+  }
+
+  /// A pixel of any patch, or for one in the padding the nearest in the image.
   Pointer nearest_pixel(const Index& corner, Expr y, Expr x) const {
     const auto nearest = [&](int axis, Expr step) {
       return lesser(greater(corner[axis + 1] - pad_before_[axis] + step, 0), image_.map.shape[axis + 1] - 1);
@@ -127,7 +142,7 @@ Expr is_long(Expr numbers, int last_bits) {
   return not_equal(reinterpret(numbers, DType::i32) & last_bits, 0);
 }
 
-/// Finds out whether a patch must be marked, from the numbers that its transform loads anyway.
+/// Finds out whether a patch must be marked.
 class PatchGuard {
  public:
   PatchGuard(const Kernel& kernel, const WinogradInput& op, const PaddedImage& image, Index corner, int lanes)
@@ -136,28 +151,30 @@ class PatchGuard {
         corner_(std::move(corner)),
         lanes_(lanes),
         gains_(kernel.address(StridedOperand(kernel.anchor().operand(1)))),
-        energy_(filled(DType::f32, lanes, WinogradInput::least_energy)) {
-    // Starting from the least normal number keeps the sums from slow subnormal ones.
-    for (const auto& [y, x] : op.witnesses())
-      witnesses_.push_back({image.nearest_pixel(corner_, y, x), Var(filled(DType::f32, lanes, 0x1p-126)),
-                            Var(filled(DType::i32, lanes, 0))});
-  }
+        energy_(filled(DType::f32, lanes, WinogradInput::least_energy)) {}
 
-  /// Takes in a vector of channels, given the sum of their squares over the patch.
-  void add(Expr channel, const Lanes& lanes, Expr squares) const {
-    const Expr gains = (gains_ + channel).load(lanes);
-    energy_.set(multiply_add(squares, gains * gains, energy_));
-    for (const Witness& witness : witnesses_) {
-      const Expr numbers = (witness.pixel + channel).load(lanes), weighted = numbers * gains;
-      witness.energy.set(multiply_add(weighted, weighted, witness.energy));
-      witness.bits.set(witness.bits | reinterpret(numbers, DType::i32));
-    }
+  /// Sums the energy of the patch's pixels. Inside the transform's loop, that would spill all that it loads.
+  void weigh(const std::vector<Pointer>& pixels) const {
+    vector_loop(0, image_.channels(), lanes_, [&](Expr channel, const Lanes& lanes) {
+      constexpr size_t chains = 4;
+      Exprs squares;
+      for (size_t i = 0; i < pixels.size(); ++i) {
+        const Expr numbers = (pixels[i] + channel).load(lanes);
+        if (i < chains)
+          squares.push_back(numbers * numbers);
+        else
+          squares[i % chains] = multiply_add(numbers, numbers, squares[i % chains]);
+      }
+      const Expr gains = (gains_ + channel).load(lanes);
+      energy_.set(
+          multiply_add((squares[0] + squares[1]) + (squares[2] + squares[3]), gains * gains, energy_));
+    });
   }
 
   void when_marked(const Block& mark) const {
     const Expr energy = reduce_lanes(energy_, std::plus{});
     Expr all_vouch = convert(1, DType::boolean);
-    for (const Witness& witness : witnesses_)
+    for (const Witness& witness : read_witnesses())
       all_vouch = all_vouch & any(is_long(witness.bits, WinogradInput::last_bits)) &
                   (energy < reduce_lanes(witness.energy, std::plus{}) * WinogradInput::most_energy_ratio);
     when(~all_vouch, [&] { when(has_nonzero(), mark); });
@@ -168,6 +185,23 @@ class PatchGuard {
     Pointer pixel;
     Var energy, bits;
   };
+
+  std::vector<Witness> read_witnesses() const {
+    std::vector<Witness> witnesses;
+    // Starting from the least normal number keeps the sums from slow subnormal ones.
+    for (const auto& [y, x] : op_.witnesses())
+      witnesses.push_back({image_.nearest_pixel(corner_, y, x), Var(filled(DType::f32, lanes_, 0x1p-126)),
+                           Var(filled(DType::i32, lanes_, 0))});
+    vector_loop(0, image_.channels(), lanes_, [&](Expr channel, const Lanes& lanes) {
+      const Expr gains = (gains_ + channel).load(lanes);
+      for (const Witness& witness : witnesses) {
+        const Expr numbers = (witness.pixel + channel).load(lanes), weighted = numbers * gains;
+        witness.energy.set(multiply_add(weighted, weighted, witness.energy));
+        witness.bits.set(witness.bits | reinterpret(numbers, DType::i32));
+      }
+    });
+    return witnesses;
+  }
 
   Expr has_nonzero() const {
     const Var bits(filled(DType::i32, lanes_, 0));
@@ -186,36 +220,34 @@ class PatchGuard {
   int lanes_;
   Pointer gains_;
   Var energy_;
-  std::vector<Witness> witnesses_;
 };
 
 void emit_input(Kernel& kernel, const WinogradInput& op, int lane_count, Expr patch) {
   const PaddedImage image(kernel, kernel.anchor().operand(0), op.pad_before);
   const Index corner = patch_corner(patch, op.tiles, op.tile);
   const int64_t width = op.tile[1] + 2;
-  std::vector<Pointer> pixels;
-  pixels.reserve(winograd_points(op.tile));
-  for (int64_t point = 0; point < winograd_points(op.tile); ++point)
-    pixels.push_back(image.pixel(corner, point / width, point % width));
   std::optional<PatchGuard> guard;
   if (kernel.anchor().operands().size() == 2) guard.emplace(kernel, op, image, corner, lane_count);
 
-  vector_loop(0, image.channels(), lane_count, [&](Expr channel, const Lanes& lanes) {
-    // Two sums in turn halve the chain of multiply-adds.
-    Exprs squares(2, 0.0);
-    transform_patch(
-        WinogradTransforms(op.tile[0]).input, WinogradTransforms(op.tile[1]).input,
-        [&](int64_t y, int64_t x) {
-          const Expr numbers = (pixels[y * width + x] + channel).load(lanes);
-          squares[y % 2] = multiply_add(numbers, numbers, squares[y % 2]);
-          if (guard && y * width + x + 1 == std::ssize(pixels))
-            guard->add(channel, lanes, squares[0] + squares[1]);
-          return numbers;
-        },
-        [&](int64_t y, int64_t x, Expr value) {
-          kernel.finish({{patch, y * width + x, channel}, 2, lanes}, value);
-        });
-  });
+  const auto transform_channels = [&](bool is_inner) {
+    std::vector<Pointer> pixels;
+    for (int64_t y = 0; y < op.tile[0] + 2; ++y)
+      for (int64_t x = 0; x < width; ++x)
+        pixels.push_back(is_inner ? image.inner_pixel(corner, y, x) : image.pixel(corner, y, x));
+    vector_loop(0, image.channels(), lane_count, [&](Expr channel, const Lanes& lanes) {
+      transform_patch(
+          WinogradTransforms(op.tile[0]).input, WinogradTransforms(op.tile[1]).input,
+          [&](int64_t y, int64_t x) { return (pixels[y * width + x] + channel).load(lanes); },
+          [&](int64_t y, int64_t x, Expr value) {
+            kernel.finish({{patch, y * width + x, channel}, 2, lanes}, value);
+          });
+    });
+    if (guard) guard->weigh(pixels);
+  };
+  // Most patches need no test for each pixel, which saves about as much as the guard costs.
+  when(
+      image.holds_patch(corner, op.tile), [&] { transform_channels(true); },
+      [&] { transform_channels(false); });
   if (guard) guard->when_marked([&] { kernel.finish({{patch, 0, 0}}, convert(NAN, DType::f32)); });
 }
 
