@@ -2,7 +2,8 @@
 //
 //   input:   for each vector of channels: transform the patch; then weigh it, and mark it if need be
 //   filter:  for each vector of columns: transform and weigh each input's taps; then mark columns
-//   output:  for each vector of channels: transform the products, or convolve directly if they are marked
+//   output:  for each vector of channels: transform the products unless they are marked; then convolve
+//            directly for the vectors that were
 
 #include "kiln/ir/primitives/winograd.h"
 
@@ -229,12 +230,20 @@ void emit_input(Kernel& kernel, const WinogradInput& op, int lane_count, Expr pa
   std::optional<PatchGuard> guard;
   if (kernel.anchor().operands().size() == 2) guard.emplace(kernel, op, image, corner, lane_count);
 
+  // Masked stores are slow, so the last vector overlaps the one before. An epilogue might read what that
+  // wrote.
+  const auto for_each_vector = [&](const std::function<void(Expr, const Lanes&)>& visit) {
+    if (!provably_at_most(lane_count, image.channels()) || kernel.body().result != kernel.anchor().result())
+      return vector_loop(0, image.channels(), lane_count, visit);
+    loop(0, image.channels(), lane_count,
+         [&](Expr first) { visit(lesser(first, image.channels() - lane_count), {lane_count}); });
+  };
   const auto transform_channels = [&](bool is_inner) {
     std::vector<Pointer> pixels;
     for (int64_t y = 0; y < op.tile[0] + 2; ++y)
       for (int64_t x = 0; x < width; ++x)
         pixels.push_back(is_inner ? image.inner_pixel(corner, y, x) : image.pixel(corner, y, x));
-    vector_loop(0, image.channels(), lane_count, [&](Expr channel, const Lanes& lanes) {
+    for_each_vector([&](Expr channel, const Lanes& lanes) {
       transform_patch(
           WinogradTransforms(op.tile[0]).input, WinogradTransforms(op.tile[1]).input,
           [&](int64_t y, int64_t x) { return (pixels[y * width + x] + channel).load(lanes); },
@@ -344,28 +353,43 @@ void emit_output(Kernel& kernel, const WinogradOutput& op, int lane_count, Expr 
                ? convert(1, DType::boolean)
                : corner[axis + 1] + step < size;
   };
-  vector_loop(0, products.map.shape[2], lane_count, [&](Expr channel, const Lanes& lanes) {
-    const auto read = [&](int64_t y, int64_t x) {
-      return kernel.address(products, {patch, y * (op.tile[1] + 2) + x, channel}).load(lanes);
-    };
-    const auto write = [&](Expr y, Expr x, Expr value) {
-      when(is_inside(0, y) & is_inside(1, x),
-           [&] { kernel.finish({{corner[0], corner[1] + y, corner[2] + x, channel}, 3, lanes}, value); });
-    };
-    const Expr first = read(0, 0);
+  const Dim channels = products.map.shape[2];
+  const bool has_marks = kernel.anchor().operands().size() > 1;
+  const auto read = [&](int64_t point, Expr channel, const Lanes& lanes) {
+    return kernel.address(products, {patch, point, channel}).load(lanes);
+  };
+  const auto write = [&](Expr y, Expr x, Expr channel, const Lanes& lanes, Expr value) {
+    when(is_inside(0, y) & is_inside(1, x),
+         [&] { kernel.finish({{corner[0], corner[1] + y, corner[2] + x, channel}, 3, lanes}, value); });
+  };
+  const auto is_marked = [&](Expr channel, const Lanes& lanes) {
+    const Expr first = read(0, channel, lanes);
+    return has_marks ? any(not_equal(first, first)) : Expr(0);
+  };
+
+  const Var skipped(0);
+  vector_loop(0, channels, lane_count, [&](Expr channel, const Lanes& lanes) {
     when(
-        kernel.anchor().operands().size() == 1 ? Expr(1) : ~any(not_equal(first, first)),
+        is_marked(channel, lanes), [&] { skipped.set(1); },
         [&] {
-          transform_patch(WinogradTransforms(op.tile[0]).output, WinogradTransforms(op.tile[1]).output, read,
-                          write);
-        },
-        [&] {
-          const Pointer results = convolve_directly(kernel, op, corner, channel, lane_count);
-          loop(0, product(op.tile), [&](Expr pixel) {
-            const auto [y, x] = split_index(pixel, op.tile[1]);
-            write(y, x, (results + pixel * lane_count).load({lane_count}));
-          });
+          transform_patch(
+              WinogradTransforms(op.tile[0]).output, WinogradTransforms(op.tile[1]).output,
+              [&](int64_t y, int64_t x) { return read(y * (op.tile[1] + 2) + x, channel, lanes); },
+              [&](int64_t y, int64_t x, Expr value) { write(y, x, channel, lanes, value); });
         });
+  });
+  // Within that loop, every patch would pay for the addresses that the fall-back needs.
+  when(has_marks ? skipped.get() > 0 : Expr(0), [&] {
+    loop(0, channels, lane_count, [&](Expr channel) {
+      const Lanes lanes{lane_count, Expr(channels) - channel};
+      when(is_marked(channel, lanes), [&] {
+        const Pointer results = convolve_directly(kernel, op, corner, channel, lane_count);
+        loop(0, product(op.tile), [&](Expr pixel) {
+          const auto [y, x] = split_index(pixel, op.tile[1]);
+          write(y, x, channel, lanes, (results + pixel * lane_count).load({lane_count}));
+        });
+      });
+    });
   });
 }
 
