@@ -152,10 +152,20 @@ class PatchGuard {
         corner_(std::move(corner)),
         lanes_(lanes),
         gains_(kernel.address(StridedOperand(kernel.anchor().operand(1)))),
-        energy_(filled(DType::f32, lanes, WinogradInput::least_energy)) {}
+        energy_(filled(DType::f32, lanes, WinogradInput::least_energy)) {
+    // Starting from the least normal number keeps the sums from slow subnormal ones.
+    for (const auto& [y, x] : op.witnesses())
+      witnesses_.push_back(
+          {y, x, Var(filled(DType::f32, lanes, 0x1p-126)), Var(filled(DType::i32, lanes, 0))});
+  }
 
-  /// Sums the energy of the patch's pixels. Inside the transform's loop, that would spill all that it loads.
-  void weigh(const std::vector<Pointer>& pixels) const {
+  /// Sums the energies of the patch and of its witnesses. In the transform's loop, that would cause spills.
+  void weigh(const std::vector<Pointer>& pixels, bool is_inner) const {
+    std::vector<Pointer> places;
+    places.reserve(witnesses_.size());
+    for (const Witness& witness : witnesses_)
+      places.push_back(is_inner ? pixels[witness.y * (op_.tile[1] + 2) + witness.x]
+                                : image_.nearest_pixel(corner_, witness.y, witness.x));
     vector_loop(0, image_.channels(), lanes_, [&](Expr channel, const Lanes& lanes) {
       constexpr size_t chains = 4;
       Exprs squares;
@@ -169,13 +179,19 @@ class PatchGuard {
       const Expr gains = (gains_ + channel).load(lanes);
       energy_.set(
           multiply_add((squares[0] + squares[1]) + (squares[2] + squares[3]), gains * gains, energy_));
+      for (size_t i = 0; i < places.size(); ++i) {
+        const Witness& witness = witnesses_[i];
+        const Expr numbers = (places[i] + channel).load(lanes), weighted = numbers * gains;
+        witness.energy.set(multiply_add(weighted, weighted, witness.energy));
+        witness.bits.set(witness.bits | reinterpret(numbers, DType::i32));
+      }
     });
   }
 
   void when_marked(const Block& mark) const {
     const Expr energy = reduce_lanes(energy_, std::plus{});
     Expr all_vouch = convert(1, DType::boolean);
-    for (const Witness& witness : read_witnesses())
+    for (const Witness& witness : witnesses_)
       all_vouch = all_vouch & any(is_long(witness.bits, WinogradInput::last_bits)) &
                   (energy < reduce_lanes(witness.energy, std::plus{}) * WinogradInput::most_energy_ratio);
     when(~all_vouch, [&] { when(has_nonzero(), mark); });
@@ -183,26 +199,9 @@ class PatchGuard {
 
  private:
   struct Witness {
-    Pointer pixel;
+    int64_t y, x;
     Var energy, bits;
   };
-
-  std::vector<Witness> read_witnesses() const {
-    std::vector<Witness> witnesses;
-    // Starting from the least normal number keeps the sums from slow subnormal ones.
-    for (const auto& [y, x] : op_.witnesses())
-      witnesses.push_back({image_.nearest_pixel(corner_, y, x), Var(filled(DType::f32, lanes_, 0x1p-126)),
-                           Var(filled(DType::i32, lanes_, 0))});
-    vector_loop(0, image_.channels(), lanes_, [&](Expr channel, const Lanes& lanes) {
-      const Expr gains = (gains_ + channel).load(lanes);
-      for (const Witness& witness : witnesses) {
-        const Expr numbers = (witness.pixel + channel).load(lanes), weighted = numbers * gains;
-        witness.energy.set(multiply_add(weighted, weighted, witness.energy));
-        witness.bits.set(witness.bits | reinterpret(numbers, DType::i32));
-      }
-    });
-    return witnesses;
-  }
 
   Expr has_nonzero() const {
     const Var bits(filled(DType::i32, lanes_, 0));
@@ -221,6 +220,7 @@ class PatchGuard {
   int lanes_;
   Pointer gains_;
   Var energy_;
+  std::vector<Witness> witnesses_;
 };
 
 void emit_input(Kernel& kernel, const WinogradInput& op, int lane_count, Expr patch) {
@@ -251,7 +251,7 @@ void emit_input(Kernel& kernel, const WinogradInput& op, int lane_count, Expr pa
             kernel.finish({{patch, y * width + x, channel}, 2, lanes}, value);
           });
     });
-    if (guard) guard->weigh(pixels);
+    if (guard) guard->weigh(pixels, is_inner);
   };
   // Most patches need no test for each pixel, which saves about as much as the guard costs.
   when(
