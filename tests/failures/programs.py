@@ -1,5 +1,7 @@
 """Seeded programs that write their state and can fail, in every order and nesting."""
 
+import os
+
 import numpy as np
 
 import kiln
@@ -89,13 +91,13 @@ class StatefulProgram:
 
     def append(self, x):
         cache, length = self.state["cache"], self.state["length"]
+        length.write(length.read() + (x[0] < 9).astype("int64"))
         cache.write(ops.dynamic_update(cache.read(), ops.tile(x, (3, 1, 1)), 1, length.read() % 32))
-        length.write(length.read() + 1)
         return ops.mean(cache.read(), [0, 1]) - x
 
     def set_row(self, x):
         large = self.state["large"]
-        large.write(ops.scatter(large.read(), ops.tile(ops.argmax(x), (1, WIDTH)), x[None], 0))
+        large.write(ops.scatter(large.read(), ops.tile(ops.argmax(x, 0), (1, WIDTH)), x[None], 0))
         return x
 
     def remember(self, x):
@@ -105,6 +107,10 @@ class StatefulProgram:
 
     def compile(self, **options):
         return kiln.compile(self.__call__, element(0), target="host", **options)
+
+
+def seeds(usual_count):
+    return range(int(os.environ.get("KILN_SEED_COUNT", usual_count)))
 
 
 def element(number, fault=None):

@@ -1,7 +1,5 @@
 """A call that fails, at any point, leaves the bits of a model that never made it."""
 
-import os
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -9,11 +7,10 @@ from numpy.testing import assert_array_equal
 import kiln
 from bench.models.llama import Llama, write_gguf
 from kiln import ops
-from tests.failures.programs import FAULTS, StatefulProgram, assert_same_variables, element
+from tests.failures.programs import FAULTS, StatefulProgram, assert_same_variables, element, seeds
 
 OFFLOADED = {"offload_variables": "on", "min_offload_size": 16}
 OPTIONS = [{}, {}, OFFLOADED, {"memory_budget": "4MiB"}, {"replicas": 2}, {"scheduler": "post-order"}]
-SEEDS = range(int(os.environ.get("KILN_SEED_COUNT", "12")))
 
 
 def assert_failures_change_nothing(model, calls):
@@ -28,7 +25,7 @@ def assert_failures_change_nothing(model, calls):
         assert_same_variables(model, unharmed)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds(2 * len(OPTIONS)))
 def test_a_stateful_model(seed):
     model = StatefulProgram(seed).compile(**OPTIONS[seed % len(OPTIONS)])
     faults = [each for fault in range(FAULTS) for each in (fault, None)]
@@ -36,9 +33,9 @@ def test_a_stateful_model(seed):
     assert_failures_change_nothing(model, calls)
 
 
-@pytest.mark.parametrize("seed", range(len(OPTIONS)))
+@pytest.mark.parametrize("seed", seeds(len(OPTIONS)))
 def test_a_stateful_model_that_is_cancelled(seed, cancel_each_kernel):
-    model = StatefulProgram(seed, has_custom_op=False).compile(**OPTIONS[seed])
+    model = StatefulProgram(seed, has_custom_op=False).compile(**OPTIONS[seed % len(OPTIONS)])
     undone, _ = cancel_each_kernel(model, element(0))
     assert undone > FAULTS
 

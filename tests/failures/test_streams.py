@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import kiln
 from kiln import ops
-from tests.failures.programs import FAULTS, StatefulProgram, assert_same_variables, element
+from tests.failures.programs import FAULTS, StatefulProgram, assert_same_variables, element, seeds
 from tests.training.network import CLASSES, batches, step_for
 
 LAYOUTS = [
@@ -31,9 +31,9 @@ def results_before_the_failure(model, elements):
     return results
 
 
-@pytest.mark.parametrize("seed", range(len(LAYOUTS)))
+@pytest.mark.parametrize("seed", seeds(len(LAYOUTS)))
 def test_the_elements_before_a_failure_count_and_no_others(seed):
-    stages, options = LAYOUTS[seed]
+    stages, options = LAYOUTS[seed % len(LAYOUTS)]
     model = StatefulProgram(seed, stages).compile(**options)
     unharmed = model.new_context()
     for fault in range(FAULTS):
@@ -46,9 +46,9 @@ def test_the_elements_before_a_failure_count_and_no_others(seed):
         assert_same_variables(model, unharmed)
 
 
-@pytest.mark.parametrize("seed", range(len(LAYOUTS)))
+@pytest.mark.parametrize("seed", seeds(len(LAYOUTS)))
 def test_a_cancel_leaves_the_state_between_two_elements(seed):
-    stages, options = LAYOUTS[seed]
+    stages, options = LAYOUTS[seed % len(LAYOUTS)]
     model = StatefulProgram(seed, stages, has_custom_op=False).compile(**options)
     unharmed = model.new_context()
 
