@@ -113,7 +113,8 @@ Tensors resident_variables(const Module& module, Pages pages) {
   const auto remote = remote_buffers_of(module);
   for (const auto& [name, initial, whole] : module.variables)
     if (!remote.contains(name))
-      variables.emplace_back(fmt::format("variable '{}'", name), pages.mapped(initial.type().bytes().constant()));
+      variables.emplace_back(fmt::format("variable '{}'", name),
+                             pages.mapped(initial.type().bytes().constant()));
   return variables;
 }
 
@@ -128,14 +129,18 @@ int64_t journal_bytes(const Module& module, const Plan& plan, const LateSizes& l
     auto& [windows, whole] = kept[write.target.name];
     if (write.target.kind == Resource::Kind::remote_buffer) {
       // Only the records are in memory.
-      windows += journal_record_bytes * (is_in_loop ? remote_buffers_of(module).at(write.target.name).entries : 1);
+      windows +=
+          journal_record_bytes * (is_in_loop ? remote_buffers_of(module).at(write.target.name).entries : 1);
       return;
     }
-    const int64_t size =
-        std::ranges::find(module.variables, write.target.name, &Variable::name)->initial.type().bytes().constant();
+    const int64_t size = std::ranges::find(module.variables, write.target.name, &Variable::name)
+                             ->initial.type()
+                             .bytes()
+                             .constant();
     if (write.is_window) {
       const auto most = late.upper_bound((write.bytes + journal_record_bytes) * product(write.counts));
-      windows = std::min(windows + (most && !is_in_loop ? std::clamp<int64_t>(most->bounds().max, 0, size) : size), size);
+      windows = std::min(
+          windows + (most && !is_in_loop ? std::clamp<int64_t>(most->bounds().max, 0, size) : size), size);
     }
     if (!write.is_window || windows == size) whole = size + journal_record_bytes;
   });
@@ -243,7 +248,8 @@ Footprint FootprintMeter::measure(const Module& module, const std::vector<Plan>&
   }
   for (const auto& [device, bytes] : arenas) footprint.arena += bytes * replicas_;
   footprint.arena += pools * replicas_;
-  footprint.each_worker = (pages.mapped(scratch) + pages.mapped(stack_bytes)) * std::ssize(arenas) * replicas_;
+  footprint.each_worker =
+      (pages.mapped(scratch) + pages.mapped(stack_bytes)) * std::ssize(arenas) * replicas_;
   footprint.program += std::ssize(kernels) * code_bytes_per_kernel * (std::ssize(cpus_) + 1);
   return footprint;
 }
@@ -261,7 +267,8 @@ int64_t program_bytes(exec_format::Contents& contents, const std::vector<const C
   fb::ExecutableT& description = contents.description;
   // The options name the budget, and the smallest budget must not depend on how long that makes them.
   std::string options = std::exchange(description.options, {});
-  const int64_t head = pages.mapped(static_cast<int64_t>(exec_format::head_bytes(contents))) + pages.mapped(std::ssize(options));
+  const int64_t head = pages.mapped(static_cast<int64_t>(exec_format::head_bytes(contents))) +
+                       pages.mapped(std::ssize(options));
   description.options = std::move(options);
 
   const auto segment_bytes = [&](size_t segment) {
@@ -277,7 +284,8 @@ int64_t program_bytes(exec_format::Contents& contents, const std::vector<const C
     copies = std::max(copies, segment_bytes(image->segment) + overlay);
   }
   int64_t decoded = 0;
-  for (const auto& entry : description.entries) decoded += decoded_bytes(*entry, description.io_workers * pages.mapped(stack_bytes));
+  for (const auto& entry : description.entries)
+    decoded += decoded_bytes(*entry, description.io_workers * pages.mapped(stack_bytes));
   return head + images + copies + decoded * (description.replicas == 1 ? 1 : description.replicas + 1);
 }
 

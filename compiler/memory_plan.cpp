@@ -66,7 +66,8 @@ int64_t peak_of(const Module& module) {
 
 void place_commits(std::span<Plan> plans, const std::vector<Role>& roles, bool has_budget) {
   for (size_t first = 0; first < plans.size(); first += 1 + roles[first].later_stages)
-    if (!roles[first].may_fail_at_end) place_commit(plans.subspan(first, 1 + roles[first].later_stages), has_budget);
+    if (!roles[first].may_fail_at_end)
+      place_commit(plans.subspan(first, 1 + roles[first].later_stages), has_budget);
 }
 
 class Search {

@@ -57,7 +57,8 @@ bool can_fail(const Node& node) {
 bool changes_state(const Effect& effect) {
   const auto& [kind, name] = effect.resource;
   return effect.kind != Effect::Kind::read && !name.empty() &&
-         (kind == Resource::Kind::variable || (kind == Resource::Kind::remote_buffer && !is_spill_buffer(name)));
+         (kind == Resource::Kind::variable ||
+          (kind == Resource::Kind::remote_buffer && !is_spill_buffer(name)));
 }
 
 bool writes_large_state(const Node& node) {

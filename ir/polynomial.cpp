@@ -50,9 +50,8 @@ struct Interned {
 Interned& interned() {
   static Interned& table = *new Interned;
   // A forked child must find the table whole, and cannot unlock what its parent's thread has locked.
-  [[maybe_unused]] static const int registered =
-      pthread_atfork([] { table.mutex.lock(); }, [] { table.mutex.unlock(); },
-                     [] { std::construct_at(&table.mutex); });
+  [[maybe_unused]] static const int registered = pthread_atfork(
+      [] { table.mutex.lock(); }, [] { table.mutex.unlock(); }, [] { std::construct_at(&table.mutex); });
   return table;
 }
 

@@ -1,6 +1,6 @@
-// A training step updates each weight as soon as its gradient is ready, long before the last gather or scatter
-// of the backward pass. Checking their indices in nodes of their own lets the scheduler put all that can fail
-// before the first update, so that no weight has to be kept for undoing it.
+// A training step updates each weight as soon as its gradient is ready, long before the last gather or
+// scatter of the backward pass. Checking their indices in nodes of their own lets the scheduler put all that
+// can fail before the first update, so that no weight has to be kept for undoing it.
 
 #include <algorithm>
 

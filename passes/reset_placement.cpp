@@ -14,7 +14,8 @@ Value* as_gather(const Builder& build, const Node& node, const FetchRows& fetch)
   columns.strides.back() = fetch.width == 1 ? 0 : 1;
   Value* indices =
       build.broadcast(build.reshape(node.operand(1), joined(node.operand(1)->shape(), {1})), shape);
-  return build.add(Gather{columns, fetch.width, fetch.rows, fetch.wraps, fetch.in_range}, {node.operand(0), indices});
+  return build.add(Gather{columns, fetch.width, fetch.rows, fetch.wraps, fetch.in_range},
+                   {node.operand(0), indices});
 }
 
 Value* in_memory(const Builder& build, const Node& node) {

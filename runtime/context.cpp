@@ -44,7 +44,8 @@ Lanes& Context::lanes() {
 
 void Context::require_own_process() const {
   if (working_in_ != 0 && working_in_ != this_process())
-    throw Failure(KILN_SYSTEM_ERROR, {"the context was running when this process was forked; make a new one"});
+    throw Failure(KILN_SYSTEM_ERROR,
+                  {"the context was running when this process was forked; make a new one"});
 }
 
 void Context::require_idle() {

@@ -47,7 +47,9 @@ class Executable {
   void read(size_t segment, uint64_t offset, std::span<std::byte> into) const;
 
   /// These two go around every use of the weights, and throw if the file has been written into.
-  WeightReading start_reading() const { return watched_ ? watched_->start_reading(reader_) : WeightReading{}; }
+  WeightReading start_reading() const {
+    return watched_ ? watched_->start_reading(reader_) : WeightReading{};
+  }
   void confirm(WeightReading reading) const {
     if (watched_) watched_->confirm(reader_, reading);
   }

@@ -59,7 +59,8 @@ void Launch::set_sizes(const Memory& memory) {
   grain_ = items_ / std::max<int64_t>(cycles / cycles_per_claim, 1);
   parts_ = std::min<int64_t>(items_, 1);
   if (cycles >= 2 * cycles_per_share)
-    parts_ = std::max(parts_, std::min(cycles / cycles_per_share, items_ / fewest_items_per_share) / workers_);
+    parts_ =
+        std::max(parts_, std::min(cycles / cycles_per_share, items_ / fewest_items_per_share) / workers_);
   cycles_per_part_ = std::clamp<int64_t>(cycles, 0, cycles_per_share);
 }
 
@@ -84,7 +85,8 @@ void Launch::run(int64_t part, Team::Lease& lease) {
 void Launch::operator()(int64_t begin, int64_t end, int worker) const {
   kiln_kernel_fault fault{};
   std::byte* scratch = workspace_.scratch(worker, scratch_bytes_);
-  const int32_t status = kernel_(buffers_.data(), dims_.data(), first_item_ + begin, first_item_ + end, scratch, &fault);
+  const int32_t status =
+      kernel_(buffers_.data(), dims_.data(), first_item_ + begin, first_item_ + end, scratch, &fault);
   if (status != KILN_KERNEL_OK) lowest_.record(status, fault);
 }
 

@@ -118,7 +118,8 @@ WeightReading LoadedFile::start_reading(const Reader& reader) {
 
 void LoadedFile::confirm(const Reader& reader, WeightReading reading) {
   if (!guard_) return;
-  if (reading.is_shared && (faults_at_copy_ != never || !is_as_loaded(reader, file_.stamp()))) report_change();
+  if (reading.is_shared && (faults_at_copy_ != never || !is_as_loaded(reader, file_.stamp())))
+    report_change();
   if (guard_->faults() != reading.faults) report_change();
 }
 
@@ -152,8 +153,10 @@ bool LoadedFile::copy_weights(const Reader& reader) try {
 }
 
 void LoadedFile::report_change() const {
-  throw Failure(KILN_BAD_FILE, {file_.name(), ": the file has been written into since it was loaded; load it "
-                                              "again, and replace a file by renaming another over it"});
+  throw Failure(KILN_BAD_FILE,
+                {file_.name(), ": the file has been written into",
+                 file_.stamp().size < loaded_.size ? " and cut short" : "",
+                 " since it was loaded; load it again, and replace a file by renaming another over it"});
 }
 
 }  // namespace kiln::loader

@@ -16,8 +16,8 @@ struct WeightReading {
   uint64_t faults = 0;
 };
 
-/// A .kiln file in memory, which someone else may write into at any time. Its description is a copy, and so is
-/// all of a small file. Large weights stay a mapping that processes share, and so must be watched.
+/// A .kiln file in memory, which someone else may write into at any time. Its description is a copy, and so
+/// is all of a small file. Large weights stay a mapping that processes share, and so must be watched.
 class LoadedFile {
  public:
   explicit LoadedFile(const std::string& path);
@@ -46,9 +46,9 @@ class LoadedFile {
   const OpenFile file_;
   const OpenFile::Stamp loaded_;
   const MappedFile mapping_;
-  std::optional<BusGuard> guard_;                // unless all of it is a copy
-  std::atomic<int64_t> checked_;                 // the latest change that left the weights as they were
-  std::atomic<int64_t> refused_ = 0;             // the latest that did not
+  std::optional<BusGuard> guard_;                 // unless all of it is a copy
+  std::atomic<int64_t> checked_;                  // the latest change that left the weights as they were
+  std::atomic<int64_t> refused_ = 0;              // the latest that did not
   std::atomic<uint64_t> faults_at_copy_ = never;  // that the guard had counted when the weights were copied
 };
 

@@ -23,15 +23,15 @@ struct Setback {
   std::string cause;
 };
 
-/// Each exchange has a position in its call or stream, which rises from element to element. A failure ends the
-/// exchanges from its own position on, so that earlier elements still get through.
+/// Each exchange has a position in its call or stream, which rises from element to element. A failure ends
+/// the exchanges from its own position on, so that earlier elements still get through.
 class Transport {
  public:
   virtual ~Transport() = default;
 
-  /// Waits until all of them are done; or until a failure ends them, and gives its cause. Any number of threads
-  /// may be in it, each on channels of its own. Where all of a group trade empty messages, either all of them
-  /// succeed or none does.
+  /// Waits until all of them are done; or until a failure ends them, and gives its cause. Any number of
+  /// threads may be in it, each on channels of its own. Where all of a group trade empty messages, either all
+  /// of them succeed or none does.
   virtual std::optional<std::string> exchange(int self, int64_t position, std::span<const Message> sends,
                                               std::span<const Message> receives) = 0;
   virtual void fail(int64_t position, const char* cause) = 0;

@@ -57,7 +57,8 @@ void for_each_write(const Node& node, const Plan& plan, bool is_in_loop, const V
   for (const StateWrite& write : state_writes(node, plan)) visit(write, is_in_loop);
   if (!is_control_flow(node.op()) || std::ranges::none_of(node.op().effects(), changes_state)) return;
   for (const auto& body : plan.buffers[plan.frame_of.at(&node)].bodies)
-    for (const Node* inner : body->order) for_each_write(*inner, *body, is_in_loop || is_loop(node.op()), visit);
+    for (const Node* inner : body->order)
+      for_each_write(*inner, *body, is_in_loop || is_loop(node.op()), visit);
 }
 
 /// A buffer of the pool can also be refused a size that follows from the inputs.
@@ -117,7 +118,8 @@ void place_commit(std::span<Plan> stages, bool is_short_of_memory) {
   };
   for (size_t stage = stages.size(); stage-- > 0 && search(stages[stage]);) continue;
   if (!first_stage) return;
-  for (Plan& plan : stages.subspan(first_stage - stages.data())) plan.commit = &plan == first_stage ? first : 0;
+  for (Plan& plan : stages.subspan(first_stage - stages.data()))
+    plan.commit = &plan == first_stage ? first : 0;
 }
 
 void for_each_preserved_write(const Plan& plan, const Visit& visit) {

@@ -1,5 +1,5 @@
-// A run that fails changes no state. Up to its commit it preserves what each write replaces, and from there on
-// nothing can fail.
+// A run that fails changes no state. Up to its commit it preserves what each write replaces, and from there
+// on nothing can fail.
 #pragma once
 
 #include <span>
@@ -21,8 +21,9 @@ struct StateWrite {
 /// Those that the node makes itself, and not in its bodies. One that is made in place counts at the kernel.
 std::vector<StateWrite> state_writes(const Node& node, const Plan& plan);
 
-/// Sets `commit` in the plans of an entry point's stages, at the first write that is dear to preserve after all
-/// that can fail. A cancel takes effect only before that, so windows are preserved unless memory is short.
+/// Sets `commit` in the plans of an entry point's stages, at the first write that is dear to preserve after
+/// all that can fail. A cancel takes effect only before that, so windows are preserved unless memory is
+/// short.
 void place_commit(std::span<Plan> stages, bool is_short_of_memory);
 
 /// Calls `visit` with each write before the commit, and with whether it lies in a loop.

@@ -26,7 +26,8 @@ Tensor remote_load(const std::string& buffer, DType dtype, const Shape& shape, D
 }
 
 void remote_store(const std::string& buffer, const Operand& x, Dim index, int64_t entries, bool partitioned) {
-  emit_all(RemoteStore{entry_of(buffer, entries, index)}, {partitioned ? replica_sharded_slice(x) : Tensor(x)});
+  emit_all(RemoteStore{entry_of(buffer, entries, index)},
+           {partitioned ? replica_sharded_slice(x) : Tensor(x)});
 }
 
 Tensor io_tile_copy(const Operand& x) { return emit(IoTileCopy{}, {x}); }

@@ -154,7 +154,8 @@ void GraphSteps::preserve(const Node& node) {
     const bool is_remote = write.target.kind == Resource::Kind::remote_buffer;
     const std::string& name = write.target.name;
     fb::PreserveT& step = emit(fb::PreserveT{});
-    step.start = boxed(past(is_remote ? remote_buffer_place(name) : variable_place(name), expression(write.offset)));
+    step.start =
+        boxed(past(is_remote ? remote_buffer_place(name) : variable_place(name), expression(write.offset)));
     step.bytes = amount(expression(write.bytes));
     for (const Dim count : write.counts) step.counts.push_back(expression(count));
     for (const Dim stride : write.strides) step.strides.push_back(expression(stride));

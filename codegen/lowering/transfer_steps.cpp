@@ -50,7 +50,8 @@ void GraphSteps::transfer(const Node& node, const Value* moved, const Place& rem
 }
 
 Place GraphSteps::remote_buffer_place(const std::string& name) {
-  return {{fb::Space::Remote, static_cast<uint32_t>(entry_.module.remote_buffer_number(name)), expression(0)}};
+  return {
+      {fb::Space::Remote, static_cast<uint32_t>(entry_.module.remote_buffer_number(name)), expression(0)}};
 }
 
 Place GraphSteps::remote_place(const RemoteEntry& entry, const Value* moved) {

@@ -59,8 +59,8 @@ class ContextPool {
   bool can_repeat_runs_;
   std::unique_ptr<void, void (*)(void*)> turn_;  // a lock of Python's, which a signal interrupts
   pid_t last_taker_;                             // the process that took the turn last
-  std::list<runtime::Context> idle_;             // the most recently used first, since its arena is in the cache
-  std::list<runtime::Context> inherited_;        // in use when this process was forked
+  std::list<runtime::Context> idle_;       // the most recently used first, since its arena is in the cache
+  std::list<runtime::Context> inherited_;  // in use when this process was forked
   const runtime::Context* first_;
 };
 

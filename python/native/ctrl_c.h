@@ -8,8 +8,8 @@
 
 namespace kiln::python {
 
-/// While it lives, SIGINT cancels the context's run on this thread. Python's handler is not called from within
-/// the run, since it may use the model itself.
+/// While it lives, SIGINT cancels the context's run on this thread. Python's handler is not called from
+/// within the run, since it may use the model itself.
 class CtrlCWatch final : private loader::Heartbeat {
  public:
   /// A handler of the application's may let the call go on, so it interrupts only a run that can be repeated.

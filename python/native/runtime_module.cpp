@@ -65,7 +65,8 @@ void save(const Executable& executable, const std::string& path) try {
 }
 
 nb::object get_variable(ContextPool& contexts, size_t index) {
-  return contexts.use([&](Context& context) { return OwnedArray::copy_of(context.variable(index)); }).to_numpy();
+  return contexts.use([&](Context& context) { return OwnedArray::copy_of(context.variable(index)); })
+      .to_numpy();
 }
 
 void set_variable(ContextPool& contexts, size_t index, nb::handle value) {

@@ -23,8 +23,8 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-/// A rank sends every other a notice of each failure that it knows of, and a last one when it ends its context.
-/// It sends them a mark after all else that belongs to a call or a stream.
+/// A rank sends every other a notice of each failure that it knows of, and a last one when it ends its
+/// context. It sends them a mark after all else that belongs to a call or a stream.
 constexpr int notice_tag = 32767, mark_tag = 32766;
 
 struct Notice {
@@ -198,7 +198,8 @@ class MpiTransport final : public Transport {
     Notice notice{failure.position};
     failure.cause.copy(notice.cause.data(), notice.cause.size() - 1);
     for (int peer = 0; peer < rank_count; ++peer)
-      if (peer != rank && !has_ended(peer)) MPI_Send(&notice, sizeof notice, MPI_BYTE, peer, notice_tag, world_);
+      if (peer != rank && !has_ended(peer))
+        MPI_Send(&notice, sizeof notice, MPI_BYTE, peer, notice_tag, world_);
     failures_[rank] = std::move(failure);
   }
 

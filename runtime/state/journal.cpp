@@ -83,7 +83,8 @@ void Journal::forget() {
 
 void Journal::copy(uint64_t position, std::span<std::byte> bytes, bool is_push) {
   while (!bytes.empty()) {
-    const auto chunk = chunks_[position / journal_chunk_bytes].bytes().subspan(position % journal_chunk_bytes);
+    const auto chunk =
+        chunks_[position / journal_chunk_bytes].bytes().subspan(position % journal_chunk_bytes);
     const size_t count = std::min(chunk.size(), bytes.size());
     std::copy_n((is_push ? bytes : chunk).data(), count, (is_push ? chunk : bytes).data());
     position += count;

@@ -104,10 +104,9 @@ class Scan {
   }
 
   void keep_or_commit(Storage storage) {
-    const uint64_t bytes =
-        storage.is_remote
-            ? executable_.remote_buffers()->Get(storage.index)->bytes()
-            : *exec_format::stored_bytes(executable_, *executable_.variables()->Get(storage.index));
+    const uint64_t bytes = storage.is_remote ? executable_.remote_buffers()->Get(storage.index)->bytes()
+                                             : *exec_format::stored_bytes(
+                                                   executable_, *executable_.variables()->Get(storage.index));
     if (bytes > room_) {
       use_.commit_step = outermost_;
       return;

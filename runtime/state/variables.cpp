@@ -75,8 +75,9 @@ void Variables::write(size_t index, size_t offset, std::span<const std::byte> by
 
 void Variables::require_unspoiled(size_t index) const {
   if (const std::exception_ptr& cause = variables_[index].spoiled_by)
-    throw Failure(KILN_RUN_FAILED, {"variable '", executable_.variables()[index].name,
-                                    "' must be set or reset, since a write to it was cut short: ", message_of(cause)});
+    throw Failure(KILN_RUN_FAILED,
+                  {"variable '", executable_.variables()[index].name,
+                   "' must be set or reset, since a write to it was cut short: ", message_of(cause)});
 }
 
 }  // namespace kiln::loader

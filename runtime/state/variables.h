@@ -30,7 +30,8 @@ class Variables {
   void set(size_t index, std::span<const std::byte> bytes);
   void reset(size_t index);
 
-  /// For a write that the system has cut short. Until the variable is set or reset, `require_unspoiled` throws with this cause.
+  /// For a write that the system has cut short. Until the variable is set or reset, `require_unspoiled`
+  /// throws with this cause.
   void spoil(size_t index, const std::exception_ptr& cause) { variables_[index].spoiled_by = cause; }
   void require_unspoiled(size_t index) const;
 

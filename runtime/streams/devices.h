@@ -15,7 +15,9 @@ struct PeerFailure : Failure {
   explicit PeerFailure(const std::string& cause) : Failure(KILN_RUN_FAILED, {cause}) {}
 };
 
-inline bool is_own_cause(const std::exception& error) { return dynamic_cast<const PeerFailure*>(&error) == nullptr; }
+inline bool is_own_cause(const std::exception& error) {
+  return dynamic_cast<const PeerFailure*>(&error) == nullptr;
+}
 
 /// A context's replicas and their devices: which of them are in this process, with their memory and cores.
 class Devices {

@@ -22,8 +22,8 @@ class Flow {
   /// element number `start`.
   Flow(Lane& lane, const Signature& signature, int64_t depth, int64_t start);
 
-  /// Whether the stage's next element has come, and has free slots for its results and its journal. Stage -1 is the
-  /// application.
+  /// Whether the stage's next element has come, and has free slots for its results and its journal. Stage -1
+  /// is the application.
   bool can_advance(int stage) const;
   int64_t done(int stage) const { return counts_[stage + 1]; }
   int64_t& done(int stage) { return counts_[stage + 1]; }

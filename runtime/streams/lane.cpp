@@ -29,8 +29,9 @@ Lane::Lane(const Executable& executable, const Signature& signature, Devices& de
       replica_(replica),
       packed_bytes_(signature.stages.empty() ? default_packed_bytes
                                              : signature.description.pipeline()->packed_bytes()),
-      journals_(executable.description(), signature,
-                devices.hosts(devices.rank(), replica) ? &devices.workspace(replica, 0).variables() : nullptr) {
+      journals_(
+          executable.description(), signature,
+          devices.hosts(devices.rank(), replica) ? &devices.workspace(replica, 0).variables() : nullptr) {
   for (size_t i = 0; i < route_.wires.size(); ++i) wires_.emplace_back(devices.allocator());
   for (int index = 0; index < route_.stage_count(); ++index) {
     Stage& stage = stages_.emplace_back(*this, index);

@@ -7,7 +7,9 @@
 namespace kiln::loader {
 
 LaneJournals::LaneJournals(const fb::Executable& executable, const Signature& signature, Variables* variables)
-    : commit_stage_(signature.route.stage_count() - 1), reaches_(commit_stage_ + 1, INT64_MAX), first_slots_{0} {
+    : commit_stage_(signature.route.stage_count() - 1),
+      reaches_(commit_stage_ + 1, INT64_MAX),
+      first_slots_{0} {
   const exec_format::Route& route = signature.route;
   for (int stage = route.stage_count() - 1; stage >= 0; --stage)
     if (StateUse(executable, route.stages[stage].entry).commit_step) commit_stage_ = stage;
@@ -16,8 +18,9 @@ LaneJournals::LaneJournals(const fb::Executable& executable, const Signature& si
     writes_state_ |= writes;
     const bool runs_ahead = writes && stage < commit_stage_ && variables;
     if (runs_ahead)
-      reaches_[stage] = std::max<int64_t>(route.timetable.depth(stage, commit_stage_),
-                                          signature.description.pipeline()->stages()->Get(stage)->fifo_depth());
+      reaches_[stage] =
+          std::max<int64_t>(route.timetable.depth(stage, commit_stage_),
+                            signature.description.pipeline()->stages()->Get(stage)->fifo_depth());
     for (int64_t i = 0; variables && i < (runs_ahead ? reaches_[stage] : 1); ++i)
       slots_.push_back({Journal(*variables)});
     first_slots_.push_back(slots_.size());
@@ -33,8 +36,8 @@ Journal& LaneJournals::start(int stage, int64_t element) {
 }
 
 bool LaneJournals::has_committed(int64_t element) const {
-  return std::ranges::any_of(slots_,
-                             [&](const Slot& slot) { return slot.element >= element && slot.journal.is_sealed(); });
+  return std::ranges::any_of(
+      slots_, [&](const Slot& slot) { return slot.element >= element && slot.journal.is_sealed(); });
 }
 
 /// The latest element first, and of one element the latest stage.

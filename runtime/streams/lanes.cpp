@@ -28,12 +28,13 @@ void Lanes::run_once(Call& call, Team& team, std::span<StepTime> times) {
       lane.journals().forget();
       for (size_t i = 0; i < signature_.inputs.size(); ++i) lane.wire(i)[0].borrow(call.input(i));
     }
+    const auto work = [&] {
+      pass_through_all(team, times);
+      for (size_t i = 0; i < signature_.outputs.size(); ++i)
+        call.deliver(i, lanes_.front().wire(signature_.route.outputs[i])[0].tensor());
+    };
     try {
-      devices_.together([&] {
-        pass_through_all(team, times);
-        for (size_t i = 0; i < signature_.outputs.size(); ++i)
-          call.deliver(i, lanes_.front().wire(signature_.route.outputs[i])[0].tensor());
-      });
+      devices_.together(std::cref(work));  // A reference needs no allocation.
     } catch (const std::exception&) {
       undo_from(0, std::current_exception());
       throw;

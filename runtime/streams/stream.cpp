@@ -89,7 +89,8 @@ void Stream::unlocked(Monitor::Lock& lock, Flow& flow, int64_t& count, const Wor
       if (&other == &flow || !other.lane.call(0)) other.limit = std::min(other.limit, element);
   } catch (const std::exception& error) {
     lock.lock();
-    note_failure(is_dealt_ ? element * devices_.replicas() + flow.lane.replica() : element, is_own_cause(error));
+    note_failure(is_dealt_ ? element * devices_.replicas() + flow.lane.replica() : element,
+                 is_own_cause(error));
   }
 }
 
@@ -138,7 +139,8 @@ void Stream::end_job(Monitor::Lock& lock) {
     lock.lock();
     if (setback && !failure_ && (runs_by_itself_ || setback->position < inputs_.count))
       failure_ = std::make_exception_ptr(PeerFailure(setback->cause));
-    if (failure_) lanes_.undo_from(std::ranges::min_element(flows_, {}, &Flow::finished)->finished(), failure_);
+    if (failure_)
+      lanes_.undo_from(std::ranges::min_element(flows_, {}, &Flow::finished)->finished(), failure_);
     has_ended_ = true;
   }
   monitor_.notify();
@@ -187,12 +189,13 @@ void Stream::cancel() {
   monitor_.notify();
 }
 
-/// A replica that waits for another would not see the cancel. But another rank may have committed more than is
-/// known here, and a program with feeds commits at each of them.
+/// A replica that waits for another would not see the cancel. But another rank may have committed more than
+/// is known here, and a program with feeds commits at each of them.
 int64_t Stream::first_element_to_drop() {
   if (devices_.rank_count() > 1 || signature_.has_feeds()) return inputs_.count;
   int64_t committed = 0;
-  for (const Flow& flow : flows_) committed = std::max(committed, flow.done(flow.lane.journals().commit_stage()));
+  for (const Flow& flow : flows_)
+    committed = std::max(committed, flow.done(flow.lane.journals().commit_stage()));
   return committed;
 }
 

@@ -30,7 +30,8 @@ void Stream::report_end() const {
 }
 
 void Stream::require_threads() const {
-  if (is_inherited()) throw Failure(KILN_SYSTEM_ERROR, {"the stream was opened before this process was forked"});
+  if (is_inherited())
+    throw Failure(KILN_SYSTEM_ERROR, {"the stream was opened before this process was forked"});
 }
 
 void Stream::push(const char* feed, std::span<const kiln_tensor> tensors, Monitor::Deadline deadline) {
@@ -142,8 +143,7 @@ std::optional<int64_t> Stream::poppable_element() const {
 }
 
 void Stream::pop_element(Monitor::Lock& lock, Monitor::Deadline deadline) {
-  if (!monitor_.wait(
-          lock, [&] { return is_cancelled_ || has_ended_ || poppable_element(); }, deadline))
+  if (!monitor_.wait(lock, [&] { return is_cancelled_ || has_ended_ || poppable_element(); }, deadline))
     report_timeout();
   const std::optional<int64_t> element = poppable_element();
   if (is_cancelled_ || !element) report_end();
@@ -157,8 +157,7 @@ void Stream::pop_element(Monitor::Lock& lock, Monitor::Deadline deadline) {
 /// Over MPI, each rank has the streamed outputs of its own replica.
 void Stream::pop_streamed(size_t feed, Monitor::Lock& lock, Monitor::Deadline deadline) {
   Flow::Queue& queue = (devices_.rank_count() > 1 ? flows_.back() : flows_.front()).outfeeds[feed];
-  if (!monitor_.wait(
-          lock, [&] { return is_cancelled_ || has_ended_ || queue.taken < queue.put; }, deadline))
+  if (!monitor_.wait(lock, [&] { return is_cancelled_ || has_ended_ || queue.taken < queue.put; }, deadline))
     report_timeout();
   if (is_cancelled_ || queue.taken == queue.put) report_end();
   std::swap(outfeeds_[feed].given.front(), queue.ring[queue.taken++]);

@@ -65,7 +65,8 @@ class ThreadTransport final : public Transport {
   bool receive(int self, int64_t position, const Message& wanted, Monitor::Lock& lock) {
     const auto find = [&] {
       return std::ranges::find_if(posts_, [&](const Post& post) {
-        return post.sender == wanted.peer && post.message.peer == self && post.message.channel == wanted.channel;
+        return post.sender == wanted.peer && post.message.peer == self &&
+               post.message.channel == wanted.channel;
       });
     };
     monitor_.wait(lock, [&] { return failed_at_ <= position || find() != posts_.end(); });

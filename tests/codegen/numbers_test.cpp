@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "kiln/fixtures/error_of.h"
 #include "kiln/ir/primitives/elementwise.h"
 #include "linked.h"
 
@@ -76,26 +77,37 @@ TEST_P(EveryIntegerType, ComputesEveryFunction) {
   for (int fn = 0; fn < fn_count; ++fn) {
     const FnInfo& function = info(static_cast<Fn>(fn));
     if (!function.accepts(dtype) || function.arity > 2) continue;
-    body += fmt::format("%{0} = {0} %x{1}\n", function.name, function.arity == 2 ? ", %y" : "");
+    const bool divides = function.name == "div" || function.name == "rem";
+    body += fmt::format("%{0} = {0} %x{1}\n", function.name,
+                        divides               ? ", %divisor"
+                        : function.arity == 2 ? ", %y"
+                                              : "");
     outputs.push_back(fmt::format("%{0} as {0}", function.name));
   }
-  expect_exact(fmt::format("graph(%x: {0}[n], %y: {0}[n]) {{\n{1}return {2}\n}}", dtype, body,
-                           fmt::join(outputs, ", ")),
-               all_pairs(dtype, integer_edges()));
+  std::vector<Array> inputs = all_pairs(dtype, integer_edges());
+  Ints divisors = inputs[1].values<int64_t>();
+  std::ranges::replace(divisors, 0, 1);
+  inputs.push_back(Array::of(dtype, {std::ssize(divisors)}, divisors));
+  expect_exact(fmt::format("graph(%x: {0}[n], %y: {0}[n], %divisor: {0}[n]) {{\n{1}return {2}\n}}", dtype,
+                           body, fmt::join(outputs, ", ")),
+               inputs);
 }
 
 INSTANTIATE_TEST_SUITE_P(Numbers, EveryIntegerType, testing::Range(0, static_cast<int>(DType::f16)),
                          type_name);
 
-TEST(Numbers, DividingByZeroOrOverflowingDoesNotTrap) {
+TEST(Numbers, DividingByZeroFailsAndOverflowingWraps) {
   const std::string text =
       "graph(%x: i64[3], %y: i64[3]) {\n%q = div %x, %y\n%r = rem %x, %y\nreturn %q, %r\n}";
   const std::vector inputs{Array::of<int64_t>(DType::i64, {3}, {7, INT64_MIN, -7}),
-                           Array::of<int64_t>(DType::i64, {3}, {0, -1, 2})};
+                           Array::of<int64_t>(DType::i64, {3}, {8, -1, 2})};
   for (const Cpu* cpu : host_levels()) {
     const std::vector<Array> results = run_linked(text, inputs, *cpu);
     EXPECT_EQ(results[0].values<int64_t>(), (Ints{0, INT64_MIN, -3}));
-    EXPECT_EQ(results[1].values<int64_t>(), (Ints{0, 0, -1}));
+    EXPECT_EQ(results[1].values<int64_t>(), (Ints{7, 0, -1}));
+    const Array with_zero = Array::of<int64_t>(DType::i64, {3}, {1, 1, 0});
+    EXPECT_THAT(fixtures::error_of([&] { run_linked(text, {inputs[0], with_zero}, *cpu); }),
+                testing::HasSubstr("integer division by zero"));
   }
 }
 

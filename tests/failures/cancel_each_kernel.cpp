@@ -1,5 +1,5 @@
-// cancel_each_kernel FILE ENTRY INPUT_FOLDER cancels a run in its first kernel, the next run in its second, and
-// so on. Each must leave the variables as they were, or else finish. It prints how many did which.
+// cancel_each_kernel FILE ENTRY INPUT_FOLDER cancels a run in its first kernel, the next run in its second,
+// and so on. Each must leave the variables as they were, or else finish. It prints how many did which.
 
 #include <array>
 #include <atomic>

@@ -40,13 +40,13 @@ class StatefulProgram:
     def __call__(self, x, flags):
         random = np.random.default_rng(self.seed)
         steps = [*enumerate(self.faults), *((None, write) for write in self.writes * self.stages)]
-        for self.stage, some in enumerate(np.array_split(random.permutation(len(steps)), self.stages)):
-            self.state = self.variables[self.stage]
-            x = ops.ipu_copy(x, self.stage) if self.stage else x
+        for stage, some in enumerate(np.array_split(random.permutation(len(steps)), self.stages)):
+            self.stage, self.state = stage, self.variables[stage]
+            x = ops.ipu_copy(x, stage) if stage else x
             for number, step in (steps[i] for i in some):
                 flag = None if number is None else flags[number]
                 # A flag that depends on x can be checked only after the writes before it.
-                if flag is not None and (random.random() < 0.5 or self.stage):
+                if flag is not None and (random.random() < 0.5 or stage):
                     flag = flag + (x[0] > 9).astype("int64")
                 x = self.nested(random.integers(6), step, x, flag)
         return x

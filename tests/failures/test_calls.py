@@ -95,7 +95,13 @@ def test_a_training_step(options, cancel_each_kernel):
 
     *inputs, labels = batch()
     step = kiln.compile_training(
-        embedding_network(), ops.cross_entropy, kiln.optim.Adam(), tuple(inputs), labels, target="host", **options
+        embedding_network(),
+        ops.cross_entropy,
+        kiln.optim.Adam(),
+        tuple(inputs),
+        labels,
+        target="host",
+        **options,
     )
     calls = []
     for operand, bad_value in enumerate([40, 30, 0, 30]):

@@ -101,7 +101,9 @@ def outcome_in_a_child(action):
             status = 1
         finally:
             os._exit(status)
-    return {0: "result", 1: "error"}.get(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), "a hang or a crash")
+    return {0: "result", 1: "error"}.get(
+        os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), "a hang or a crash"
+    )
 
 
 @contextmanager

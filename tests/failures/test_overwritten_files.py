@@ -34,13 +34,13 @@ def path(files, tmp_path):
 
 
 def copy_with_the_old_times(source, path):
-    times = os.stat(path)
+    times = path.stat()
     shutil.copyfile(source, path)
     os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
 
 
 def change_one_byte(_, path):
-    with open(path, "r+b") as file:
+    with path.open("r+b") as file:
         file.seek(-(1 << 20), os.SEEK_END)
         file.write(b"\x7f")
 
@@ -58,7 +58,7 @@ def test_changed_weights_are_refused(files, path, tmp_path, write):
 
 
 def rename_another_over(files, path):
-    os.replace(shutil.copy(files[1], f"{path}.new"), path)
+    shutil.copy(files[1], path.with_suffix(".new")).replace(path)
 
 
 @pytest.mark.parametrize(
@@ -67,8 +67,8 @@ def rename_another_over(files, path):
         rename_another_over,
         lambda files, path: shutil.copyfile(files[0], path),
         lambda _, path: os.utime(path),
-        lambda _, path: os.chmod(path, 0o400),
-        lambda _, path: os.unlink(path),
+        lambda _, path: path.chmod(0o400),
+        lambda _, path: path.unlink(),
     ],
 )
 def test_weights_that_stay_the_same_go_on_working(files, path, disturb):

@@ -68,7 +68,10 @@ def test_a_cancel_leaves_the_state_between_two_elements(seed):
 
 @pytest.mark.parametrize(
     "options",
-    [{"stages": 3, "accumulate": 6}, {"stages": 2, "accumulate": 4, "replicas": 2, "schedule": "interleaved"}],
+    [
+        {"stages": 3, "accumulate": 6},
+        {"stages": 2, "accumulate": 4, "replicas": 2, "schedule": "interleaved"},
+    ],
     ids=str,
 )
 def test_a_training_pipeline_goes_on_after_a_bad_label(options):
@@ -76,7 +79,9 @@ def test_a_training_pipeline_goes_on_after_a_bad_label(options):
     unharmed, data = step.new_context(), batches(8)
     for bad in range(8):
         spoiled = [(x, y + CLASSES * (i == bad)) for i, (x, y) in enumerate(data)]
-        assert_array_equal(results_before_the_failure(step, spoiled), [unharmed(*good) for good in data[:bad]])
+        assert_array_equal(
+            results_before_the_failure(step, spoiled), [unharmed(*good) for good in data[:bad]]
+        )
         assert_same_variables(step, unharmed)
 
 

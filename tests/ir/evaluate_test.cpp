@@ -188,9 +188,12 @@ TEST(Evaluate, Packing) {
 
 /// These follow GraphIr's own rules: the frameworks leave them undefined.
 TEST(Evaluate, EdgesOfIntegers) {
-  const Array a = array("i64[2] [7, -9223372036854775808]"), b = array("i64[2] [0, -1]");
+  const Array a = array("i64[2] [7, -9223372036854775808]"), b = array("i64[2] [8, -1]");
+  for (const char* op : {"div", "rem"})
+    EXPECT_THAT(error_of([&] { run(op, {a, array("i64[2] [1, 0]")}); }),
+                testing::HasSubstr("integer division by zero"));
   expect_result("div", {a, b}, "i64[2] [0, -9223372036854775808]");
-  expect_result("rem", {a, b}, "i64[2] [0, 0]");
+  expect_result("rem", {a, b}, "i64[2] [7, 0]");
   expect_result("cast to=i8", {array("f32[3] [nan, 1e9, -inf]")}, "i8[3] [0, 127, -128]");
   expect_result("reduce reduction=max axes=[0]", {array("i8[0] []")}, "i8[1] [-128]");
 }

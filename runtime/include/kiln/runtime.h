@@ -266,23 +266,24 @@ kiln_status kiln_context_set_output_buffer(kiln_context* context, size_t index, 
 /* Allocates nothing, unless it needs more memory than every run before it. */
 kiln_status kiln_context_run(kiln_context* context);
 
-/* From now until it is resumed, the context's runs give KILN_CANCELLED. One that is under way stops and changes
-   nothing, unless it has begun to commit its writes: then it succeeds. Any thread, and a signal handler, may call
-   these. */
+/* From now until it is resumed, the context's runs give KILN_CANCELLED. One that is under way stops and
+   changes nothing, unless it has begun to commit its writes: then it succeeds. Any thread, and a signal
+   handler, may call these. */
 void kiln_context_cancel(kiln_context* context);
 void kiln_context_resume(kiln_context* context);
 
 /* The latest run's result, valid until the entry point's next run; or the reason why that run failed. */
 kiln_status kiln_context_get_output(const kiln_context* context, size_t index, kiln_tensor* tensor);
 
-/* A run that fails leaves every variable as it was. Only if the system cuts a write short, as a full disk does,
-   do the variables that the run writes report that failure until they are set or reset. */
+/* A run that fails leaves every variable as it was. Only if the system cuts a write short, as a full disk
+   does, do the variables that the run writes report that failure until they are set or reset. */
 kiln_status kiln_context_get_variable(const kiln_context* context, size_t index, kiln_tensor* tensor);
 kiln_status kiln_context_set_variable(kiln_context* context, size_t index, const kiln_tensor* tensor);
 kiln_status kiln_context_reset_variable(kiln_context* context, size_t index);
 
-/* Makes `context` count its random draws together with `other`, a context of the same executable that any thread
-   may be using. The contexts of a pool then never repeat each other's numbers, and still run at the same time. */
+/* Makes `context` count its random draws together with `other`, a context of the same executable that any
+   thread may be using. The contexts of a pool then never repeat each other's numbers, and still run at the
+   same time. */
 kiln_status kiln_context_share_random_counter(kiln_context* context, const kiln_context* other);
 
 /* A checkpoint: every variable under its name, in a safetensors file. An earlier file at the path stays whole
@@ -314,7 +315,8 @@ kiln_status kiln_stream_pop(kiln_stream* stream, const char* feed, kiln_tensor* 
 
 /* Says that no more will be pushed. What has been pushed still comes out. */
 void kiln_stream_close(kiln_stream* stream);
-/* Drops what is under way: each element changes the variables wholly or not at all. Every push and pop, now or later, gives KILN_CANCELLED. */
+/* Drops what is under way: each element changes the variables wholly or not at all. Every push and pop, now
+ * or later, gives KILN_CANCELLED. */
 void kiln_stream_cancel(kiln_stream* stream);
 
 #pragma GCC visibility pop
