@@ -100,7 +100,7 @@ class Literal {
     int depth = 0;
     std::shared_ptr<const Op> op;
     std::vector<Literal> operands;
-    size_t hash = 0;  // of those two
+    size_t hash = 0;                         // of those two
     std::optional<int64_t> source_elements;  // if it was a recipe once
   };
   bool compares_by_value() const;

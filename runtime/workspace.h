@@ -41,7 +41,8 @@ class Workspace {
 
   /// Counts work that has been done, for the thread's heartbeat.
   void note_work(int64_t cycles) {
-    if ((cycles_since_beat_ += cycles) >= cycles_per_beat) beat();
+    cycles_since_beat_ += cycles;
+    if (cycles_since_beat_ >= cycles_per_beat) beat();
   }
 
   /// Any thread may set these. The first ends a run at its next step, and the second at the next stage or a

@@ -5,7 +5,7 @@
 
 namespace kiln {
 
-/// Integers wrap. Integer division truncates; dividing by zero gives 0, and so does its remainder.
+/// Integers wrap. Integer division truncates; dividing by zero fails the run, and so does its remainder.
 /// `rem` has the dividend's sign. `min` and `max` pass a NaN on. `round` takes ties to even.
 /// A shift by the width or more, or by a negative amount, shifts every bit out.
 enum class Fn : uint8_t {

@@ -13,13 +13,13 @@ struct Gather {
   IndexMap map;
   Dim stride;
   Dim limit;
-  bool wraps = true;  // a negative index counts from `limit`
+  bool wraps = true;      // a negative index counts from `limit`
   bool in_range = false;  // a promise that the indices are good, so that it may run within a commit
 
   static std::string_view name() { return "gather"; }
   Attributes attributes() {
-    return {{"shape", &map.shape}, {"strides", &map.strides}, {"offset", &map.offset},
-            {"stride", &stride},   {"limit", &limit},         {"wraps", &wraps}, {"in_range", &in_range}};
+    return {{"shape", &map.shape}, {"strides", &map.strides}, {"offset", &map.offset}, {"stride", &stride},
+            {"limit", &limit},     {"wraps", &wraps},         {"in_range", &in_range}};
   }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;

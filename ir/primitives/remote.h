@@ -59,11 +59,13 @@ struct Fetch {
 struct FetchRows {
   int64_t rows = 0;
   int64_t width = 0;
-  bool wraps = true;  // a negative index counts from `rows`
+  bool wraps = true;      // a negative index counts from `rows`
   bool in_range = false;  // as in Gather
 
   static std::string_view name() { return "fetch_rows"; }
-  Attributes attributes() { return {{"rows", &rows}, {"width", &width}, {"wraps", &wraps}, {"in_range", &in_range}}; }
+  Attributes attributes() {
+    return {{"rows", &rows}, {"width", &width}, {"wraps", &wraps}, {"in_range", &in_range}};
+  }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
 };

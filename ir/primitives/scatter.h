@@ -23,7 +23,8 @@ struct Scatter {
     return {{"shape", &map.shape},   {"strides", &map.strides},
             {"offset", &map.offset}, {"stride", &stride},
             {"limit", &limit},       {"wraps", &wraps},
-            {"combines", &combines}, {"reduction", Choice(&reduction, reduction_names)}, {"in_range", &in_range}};
+            {"combines", &combines}, {"reduction", Choice(&reduction, reduction_names)},
+            {"in_range", &in_range}};
   }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
