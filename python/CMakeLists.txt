@@ -5,17 +5,17 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/kiln)
-file(MAKE_DIRECTORY ${package})
-file(GLOB python_sources CONFIGURE_DEPENDS kiln/*.py kiln/*.pyi kiln/py.typed)
+file(MAKE_DIRECTORY ${package}/_torch)
+file(GLOB_RECURSE python_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kiln kiln/*.py kiln/*.pyi
+     kiln/py.typed)
 foreach(source IN LISTS python_sources)
-  cmake_path(GET source FILENAME name)
-  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/kiln/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 
 # What pyproject.toml tells an installer, so that torch.compile finds the back end here too.
 set(metadata ${CMAKE_CURRENT_BINARY_DIR}/kiln_compiler.dist-info)
 file(WRITE ${metadata}/METADATA "Name: kiln-compiler\nVersion: ${PROJECT_VERSION}\n")
-file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\nkiln = kiln._torch_backend:backend\n")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\nkiln = kiln._torch.backend:backend\n")
 
 file(GLOB op_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/capture/ops/*.h)
 file(GLOB generator CONFIGURE_DEPENDS generator/*.py)
@@ -56,7 +56,8 @@ endif()
 
 if(SKBUILD)
   install(TARGETS _runtime _compiler DESTINATION kiln COMPONENT wheel)
-  install(FILES ${python_sources} ${package}/ops.py DESTINATION kiln COMPONENT wheel)
+  install(DIRECTORY kiln DESTINATION . COMPONENT wheel PATTERN __pycache__ EXCLUDE)
+  install(FILES ${package}/ops.py DESTINATION kiln COMPONENT wheel)
   if(TARGET kiln_mpi)
     install(TARGETS kiln_mpi DESTINATION kiln COMPONENT wheel)
   endif()

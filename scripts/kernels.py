@@ -21,8 +21,8 @@ the last column are members of the family's schedule.
 FORMATS = """
 ## Block formats
 
-A format is one row of a table. The block product, decoded product and contraction families decode it, and so can every
-pointwise expression, which serves the sums of the row family and lookups.
+A format is one row of a table. The block product, decoded product and contraction families decode it, and so
+can every pointwise expression, which serves the sums of the row family and lookups.
 
 | Format | Numbers in a block | Bytes | Bits for a number | Numbers with one scale | Offset | ggml's type |
 |---|---:|---:|---:|---:|---|---:|"""

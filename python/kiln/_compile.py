@@ -141,12 +141,12 @@ def to_module(
         if not is_exported:
             return load(os.fspath(model), options)
     if is_exported or (torch is not None and isinstance(model, torch.nn.Module)):
-        from kiln import _torch
+        from kiln._torch.importing import import_exported, import_module
 
         if is_exported:
-            return _torch.import_exported(model, options, load)
+            return import_exported(model, options, load)
         (call,) = describe_calls({"main": examples}, options).values()
-        return _torch.import_module(model, call, options, load)
+        return import_module(model, call, options, load)
     if isinstance(model, Mapping):
         return trace_functions(model, dict(examples), options)
     if callable(model):

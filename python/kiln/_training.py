@@ -32,7 +32,7 @@ class TrainingStep(Executable):
         super().__init__(loaded)
         self._torch_state: Callable[[], dict[str, Any]] | None = None
         if module is not None:
-            from kiln._torch_training import StateDict
+            from kiln._torch.training import StateDict
 
             self._torch_state = StateDict(module, self.variables)
 
@@ -118,7 +118,7 @@ def compile_training(
     torch = sys.modules.get("torch")
     module = model if torch and isinstance(model, torch.nn.Module) else None
     if torch and isinstance(model, torch.export.ExportedProgram):
-        from kiln._torch_gradients import refuse_hooks
+        from kiln._torch.gradients import refuse_hooks
 
         refuse_hooks(model)
     build = module_with_loss if module is not None else model_with_loss
@@ -128,7 +128,7 @@ def compile_training(
     )
     patterns = [frozen] if isinstance(frozen, str) else list(frozen)
     if module is not None:
-        from kiln._torch_training import frozen_variables
+        from kiln._torch.training import frozen_variables
 
         patterns = frozen_variables(module, patterns, {*_compiler.variable_names(trainable)})
     settings = {
@@ -192,15 +192,16 @@ def module_with_loss(
     load: Loader,
     predict: bool,
 ) -> _compiler.Module:
-    from kiln import _torch, _torch_training
+    from kiln._torch.importing import import_module
+    from kiln._torch.training import evaluating, import_with_loss
 
     call, targets = describe(examples, targets, options)
     own_call, own_targets = one_replicas_share((call, targets), options)
-    trainable = _torch_training.import_with_loss(module, loss, own_call, own_targets, options, load)
+    trainable = import_with_loss(module, loss, own_call, own_targets, options, load)
     if not predict:
         return trainable
-    with _torch_training.evaluating(module):
-        return _compiler.with_entry(trainable, "predict", _torch.import_module(module, call, options, load))
+    with evaluating(module):
+        return _compiler.with_entry(trainable, "predict", import_module(module, call, options, load))
 
 
 def model_with_loss(

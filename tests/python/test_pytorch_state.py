@@ -289,6 +289,45 @@ def test_numbers_that_tracing_would_draw_only_once_are_refused(draw, name):
     assert_calls_match(kiln.compile(module.eval(), CALLS[0], target="host"), module)
 
 
+@pytest.mark.parametrize("draw", [random.random, np.random.rand])
+@pytest.mark.parametrize("is_rare", [lambda number: number < 1e-4, lambda number: number > 1 - 1e-4])
+def test_a_branch_that_a_draw_rarely_takes_is_found(draw, is_rare):
+    module = Stateful(lambda m, x: -x if is_rare(draw()) else x + 1).eval()
+    with pytest.raises(kiln.CompileError, match="random'"):
+        kiln.capture(module, CALLS[0])
+
+
+def test_draws_without_effect_may_come_from_any_sampler():
+    def step(m, x):
+        random.normalvariate(), random.randrange(5), np.random.normal(), np.random.randint(5)
+        return x + 1
+
+    module = Stateful(step).eval()
+    assert_calls_match(kiln.compile(module, CALLS[0], target="host"), module)
+
+
+def keep_first_length(m, x):
+    m.a = x.shape[0] if m.a is None else m.a
+    return x / m.a
+
+
+def test_a_free_size_that_the_first_call_stores_is_refused():
+    with pytest.raises(kiln.CompileError, match="'a'"):
+        kiln.capture(Stateful(keep_first_length, a=None), kiln.TensorSpec("float32", ("length",)))
+
+
+def test_a_table_that_grows_with_a_free_size_needs_no_variable():
+    def step(m, x):
+        if x.shape[0] > m.length:
+            m.length, m.table = x.shape[0], torch.arange(x.shape[0]) * 3.0
+        return x + m.table[: x.shape[0]]
+
+    module = Stateful(step, length=0, table=None)
+    executable = kiln.compile(module, kiln.TensorSpec("float32", ("length",)), target="host")
+    for x in map(torch.ones, (3, 7, 1)):
+        torch.testing.assert_close(executable(x), module(x))
+
+
 def test_a_counter_in_the_class_is_refused():
     class Counting(nn.Module):
         calls = 0

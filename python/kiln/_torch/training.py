@@ -10,13 +10,14 @@ from unittest import mock
 import numpy as np
 import torch
 
-from kiln import _compiler, _torch
+from kiln import _compiler
 from kiln._arrays import Array
 from kiln._compile import Loader
 from kiln._errors import CompileError
 from kiln._examples import Call
-from kiln._torch_export import Bounds, Trace, export
-from kiln._torch_gradients import hooks_of, refuse_later_hooks, with_hooks
+from kiln._torch.export import Bounds, Trace, export
+from kiln._torch.gradients import hooks_of, refuse_later_hooks, with_hooks
+from kiln._torch.importing import SizeCases
 
 PREFIX = "model."
 
@@ -121,7 +122,7 @@ def import_with_loss(
         remove_prefix(traced.program)
         return traced
 
-    return _torch.SizeCases(trace, call, load, "a training step").import_all(options)
+    return SizeCases(trace, call, load, "a training step").import_all(options)
 
 
 @contextmanager

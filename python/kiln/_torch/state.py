@@ -9,7 +9,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from kiln._errors import CompileError
-from kiln._torch_snapshot import OWN_PREFIX, Path, Snapshot, name_of, storage_of
+from kiln._torch.snapshot import OWN_PREFIX, Path, Snapshot, name_of, storage_of
 
 
 def listed(paths: Iterable[Path]) -> str:

@@ -10,11 +10,13 @@ from typing import Any, NoReturn
 
 import torch
 from torch._subclasses.fake_tensor import is_fake
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from kiln._torch_snapshot import SYMBOLIC_TYPES, Path, Snapshot, geometry_of, is_static, storage_of
-from kiln._torch_state import copy_back, has_same_type
+from kiln._torch.draws import LOW_AND_HIGH_WORDS, drawing_from
+from kiln._torch.snapshot import SYMBOLIC_TYPES, Path, Snapshot, geometry_of, is_static, storage_of
+from kiln._torch.state import copy_back, has_same_type
 
 MOST_CALLS = 8
 # A model that draws from Python's generators in training may take the same branch several times by chance.
@@ -67,7 +69,7 @@ class History(TorchDispatchMode):
         if isinstance(leaf, torch.fx.GraphModule):
             return str(leaf.code)
         if not isinstance(leaf, torch.Tensor):
-            return "read" if isinstance(leaf, SYMBOLIC_TYPES) else repr(leaf)
+            return "read" if is_read_from_data(leaf) else repr(leaf)
         storage = storage_of(leaf)
         if storage not in self._contents:
             with _disable_current_modes():
@@ -104,6 +106,24 @@ class History(TorchDispatchMode):
         return result
 
 
+def is_read_from_data(value: Any) -> bool:
+    """Such a number has another name on each call, unlike one that follows from the inputs' sizes."""
+    return isinstance(value, SYMBOLIC_TYPES) and bool(free_unbacked_symbols(value))
+
+
+def pretend_sizes_were_smaller(module: torch.nn.Module) -> bool:
+    """Alters the free sizes that a call has stored, as if it had seen others. False if there are none."""
+    stored = Snapshot(module)
+    sizes = {
+        path: each
+        for path, each in stored.values.items()
+        if isinstance(each, torch.SymInt | torch.SymFloat) and not is_read_from_data(each)
+    }
+    for path, size in sizes.items():
+        stored.put(path, size - 1)
+    return bool(sizes)
+
+
 def storages_in(tree: Any) -> list[object]:
     return [storage_of(leaf) for leaf in pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
@@ -136,6 +156,13 @@ def repeats_itself(
     first = call()
     unknown: list[Path] = []
     try:
+        if pretend_sizes_were_smaller(module) and call() != first:
+            return False
+        if Snapshot(module).generators != start.generators:
+            for word in LOW_AND_HIGH_WORDS:
+                with drawing_from(word):
+                    if call() != first:
+                        return False
         for count in range(CALLS_WITH_DRAWS + MOST_CALLS):
             before = Snapshot(module)
             if call() != first:

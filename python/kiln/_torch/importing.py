@@ -15,7 +15,7 @@ from kiln import _compiler
 from kiln._compile import Loader
 from kiln._errors import CompileError
 from kiln._examples import Call
-from kiln._torch_export import Bounds, Trace, export, range_of
+from kiln._torch.export import Bounds, Trace, export, range_of
 
 # Each set of dimensions that are 0 together takes an export of its own.
 MOST_EMPTY_DIMENSIONS = 2

@@ -15,7 +15,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from kiln._errors import CompileError
-from kiln._torch_snapshot import version_of
+from kiln._torch.snapshot import version_of
 
 Hook = Callable[[torch.Tensor], torch.Tensor | None]
 

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import torch
 
-from kiln import _compiler, _torch_gradients
+from kiln import _compiler
 from kiln._arrays import TensorSpec
 from kiln._errors import CompileError
 from kiln._examples import Call
 from kiln._memory_orders import OrderedSpec
-from kiln._torch_repetition import repeats_itself
-from kiln._torch_sizes import SizeTests, keep_free_axes_in_squeezes
-from kiln._torch_snapshot import Path
-from kiln._torch_state import StateKeeper, left_as_it_is, listed, seeing_writes
+from kiln._torch import gradients
+from kiln._torch.repetition import repeats_itself
+from kiln._torch.sizes import SizeTests, keep_free_axes_in_squeezes
+from kiln._torch.snapshot import Path
+from kiln._torch.state import StateKeeper, left_as_it_is, listed, seeing_writes
 from kiln._tree import map_leaves
 
 Bounds: TypeAlias = Mapping[str, tuple[int, int]]
@@ -110,13 +111,13 @@ def export(module: torch.nn.Module, call: Call, bounds: Bounds, is_training: boo
     keeper, size_tests = StateKeeper(module), SizeTests()
 
     def trace() -> torch.export.ExportedProgram:
-        lost_gradients = _torch_gradients.module_hooks(module)
+        lost_gradients = gradients.module_hooks(module)
         finishers: list[Callable[[Any], Any]] = []
 
         def before(*_: object) -> None:
             during.enter_context(seeing_writes())
             during.enter_context(size_tests.recording())
-            during.enter_context(_torch_gradients.finding_lost_gradients(lost_gradients, is_training))
+            during.enter_context(gradients.finding_lost_gradients(lost_gradients, is_training))
             finishers.append(keeper.around_forward())
 
         def after(_: object, __: object, result: Any) -> Any:
@@ -124,7 +125,7 @@ def export(module: torch.nn.Module, call: Call, bounds: Bounds, is_training: boo
             during.close()
             if lost_gradients and is_training:
                 raise CompileError(lost_gradients[0])
-            return _torch_gradients.without_gradient(result, lost_gradients[0]) if lost_gradients else result
+            return gradients.without_gradient(result, lost_gradients[0]) if lost_gradients else result
 
         with (
             ExitStack() as during,
