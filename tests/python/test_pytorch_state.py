@@ -325,7 +325,7 @@ def test_a_table_that_grows_with_a_free_size_needs_no_variable():
     module = Stateful(step, length=0, table=None)
     executable = kiln.compile(module, kiln.TensorSpec("float32", ("length",)), target="host")
     for x in map(torch.ones, (3, 7, 1)):
-        torch.testing.assert_close(executable(x), module(x))
+        np.testing.assert_array_equal(executable(x), module(x))
 
 
 def test_a_counter_in_the_class_is_refused():

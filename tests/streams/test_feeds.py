@@ -167,8 +167,8 @@ def test_adjacent_transfers_share_a_step(build, output_of, tmp_path):
     np.save(tmp_path / "gains.npy", np.array([1, 2, 3], "float32"))
     output_of(build / "bin/kiln-run", tmp_path / "m.kiln", "--inputs", tmp_path, "--outputs", tmp_path)
     assert np.load(tmp_path / "sums.npy").tolist() == [[-2, -2], [-6, -6], [-12, -12]]
-    # A loop, its three loads, one kernel, its two stores, and the condition's copies.
-    assert "in 6 steps" in output_of(build / "bin/kiln", "inspect", tmp_path / "m.kiln")
+    # A loop, its three loads, the old total's copy, one kernel, its two stores, and the condition's copies.
+    assert "in 7 steps" in output_of(build / "bin/kiln", "inspect", tmp_path / "m.kiln")
 
 
 def test_streams_must_be_declared_and_agree():

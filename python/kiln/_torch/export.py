@@ -74,7 +74,7 @@ def symbols_of(program: torch.export.ExportedProgram, call: Call) -> dict[Any, t
     return symbols
 
 
-def run_export(module: torch.nn.Module, inputs: Call, free_axes: Any = None) -> torch.export.ExportedProgram:
+def run_export(module: torch.nn.Module, inputs: Call, free_axes: Any) -> torch.export.ExportedProgram:
     try:
         return torch.export.export(module, inputs.args, inputs.kwargs, dynamic_shapes=free_axes)
     except CompileError:
@@ -87,7 +87,9 @@ class Answer(CompileError):  # noqa: N818
     """Ends an export that was started only to answer a question."""
 
 
-def repeats_itself_in_export(module: torch.nn.Module, inputs: Call, state: list[Path]) -> bool:
+def repeats_itself_in_export(
+    module: torch.nn.Module, inputs: Call, free_axes: Any, state: list[Path]
+) -> bool:
     class Repeating(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
@@ -100,7 +102,7 @@ def repeats_itself_in_export(module: torch.nn.Module, inputs: Call, state: list[
                 )
 
     try:
-        run_export(Repeating(), Call((inputs.args, inputs.kwargs), {}))
+        run_export(Repeating(), Call((inputs.args, inputs.kwargs), {}), free_axes)
     except Answer as answer:
         return bool(answer.args[0])
     return False
@@ -139,7 +141,7 @@ def export(module: torch.nn.Module, call: Call, bounds: Bounds, is_training: boo
         with left_as_it_is(module) as snapshot:
             trained = [path for path, each in snapshot.tensors.items() if is_training and each.requires_grad]
             state = list(dict.fromkeys([*changes.assigned, *changes.written, *trained]))
-            if not repeats_itself_in_export(module, inputs, state):
+            if not repeats_itself_in_export(module, inputs, free_axes, state):
                 raise CompileError(
                     f"the model's later calls depend on its state in {listed(changes.others)}, which Kiln "
                     "cannot keep; hold that in tensors whose shapes and types stay the same"

@@ -15,7 +15,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from kiln._torch.draws import LOW_AND_HIGH_WORDS, drawing_from
-from kiln._torch.snapshot import SYMBOLIC_TYPES, Path, Snapshot, geometry_of, is_static, storage_of
+from kiln._torch.snapshot import SYMBOLIC_TYPES, Path, Snapshot, geometry_of, storage_of
 from kiln._torch.state import copy_back, has_same_type
 
 MOST_CALLS = 8
@@ -69,7 +69,7 @@ class History(TorchDispatchMode):
         if isinstance(leaf, torch.fx.GraphModule):
             return str(leaf.code)
         if not isinstance(leaf, torch.Tensor):
-            return "read" if is_read_from_data(leaf) else repr(leaf)
+            return "read" if depends_on_data(leaf) else repr(leaf)
         storage = storage_of(leaf)
         if storage not in self._contents:
             with _disable_current_modes():
@@ -79,8 +79,7 @@ class History(TorchDispatchMode):
                     else bytes(leaf.flatten().contiguous().view(torch.uint8).numpy())
                 )
             self._contents[storage] = self._number(elements)
-        # A size that depends on data has another name on each call.
-        return self._contents[storage], geometry_of(leaf) if is_static(leaf) else leaf.ndim
+        return self._contents[storage], leaf.ndim if depends_on_data(leaf) else geometry_of(leaf)
 
     def _number(self, cause: Hashable) -> int:
         return self._numbers.setdefault(cause, len(self._numbers))
@@ -106,9 +105,9 @@ class History(TorchDispatchMode):
         return result
 
 
-def is_read_from_data(value: Any) -> bool:
-    """Such a number has another name on each call, unlike one that follows from the inputs' sizes."""
-    return isinstance(value, SYMBOLIC_TYPES) and bool(free_unbacked_symbols(value))
+def depends_on_data(value: Any) -> bool:
+    """Such a number or shape has another name on each call, unlike one that the inputs' sizes give."""
+    return isinstance(value, (torch.Tensor, *SYMBOLIC_TYPES)) and bool(free_unbacked_symbols(value))
 
 
 def pretend_sizes_were_smaller(module: torch.nn.Module) -> bool:
@@ -117,7 +116,7 @@ def pretend_sizes_were_smaller(module: torch.nn.Module) -> bool:
     sizes = {
         path: each
         for path, each in stored.values.items()
-        if isinstance(each, torch.SymInt | torch.SymFloat) and not is_read_from_data(each)
+        if isinstance(each, torch.SymInt | torch.SymFloat) and not depends_on_data(each)
     }
     for path, size in sizes.items():
         stored.put(path, size - 1)
