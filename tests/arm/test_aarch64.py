@@ -233,6 +233,18 @@ def test_a_compressed_file_for_both_architectures_gives_the_same_bits_at_any_thr
     assert alone[0].tobytes() == together[0].tobytes()
 
 
+@pytest.mark.parametrize("page_bytes", [4096, 16384, 65536])
+def test_weights_stream_under_a_budget_at_any_page_size(page_bytes, compile_for, results_of, monkeypatch):
+    random = np.random.default_rng(0)
+    text = """(float[3,701] x, float[701,1501] w1, float[1501,903] w2) => (float[3,903] y) {
+        product = MatMul(x, w1)  hidden = Relu(product)  y = MatMul(hidden, w2)
+    }"""
+    model, inputs = with_random_weights(text, random), {"x": random.standard_normal((3, 701), np.float32)}
+    executable = compile_for("aarch64", model, "--memory-budget=4MiB", "--worker-limit=2")
+    monkeypatch.setenv("QEMU_PAGESIZE", str(page_bytes))
+    assert_like_onnx_runtime(results_of(executable, model, inputs), model, inputs)
+
+
 @pytest.mark.parametrize("rows", [1, 13])
 def test_narrow_products_match_those_of_this_machine(rows, build, emulate, output_of, tmp_path):
     random = np.random.default_rng(0)

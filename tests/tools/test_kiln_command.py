@@ -128,6 +128,14 @@ def test_target_lists_images_best_first(kiln: Kiln) -> None:
     assert [image["target"] for image in images] == ["x86-64-v4", "x86-64-v2", "aarch64"]
 
 
+def test_a_budget_counts_the_largest_pages_of_its_targets(kiln: Kiln) -> None:
+    def arena_bytes(targets: str) -> int:
+        uses = kiln.description(f"--dim batch=2 --memory-budget 4MiB --target {targets}")["memory_uses"]
+        return next(use["bytes"] for use in uses if use["kind"] == "arena")
+
+    assert (arena_bytes("x86-64-v2"), arena_bytes("x86-64-v2,aarch64")) == (4096, 65536)
+
+
 def test_compress_makes_a_smaller_file(kiln: Kiln) -> None:
     assert kiln.description("--compress")["file_bytes"] < kiln.description("")["file_bytes"]
 
