@@ -28,7 +28,14 @@ Program::Program(const Executable& executable, const fb::Entry& entry, Dimension
       memory_(executable, dimensions, workspace, call) {
   workspace.add_pool_buffers(entry.pool_buffers());
   steps_.reserve(entry.steps()->size());
-  for (const fb::Step* step : *entry.steps()) steps_.push_back(decode(*step));
+  size_t governed_end = 0;
+  for (const fb::Step* step : *entry.steps()) {
+    Step decoded = decode(*step);
+    // A copy in a body need fit its buffers only at the sizes for which that body runs.
+    decoded.is_late |= steps_.size() < governed_end && step->action_as_Copy();
+    steps_.push_back(std::move(decoded));
+    governed_end = std::max(governed_end, steps_.size() + exec_format::governed_steps(*step));
+  }
 }
 
 Program::Step Program::decode(const fb::Step& step) {

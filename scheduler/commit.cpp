@@ -116,7 +116,7 @@ void place_commit(std::span<Plan> stages, bool is_short_of_memory) {
     }
     return true;
   };
-  for (size_t stage = stages.size(); stage-- > 0 && search(stages[stage]);) continue;
+  for (size_t stage = stages.size(); stage > 0 && search(stages[stage - 1]);) --stage;
   if (!first_stage) return;
   for (Plan& plan : stages.subspan(first_stage - stages.data()))
     plan.commit = &plan == first_stage ? first : 0;

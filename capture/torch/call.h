@@ -19,6 +19,8 @@ class Call {
   bool has(std::string_view name) { return find(name) != nullptr; }
   bool is_text(std::string_view name) { return has(name) && get(name).as<std::string>(); }
   bool is_tensor(std::string_view name) { return has(name) && get(name).as<TensorName>(); }
+  /// Null unless the argument is written out as a float.
+  const double* literal_real(std::string_view name) { return get(name).as<double>(); }
   bool is_in_place() const { return node_.target.find("_.") != std::string::npos; }
   /// For arguments that cannot change the result, or that its stated type already reflects.
   void skip(std::initializer_list<std::string_view> names);

@@ -4,8 +4,8 @@
 
 namespace kiln::emit {
 
-Expr reduce_lanes(Expr vector, const std::function<Expr(Expr, Expr)>& combine) {
-  for (int half = vector.lanes() / 2; half > 0; half /= 2) {
+Expr reduce_lanes(Expr vector, const std::function<Expr(Expr, Expr)>& combine, int kept) {
+  for (int half = vector.lanes() / 2; half >= kept; half /= 2) {
     std::vector<int> low(half), high(half);
     std::iota(low.begin(), low.end(), 0);
     std::iota(high.begin(), high.end(), half);

@@ -6,8 +6,8 @@
 
 namespace kiln::emit {
 
-/// Combines a vector's lanes, a power of two of them, as a tree.
-Expr reduce_lanes(Expr vector, const std::function<Expr(Expr, Expr)>& combine);
+/// Combines a vector's lanes, a power of two of them, as a tree. Lane `i` goes into lane `i % kept`.
+Expr reduce_lanes(Expr vector, const std::function<Expr(Expr, Expr)>& combine, int kept = 1);
 
 /// Transposes a square of vectors.
 Exprs transpose(Exprs rows);

@@ -189,8 +189,10 @@ class PatchGuard {
   }
 
   void when_marked(const Block& mark) const {
-    const Expr energy = reduce_lanes(energy_, std::plus{});
-    Expr all_vouch = convert(1, DType::boolean);
+    const Expr groups = reduce_lanes(energy_, std::plus{}, WinogradInput::channel_groups);
+    const Expr energy = reduce_lanes(groups, std::plus{});
+    const double of_zeros = WinogradInput::least_energy * lanes_ / WinogradInput::channel_groups;
+    Expr all_vouch = ~any((groups > of_zeros) & (groups * WinogradInput::most_group_ratio < energy));
     for (const Witness& witness : witnesses_)
       all_vouch = all_vouch & any(is_long(witness.bits, WinogradInput::last_bits)) &
                   (energy < reduce_lanes(witness.energy, std::plus{}) * WinogradInput::most_energy_ratio);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "kiln/ir/index_map.h"
 #include "kiln/ir/primitives/packing.h"
@@ -74,19 +75,24 @@ std::vector<bool> marked_patches(const WinogradInput& op, const Evaluation& in) 
   const Ints &shape = in[0].shape(), tiles = in.value_of(op.tiles), padding = in.value_of(op.pad_before);
   const std::vector<double> x = in[0].values<double>(), gains = in[1].values<double>();
   struct Summary {
-    double energy = 0;
+    std::array<double, WinogradInput::channel_groups> groups{};
     bool has_nonzero = false, has_long = false;
+
+    double energy() const { return std::reduce(groups.begin(), groups.end()); }
   };
   std::vector<Summary> pixels(product(part(shape, 0, 3))), patches(in.result_shape()[0]);
   for (size_t i = 0; i < x.size(); ++i) {
     Summary& pixel = pixels[i / gains.size()];
-    pixel.energy += static_cast<float>(x[i] * x[i]) * std::pow(gains[i % gains.size()], 2);
+    const size_t channel = i % gains.size();
+    pixel.groups[channel % pixel.groups.size()] +=
+        static_cast<float>(x[i] * x[i]) * std::pow(gains[channel], 2);
     pixel.has_nonzero |= x[i] != 0;
     pixel.has_long |= is_long(x[i], WinogradInput::last_bits);
   }
   for_each_patch_pixel(shape, tiles, op.tile, {op.tile[0] + 2, op.tile[1] + 2}, padding,
                        [&](int64_t patch, int64_t /*position*/, int64_t pixel) {
-                         patches[patch].energy += pixels[pixel].energy;
+                         auto& groups = patches[patch].groups;
+                         std::ranges::transform(groups, pixels[pixel].groups, groups.begin(), std::plus{});
                          patches[patch].has_nonzero |= pixels[pixel].has_nonzero;
                        });
   std::vector<bool> marked(patches.size());
@@ -95,13 +101,17 @@ std::vector<bool> marked_patches(const WinogradInput& op, const Evaluation& in) 
     const auto nearest = [&](int axis, int64_t step) {
       return std::clamp<int64_t>(at[axis + 1] * op.tile[axis] + step - padding[axis], 0, shape[axis + 1] - 1);
     };
+    const auto energy = static_cast<float>(patches[patch].energy() + WinogradInput::least_energy);
+    const auto is_drowned = [&](double group) {
+      return group > WinogradInput::least_energy && group * WinogradInput::most_group_ratio < energy;
+    };
     const auto vouches = [&](std::pair<int64_t, int64_t> place) {
       const Summary& witness =
           pixels[(at[0] * shape[1] + nearest(0, place.first)) * shape[2] + nearest(1, place.second)];
-      return witness.has_long && static_cast<float>(patches[patch].energy + WinogradInput::least_energy) <
-                                     witness.energy * WinogradInput::most_energy_ratio;
+      return witness.has_long && energy < witness.energy() * WinogradInput::most_energy_ratio;
     };
-    marked[patch] = patches[patch].has_nonzero && !std::ranges::all_of(op.witnesses(), vouches);
+    marked[patch] = patches[patch].has_nonzero && (!std::ranges::all_of(op.witnesses(), vouches) ||
+                                                   std::ranges::any_of(patches[patch].groups, is_drowned));
   }
   return marked;
 }

@@ -26,10 +26,16 @@ struct WinogradTransforms {
 ///
 /// A second operand, the largest weight of each channel, turns marking on. A pixel's energy is the sum of the
 /// squares of its channels, each times that weight. A patch that is not all zeros is marked if a witness has
-/// too small a share of its energy, or has only short numbers.
+/// too small a share of its energy, or has only short numbers. It is also marked if a few channels have
+/// nearly all of the energy: an output may give their pixels no weight, and would still get their rounding
+/// errors.
 struct WinogradInput {
   /// An even patch has up to 36 times the energy of a pixel. Those of pretrained ResNets stay below 512.
   static constexpr double most_energy_ratio = 2048;
+  /// The channels are dealt into this many groups, so that a few outliers cannot be in all of them.
+  static constexpr int channel_groups = 4;
+  /// The most energy that a patch may have beside that of a group which is not all zeros.
+  static constexpr double most_group_ratio = 0x1p16;
   /// A patch counts as having at least this much, so that one whose squares underflow is marked.
   static constexpr double least_energy = 0x1p-110;
   /// The bits of an f32 that are clear in masks, counts and other short numbers, whose sums may be exact.

@@ -77,6 +77,19 @@ def test_a_channel_of_large_numbers_hides_no_outlier(convolve, weight):
     np.testing.assert_allclose(convolve(x, weight), direct(x, weight), rtol=1e-5, atol=2e-5)
 
 
+@pytest.mark.parametrize("no_data", [-9999, 1e7])
+@pytest.mark.parametrize("channels", [[3], [0, 1, 2]])
+def test_no_data_under_a_zero_tap_reaches_no_output(convolve, weight, no_data, channels):
+    x = normal(1, CHANNELS, 24, 24)
+    is_missing = normal(24, 24, seed=4) < 0.5
+    for channel in channels:
+        x[0, channel, is_missing] = no_data
+        weight[:, channel] *= np.pad([[1]], 1)
+    np.testing.assert_allclose(
+        convolve(x, weight)[..., ~is_missing], direct(x, weight)[..., ~is_missing], rtol=1e-5, atol=2e-5
+    )
+
+
 def test_the_largest_float_does_not_overflow_in_a_transform(convolve, weight):
     x = normal(1, CHANNELS, 8, 8)
     x[0, 9, 2, 2] = np.finfo("float32").min

@@ -51,6 +51,11 @@ def test_numbers_beyond_a_type(dtype):
     assert_same(functions, torch.tensor([0, 1, 2, 127, -1, -128]).to(dtype))
 
 
+def test_powers_that_are_square_roots():
+    functions = {exponent: lambda x, exponent=exponent: x**exponent for exponent in (0.5, -0.5)}
+    assert_same(functions, torch.tensor([-np.inf, -0.0, 0.0, 4.0, np.inf]))
+
+
 def test_integer_linspace():
     functions = {
         arguments: lambda x, arguments=arguments: x + torch.linspace(*arguments, dtype=torch.int64)
@@ -94,3 +99,13 @@ def test_numbers_and_sizes_that_leave_a_graph_of_the_back_end():
     with torch._dynamo.config.patch(capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True):
         for x in torch.tensor([[1, 2], [3, 0]]), torch.tensor([[0, 1], [0, 0]]):
             assert compiled(x) == function(x)
+
+
+def test_a_float_of_the_back_end_takes_several_values():
+    def function(x, temperature):
+        return (x / temperature).softmax(-1) * x.max().item()
+
+    compiled = torch.compile(function, backend="kiln")
+    for temperature in 1.5, 0.7, 0.3:
+        x = torch.arange(3.0) * temperature
+        torch.testing.assert_close(compiled(x, temperature), function(x, temperature))

@@ -33,6 +33,7 @@ BRANCHES = {
     "slice": lambda x: x[-2:] / x[-2:].shape[0],
     "bounded": lambda x: x * min(x.shape[0], 2) / max(x.shape[0] - 1, 1) + max(x.shape[0], 2),
     "view or copy": lambda x: (y := x * 1) + y.T.contiguous().add_(1).T * 0 + y,
+    "layout": lambda x: x * (3 if x.T.is_contiguous() else 1),
     "other size": lambda x: x.repeat(4, 1) if x.shape[0] < 2 else x,
 }
 
@@ -62,6 +63,45 @@ def test_two_dimensions_that_are_one_together():
     executable = kiln.compile(module, TensorSpec("float32", ("a", "b")), target="host")
     for shape in (1, 1), (1, 3), (3, 1), (2, 2):
         assert_matches(executable, module, *shape)
+
+
+def test_an_empty_batch_passes_a_branch_that_would_not_fit_it():
+    module = Function(lambda x: x * 3 if x.shape == (1, 1) else x)
+    spec, dims = TensorSpec("float32", ("a", "b")), dict.fromkeys("ab", (0, 4))
+    executable = kiln.compile(module, spec, dims=dims, target="host")
+    for shape in (0, 3), (0, 1), (1, 0), (1, 1), (1, 3):
+        assert_matches(executable, module, *shape)
+
+
+DERIVED = {
+    "differences": lambda x: x[1:] - x[:-1],
+    "shifted": lambda x: x[:-1].contiguous().view(-1, 3).log_softmax(-1),
+    "strided": lambda x: F.avg_pool1d(F.conv1d(x.T[None], torch.ones(2, 3, 3), None, 2, 1), 1, 2).relu(),
+}
+
+
+@pytest.mark.parametrize("name", DERIVED)
+def test_a_size_within_the_model_may_be_one(name):
+    module = Function(DERIVED[name])
+    executable = kiln.compile(module, ROWS, dims={"n": (2, 16)}, target="host")
+    for rows in 2, 3, 4, 5, 16:
+        assert_matches(executable, module, rows, 3)
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda x: (y := x[1:] - x[:-1]) * (2 if y.shape[0] == 1 else 3),
+        lambda x: (x[1:] - x[:-1]).squeeze(0).softmax(0),
+        lambda x: (y := x[1:] * 1) + y.T.contiguous().add_(1).T * 0 + y,
+    ],
+)
+def test_such_a_size_is_refused_where_it_would_matter(forward):
+    module = Function(forward)
+    executable = kiln.compile(module, ROWS, dims={"n": (2, 16)}, target="host")
+    assert_matches(executable, module, 3, 3)
+    with pytest.raises(kiln.InputError):
+        executable(torch.ones(2, 3))
 
 
 class Attention(nn.Linear):

@@ -1,7 +1,9 @@
 """Whatever a module keeps from call to call is kept or refused by name."""
 
+import importlib
 import itertools
 import random
+import sys
 import types
 from collections import deque
 
@@ -326,6 +328,64 @@ def test_a_table_that_grows_with_a_free_size_needs_no_variable():
     executable = kiln.compile(module, kiln.TensorSpec("float32", ("length",)), target="host")
     for x in map(torch.ones, (3, 7, 1)):
         np.testing.assert_array_equal(executable(x), module(x))
+
+
+def test_a_seed_in_the_forward_is_refused():
+    module = Stateful(lambda _, x: (torch.manual_seed(0), x @ torch.randn(2, 2))[1])
+    with pytest.raises(kiln.CompileError, match="manual_seed"):
+        kiln.capture(module, CALLS[0])
+
+
+HELPERS = """
+import torch
+
+total, calls = torch.zeros(2), 0
+
+def add(x):
+    global total
+    total = total + x
+    return total
+
+def tick():
+    global calls
+    calls += 1
+    return calls
+
+def add_to_defaults(x, sums=[torch.zeros(2)], count=torch.zeros(()), *, last=torch.zeros(2)):
+    sums[0] = sums[0] + x + last
+    last.copy_(x)
+    return sums[0] / count.add_(1)
+
+def add_to_attribute(x):
+    add_to_attribute.total = add_to_attribute.total + x
+    return add_to_attribute.total
+
+add_to_attribute.total = torch.zeros(2)
+"""
+
+
+@pytest.fixture
+def helpers(tmp_path, monkeypatch):
+    """Another file of the user's."""
+    (tmp_path / "stateful_helpers.py").write_text(HELPERS)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield importlib.import_module("stateful_helpers")
+    del sys.modules["stateful_helpers"]
+
+
+def test_tensors_in_another_file_are_kept(helpers):
+    def step(_, x):
+        y = helpers.add(x) + helpers.add_to_defaults(x) + sum(helpers.add_to_attribute(x) for _ in range(2))
+        return y * helpers.total
+
+    module = Stateful(step)
+    assert_calls_match(kiln.compile(module, CALLS[0], target="host"), module)
+
+
+def test_a_counter_in_another_file_is_refused(helpers):
+    with pytest.raises(kiln.CompileError, match="calls'"):
+        kiln.capture(Stateful(lambda _, x: x * helpers.tick()), CALLS[0])
+    assert helpers.calls == 0
 
 
 def test_a_counter_in_the_class_is_refused():

@@ -52,7 +52,7 @@ TEST_F(Saving, TheModeHoldsBeforeAnythingIsWritten) {
 }
 
 TEST_F(Saving, AChainOfLinksLeadsToTheFileThatIsReplaced) {
-  const std::string path = folder.write("store/file", "old");
+  folder.write("store/file", "old");
   fs::create_symlink("file", folder / "store/latest");
   fs::create_symlink(folder / "store/latest", folder / "absolute");
   fs::create_symlink("store/../absolute", folder / "relative");

@@ -33,6 +33,7 @@ OF_ONE = {
 OF_TWO = "minimum maximum atan2 hypot logaddexp copysign fmod remainder"
 OTHERS = {
     "clamp": lambda x, _: x.clamp(-1, 1) + x.clamp(min=0) + x.clamp(max=3),
+    "clamp between equal bounds": lambda x, y: x.clamp(y, y.clone() * 1.0) + 2 * x.clamp(y, x.abs()),
     "clamp by tensors": lambda x, y: x.clamp(min=y) + 2 * x.clamp(max=y),
     "gelu by tanh": lambda x, _: F.gelu(x, approximate="tanh"),
     "prelu": lambda x, y: F.prelu(x[None], y),

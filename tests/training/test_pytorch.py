@@ -382,6 +382,12 @@ def hooked_sum(y):
     return y.sum()
 
 
+def sum_with_hooked_node(y):
+    if y.grad_fn is not None:
+        y.grad_fn.register_prehook(lambda gradients: (-gradients[0],))
+    return y.sum()
+
+
 @pytest.mark.parametrize(
     ("prepare", "loss", "message"),
     [
@@ -389,6 +395,7 @@ def hooked_sum(y):
         (lambda m: m.bias.register_post_accumulate_grad_hook(print), torch.sum, "'bias' has a hook"),
         (lambda m: m.register_full_backward_pre_hook(print), torch.sum, "has a backward hook"),
         (lambda _: None, hooked_sum, "puts the hook hooked_sum"),
+        (lambda _: None, sum_with_hooked_node, "grad_fn.register_prehook"),
     ],
 )
 def test_other_hooks_are_refused(prepare, loss, message):

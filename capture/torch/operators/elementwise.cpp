@@ -72,6 +72,13 @@ Results divide(Call& call) {
   return a / b;
 }
 
+/// PyTorch takes a square root for these exponents, which differs from the power at -0 and at -infinity.
+Results pow(Call& call) {
+  if (const double* exponent = call.literal_real("exponent"); exponent && std::abs(*exponent) == 0.5)
+    return *exponent > 0 ? ops::sqrt(call.promoted("self")) : ops::rsqrt(call.promoted("self"));
+  return on_rounded_operands<ops::pow>(call, "exponent");
+}
+
 Results round(Call& call) {
   const int64_t decimals = call.integer("decimals", 0);
   if (decimals == 0) return ops::round(call.self());
@@ -88,8 +95,16 @@ Tensor bound(Call& call, std::string_view name, const Tensor& x) {
                    x.dtype());
 }
 
+/// Where the bounds are equal, PyTorch gives the whole gradient to one operand.
+Tensor clamp_between(const Tensor& x, const Tensor& low, const Tensor& high) {
+  const Tensor pinned = ops::where(x < low, low, ops::where(x > high, high, x));
+  return ops::where(low == high, pinned, smaller(larger(x, low), high));
+}
+
 Results clamp(Call& call) {
   Tensor x = call.promoted("self");
+  if (call.is_tensor("min") && call.is_tensor("max"))
+    return clamp_between(x, call.promoted("min"), call.promoted("max"));
   if (call.has("min"))
     x = call.is_tensor("min") ? larger(x, call.promoted("min")) : ops::maximum(x, bound(call, "min", x));
   if (!call.has("max")) return x;
@@ -217,7 +232,7 @@ Operators elementwise_operators() {
       {"floor_divide", arithmetic<ops::floor_divide>},
       {"remainder", [](Call& call) -> Results { return on_rounded_operands<ops::remainder>(call, "other"); }},
       {"fmod", [](Call& call) -> Results { return on_rounded_operands<ops::fmod>(call, "other"); }},
-      {"pow", [](Call& call) -> Results { return on_rounded_operands<ops::pow>(call, "exponent"); }},
+      {"pow", pow},
       {"atan2 arctan2", arithmetic<ops::atan2>},
       {"hypot", arithmetic<ops::hypot>},
       {"copysign", arithmetic<ops::copysign>},

@@ -54,12 +54,23 @@ def from_output(array: Array, traced: object) -> object:
     return array.item() if isinstance(traced, torch.SymInt | torch.SymFloat | torch.SymBool) else traced
 
 
+def spell_casts_in_aten(graph: torch.fx.GraphModule) -> None:
+    """PyTorch adds these after its decompositions, where it has turned a Python float into a tensor."""
+    for node in graph.graph.find_nodes(
+        op="call_function", target=torch.ops.prims.convert_element_type.default
+    ):
+        tensor, dtype = node.args
+        node.target, node.args, node.kwargs = torch.ops.aten._to_copy.default, (tensor,), {"dtype": dtype}
+    graph.recompile()
+
+
 def backend(
     graph: torch.fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any] | None = None
 ) -> Callable[..., Any]:
     """PyTorch keeps mutation, aliasing and autograd to itself, and hands Kiln pure graphs."""
 
     def compile_lazily(pure: torch.fx.GraphModule, _: Sequence[Any]) -> Callable[..., Any]:
+        spell_casts_in_aten(pure)
         compiled: dict[Hashable, Specialization] = {}
 
         def run(args: list[Any]) -> list[Any]:
@@ -79,7 +90,6 @@ def backend(
     batch_norms = [aten._native_batch_norm_legit_no_training, aten._native_batch_norm_legit]
     norms = [*batch_norms, aten.native_layer_norm, aten.native_group_norm]
     decompositions = get_decompositions(norms if torch.is_grad_enabled() else [])
-    decompositions[torch.ops.prims.convert_element_type.default] = lambda x, dtype: x.to(dtype, copy=True)
     differentiate = aot_autograd(fw_compiler=compile_lazily, decompositions=decompositions)
     compiled_graph: Callable[..., Any] = differentiate(graph, examples)
     return compiled_graph

@@ -12,9 +12,10 @@ from kiln._errors import CompileError
 from kiln._examples import Call
 from kiln._memory_orders import OrderedSpec
 from kiln._torch import gradients
+from kiln._torch.draws import refusing_seeds
+from kiln._torch.holders import Path
 from kiln._torch.repetition import repeats_itself
 from kiln._torch.sizes import SizeTests, keep_free_axes_in_squeezes
-from kiln._torch.snapshot import Path
 from kiln._torch.state import StateKeeper, left_as_it_is, listed, seeing_writes
 from kiln._tree import map_leaves
 
@@ -118,6 +119,7 @@ def export(module: torch.nn.Module, call: Call, bounds: Bounds, is_training: boo
 
         def before(*_: object) -> None:
             during.enter_context(seeing_writes())
+            during.enter_context(refusing_seeds())
             during.enter_context(size_tests.recording())
             during.enter_context(gradients.finding_lost_gradients(lost_gradients, is_training))
             finishers.append(keeper.around_forward())

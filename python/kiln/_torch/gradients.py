@@ -6,6 +6,7 @@ the rest.
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -15,6 +16,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from kiln._errors import CompileError
+from kiln._torch.sizes import is_asked_by_model
 from kiln._torch.snapshot import version_of
 
 Hook = Callable[[torch.Tensor], torch.Tensor | None]
@@ -85,6 +87,18 @@ def subclasses_of(kind: Any) -> set[Any]:
     return {each for direct in kind.__subclasses__() for each in (direct, *subclasses_of(direct))}
 
 
+class WatchedNode:
+    """Stands for a tensor's `grad_fn`, whose own methods cannot be replaced."""
+
+    def __init__(self, node: Any, reasons: list[str]) -> None:
+        self._node, self._reasons = node, reasons
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("register_hook", "register_prehook"):
+            self._reasons.append(f"the forward calls grad_fn.{name}, whose hook export does not keep")
+        return getattr(self._node, name)
+
+
 @contextmanager
 def finding_lost_gradients(reasons: list[str], is_training: bool) -> Iterator[None]:
     """Adds a reason for each part of the forward whose gradient export would get wrong."""
@@ -113,7 +127,12 @@ def finding_lost_gradients(reasons: list[str], is_training: bool) -> Iterator[No
             reasons.append(f"the forward puts the hook {name} on a gradient, which export does not keep")
         return register_hook(tensor, hook)
 
+    def watched_node(tensor: torch.Tensor) -> Any:
+        node = torch._C.TensorBase.grad_fn.__get__(tensor)
+        return WatchedNode(node, reasons) if node and is_asked_by_model(sys._getframe(1)) else node
+
     with ExitStack() as patches:
+        patches.enter_context(mock.patch.object(torch.Tensor, "grad_fn", property(watched_node)))
         patches.enter_context(mock.patch.object(torch.Tensor, "register_hook", noting_hook))
         patches.enter_context(mock.patch.object(base, "apply", classmethod(noting_apply)))
         # A model may have taken a function's `apply` long before, as in `round = StraightThrough.apply`.

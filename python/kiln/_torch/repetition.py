@@ -15,7 +15,8 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from kiln._torch.draws import LOW_AND_HIGH_WORDS, drawing_from
-from kiln._torch.snapshot import SYMBOLIC_TYPES, Path, Snapshot, geometry_of, storage_of
+from kiln._torch.holders import Path
+from kiln._torch.snapshot import SYMBOLIC_TYPES, Snapshot, geometry_of, storage_of
 from kiln._torch.state import copy_back, has_same_type
 
 MOST_CALLS = 8

@@ -3,11 +3,12 @@
 import itertools
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 from unittest import mock
 
 import torch
+from torch.fx.experimental.symbolic_shapes import ShapeEnv, free_symbols
 
 
 def is_asked_by_model(frame: Any) -> bool:
@@ -18,34 +19,71 @@ def is_asked_by_model(frame: Any) -> bool:
     return not caller.startswith("torch.") or caller.startswith("torch.nn.")
 
 
+def finds_other_than_one(node: Any) -> bool:
+    """Whether a condition only tells a size of 1 from larger ones, and the traced size is larger."""
+    outcomes = {("==", 1): False, ("!=", 1): True, ("<", 2): False, (">=", 2): True}
+    test = getattr(node.expr, "rel_op", None), getattr(node.expr, "rhs", None)
+    return test in outcomes and node.hint == outcomes[test]
+
+
 class SizeTests:
     """The conditions on sizes that a model has branched on, and that export has answered without a guard."""
 
     def __init__(self) -> None:
         self._outcomes: dict[Any, tuple[Any, bool]] = {}
         self._guarded: set[Any] = set()
+        self._in_layouts: set[Any] = set()
+        self._is_model_asking = False
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        decide = torch.SymBool.__bool__
+        decide, is_contiguous = torch.SymBool.__bool__, torch.Tensor.is_contiguous
+        evaluate = ShapeEnv.evaluate_sym_node
 
         def noting(condition: torch.SymBool) -> bool:
             node = condition.node
             guards = getattr(getattr(node, "shape_env", None), "guards", None)
             count = len(guards or ())
-            outcome: bool = decide(condition)
+            with self._asking(sys._getframe(1)) as is_model:
+                outcome: bool = decide(condition)
             if guards is not None and len(guards) > count:
                 self._guarded.add(node.expr)
-            elif guards is not None and is_asked_by_model(sys._getframe(1)):
+            elif guards is not None and is_model:
                 self._outcomes[node.expr] = node, outcome
             return outcome
 
-        with mock.patch.object(torch.SymBool, "__bool__", noting):
+        def noting_layout(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+            with self._asking(sys._getframe(1)) as is_model:
+                outcome = is_contiguous(tensor, *args, **kwargs)
+            if is_model and outcome is False:
+                self._in_layouts.update(free_symbols(tensor))
+            return outcome
+
+        def sparing_guards(shapes: ShapeEnv, node: Any, *args: Any, **kwargs: Any) -> Any:
+            """An operator's guard that `n - 1` is not 1 would refuse a size that changes nothing."""
+            is_needless = not self._is_model_asking and finds_other_than_one(node)
+            with shapes.suppress_guards() if is_needless else nullcontext():
+                return evaluate(shapes, node, *args, **kwargs)
+
+        with (
+            mock.patch.object(torch.SymBool, "__bool__", noting),
+            mock.patch.object(torch.Tensor, "is_contiguous", noting_layout),
+            mock.patch.object(ShapeEnv, "evaluate_sym_node", sparing_guards),
+        ):
             yield
+
+    @contextmanager
+    def _asking(self, caller: Any) -> Iterator[bool]:
+        is_model, earlier = is_asked_by_model(caller), self._is_model_asking
+        self._is_model_asking = earlier or is_model
+        try:
+            yield is_model
+        finally:
+            self._is_model_asking = earlier
 
     def turning_at_one(self, dimensions: Mapping[Any, str], traced_sizes: Mapping[str, int]) -> set[str]:
         """The dimensions at whose size 1 a test could come out otherwise. `dimensions` names the symbols."""
-        found = set()
+        found = {dimensions[symbol] for symbol in self._in_layouts & dimensions.keys()}
         for asked, (node, outcome) in self._outcomes.items():
             symbols = node.expr.free_symbols
             if asked in self._guarded or not symbols <= dimensions.keys():

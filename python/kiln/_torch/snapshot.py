@@ -1,134 +1,19 @@
 """All that a PyTorch module's forward can reach and change, so that Kiln can see a change and undo it."""
 
-import dis
-import functools
-import inspect
 import io
 import pickle
 import random
-import sys
-import types
 from collections import deque
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
 
-Path: TypeAlias = tuple[Hashable, ...]
+from kiln._torch.holders import MISSING, Path, Unnamed, assign, entries_of
 
-MISSING: Any = object()
 PLAIN_TYPES = (bool, int, float, complex, str, bytes, np.generic, torch.dtype, torch.device, type(None))
 SYMBOLIC_TYPES = (torch.SymInt, torch.SymFloat, torch.SymBool)
-MODULE_TABLES = ("_parameters", "_buffers", "_modules")
-# The buffers that Kiln adds while it traces.
-OWN_PREFIX = "kiln_state_"
-# Beside what every module has, the copies that a recurrent layer keeps of its parameters.
-BOOKKEEPING = {*vars(torch.nn.Module()), "_flat_weights", "_flat_weight_refs"} - {"training"}
-
-
-@dataclass(frozen=True)
-class Unnamed:
-    """A step of a path that its name leaves out, such as that from a module to its class."""
-
-    step: Hashable
-
-
-def name_of(path: Path) -> str:
-    return ".".join(str(key) for key in path if not isinstance(key, Unnamed))
-
-
-def is_users(kind: Any) -> bool:
-    package = (kind.__module__ or "").partition(".")[0]
-    return package not in sys.stdlib_module_names and package not in ("torch", "numpy", "kiln")
-
-
-@functools.lru_cache(maxsize=1024)
-def globals_named_in(code: types.CodeType) -> set[str]:
-    return {each.argval for each in dis.get_instructions(code) if each.opname.endswith("_GLOBAL")}
-
-
-def variables_of(function: types.FunctionType) -> dict[str, Any]:
-    """Those of its closure, and the globals that it names."""
-    names = sorted(globals_named_in(function.__code__) & function.__globals__.keys())
-    found = {name: function.__globals__[name] for name in names}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            found[name] = cell.cell_contents
-        except ValueError:
-            found[name] = None  # It has no value yet.
-    # Code from other files is left out, which would lead through whole libraries.
-    return {
-        name: value
-        for name, value in found.items()
-        if not isinstance(value, type | types.FunctionType) or value.__module__ == function.__module__
-    }
-
-
-def entries_of(holder: Any) -> dict[Any, Any] | None:
-    """What an object holds, or None if Kiln does not look inside it."""
-    if isinstance(holder, torch.nn.Module):
-        own = vars(holder)
-        entries = {name: value for table in MODULE_TABLES for name, value in own[table].items()}
-        entries = {name: value for name, value in entries.items() if not name.startswith(OWN_PREFIX)}
-        entries |= {name: value for name, value in own.items() if name not in BOOKKEEPING}
-        hooks = (*holder._forward_pre_hooks.values(), *holder._forward_hooks.values())
-        code = [each for each in (*type(holder).__mro__, *hooks) if is_users(each)]
-        return entries | {Unnamed(id(each)): each for each in code}
-    if isinstance(holder, dict):
-        return dict(holder)
-    if isinstance(holder, list | tuple | deque):
-        return dict(enumerate(holder))
-    if isinstance(holder, types.FunctionType):
-        return variables_of(holder) if is_users(holder) else None
-    if isinstance(holder, type):
-        if not is_users(holder):
-            return None
-        own = {
-            name: value
-            for name, value in vars(holder).items()
-            if name == "__call__" or not name.startswith("__")
-        }
-        data = {name: value for name, value in own.items() if not hasattr(value, "__get__")}
-        methods = {name: getattr(value, "__wrapped__", value) for name, value in own.items()}
-        return data | {Unnamed(name): each for name, each in methods.items() if inspect.isfunction(each)}
-    if isinstance(holder, types.MethodType):
-        return {Unnamed("self"): holder.__self__}
-    if isinstance(holder, torch.Tensor) or not (
-        is_users(type(holder)) or type(holder) is types.SimpleNamespace
-    ):
-        return None
-    slots = {name: getattr(holder, name) for name in slots_of(type(holder)) if hasattr(holder, name)}
-    return slots | dict(vars(holder) if type(holder).__dictoffset__ else {})
-
-
-def slots_of(kind: type) -> list[str]:
-    members = [item for each in kind.__mro__ if is_users(each) for item in vars(each).items()]
-    return [name for name, value in members if isinstance(value, types.MemberDescriptorType)]
-
-
-def assign(holder: Any, key: Any, value: Any) -> None:
-    """Sets an entry, or removes it for MISSING, without running any of the holder's own code."""
-    if isinstance(holder, type):
-        return delattr(holder, key) if value is MISSING else setattr(holder, key, value)
-    if isinstance(holder, types.FunctionType):
-        if key in holder.__code__.co_freevars and holder.__closure__:
-            holder.__closure__[holder.__code__.co_freevars.index(key)].cell_contents = value
-            return None
-        table = holder.__globals__
-    elif isinstance(holder, dict | list | deque):
-        table = holder  # type: ignore[assignment]
-    elif key in slots_of(type(holder)):
-        return object.__delattr__(holder, key) if value is MISSING else object.__setattr__(holder, key, value)
-    else:
-        tables = MODULE_TABLES if isinstance(holder, torch.nn.Module) else ()
-        table = next((vars(holder)[each] for each in tables if key in vars(holder)[each]), vars(holder))
-    if value is MISSING:
-        del table[key]
-    else:
-        table[key] = value
-    return None
 
 
 def inner_state(value: Any) -> Any:

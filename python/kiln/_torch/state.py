@@ -9,7 +9,8 @@ import torch
 from torch.utils import _pytree as pytree
 
 from kiln._errors import CompileError
-from kiln._torch.snapshot import OWN_PREFIX, Path, Snapshot, name_of, storage_of
+from kiln._torch.holders import OWN_PREFIX, Path, name_of
+from kiln._torch.snapshot import Snapshot, storage_of
 
 
 def listed(paths: Iterable[Path]) -> str:
