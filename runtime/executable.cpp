@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <functional>
 
 #include "kiln/exec_format/container.h"
 #include "kiln/exec_format/fields.h"
@@ -72,13 +71,7 @@ Executable::Executable(FileBytes file, LoadOptions options)
       custom_ops_(bind_custom_ops(description(), reader_.name(), options.custom_ops)) {
   const bool has_own_code = kernels_.empty() && image().segment() >= 0;
   if (has_own_code) image_index_ = choose_image(reader_, options.target);
-  if (on_disk_) {
-    const auto& segments = *description().segments();
-    if (description().memory_budget() > 0 ||
-        std::any_of(segments.begin(), segments.end(), std::mem_fn(&fb::Segment::is_remote)))
-      on_disk_->keep_remote_parts_unmapped(reader_);
-    on_disk_->start_watching();
-  }
+  if (on_disk_) on_disk_->copy_or_watch(reader_);
   verify_checksums(reader_, options.threads);
 
   if (has_own_code) load_code();

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 #include <ctime>
+#include <functional>
 
 #include "kiln/exec_format/container.h"
 #include "kiln/runtime/buffer.h"
@@ -16,8 +17,8 @@ namespace {
 
 using exec_format::Reader;
 
-/// A run on fewer weights than this is so short that asking the system about the file would show in its time.
-constexpr uint64_t largest_copied_file = 1 << 20;
+/// Asking the system about the file costs a run up to a microsecond, which is 2% of one that reads this much.
+constexpr uint64_t largest_copied_file = 2 << 20;
 
 /// The whole pages that hold `part`, which lies in a mapping.
 std::span<std::byte> pages_around(std::span<const std::byte> part) {
@@ -70,23 +71,36 @@ LoadedFile::LoadedFile(const std::string& path)
   if (bytes().empty()) return;
   exec_format::Header header;
   uint64_t head = bytes().size();
-  if (head > largest_copied_file) {
+  if (head > sizeof header) {
     file_.read_at(0, std::as_writable_bytes(std::span(&header, 1)));
     head = header.header_checksum == checksum(header) ? header.data_offset : 0;
     head = std::clamp<uint64_t>(head, sizeof header, bytes().size());
-    guard_.emplace(bytes());
-    prefer_huge_pages(bytes());
   }
   PrivatePages(file_, bytes(), bytes().first(head)).take_place();
+  shared_ = bytes().subspan(std::min(pages_around(bytes().first(head)).size(), bytes().size()));
+}
+
+void LoadedFile::copy_or_watch(const Reader& reader) {
+  const auto& segments = *reader.description().segments();
+  const bool saves_memory =
+      reader.description().memory_budget() > 0 ||
+      std::any_of(segments.begin(), segments.end(), std::mem_fn(&fb::Segment::is_remote));
+  if (shared_.empty()) return;
+  if (!saves_memory && bytes().size() <= largest_copied_file)
+    return PrivatePages(file_, bytes(), shared_).take_place();
+  guard_.emplace(bytes());
+  prefer_huge_pages(bytes());
+  if (saves_memory) keep_remote_parts_unmapped(reader);
+  wait_for_next_tick();
 }
 
 /// A file's times move in ticks of some milliseconds, so a write in the tick of the last would not show.
-void LoadedFile::start_watching() const {
+void LoadedFile::wait_for_next_tick() const {
   constexpr int64_t longest_tick = 10'000'000;
   timespec now{};
   clock_gettime(CLOCK_REALTIME_COARSE, &now);
   const int64_t ahead = loaded_.changed - (now.tv_sec * 1'000'000'000 + now.tv_nsec);
-  if (!guard_ || ahead < 0 || ahead > longest_tick) return;
+  if (ahead < 0 || ahead > longest_tick) return;
   timespec pause{0, longest_tick};
   while (nanosleep(&pause, &pause) != 0) continue;
 }

@@ -17,7 +17,8 @@ struct WeightReading {
 };
 
 /// A .kiln file in memory, which someone else may write into at any time. Its description is a copy, and so
-/// is all of a small file. Large weights stay a mapping that processes share, and so must be watched.
+/// is all of a small file without a budget. Other weights stay a mapping that processes share, and so must be
+/// watched.
 class LoadedFile {
  public:
   explicit LoadedFile(const std::string& path);
@@ -26,9 +27,7 @@ class LoadedFile {
   const OpenFile& file() const { return file_; }
 
   /// Call this before the checksums are verified.
-  void start_watching() const;
-  /// A page fault maps its neighbours too, which a memory budget has no room for.
-  void keep_remote_parts_unmapped(const exec_format::Reader& reader) const;
+  void copy_or_watch(const exec_format::Reader& reader);
 
   /// Throws unless the weights are those that were loaded. If the file has been written into but still has
   /// them, it takes a copy and relies on the file no longer.
@@ -39,6 +38,9 @@ class LoadedFile {
  private:
   static constexpr uint64_t never = UINT64_MAX;
 
+  void wait_for_next_tick() const;
+  /// A page fault maps its neighbours too, which a memory budget has no room for.
+  void keep_remote_parts_unmapped(const exec_format::Reader& reader) const;
   bool is_as_loaded(const exec_format::Reader& reader, const OpenFile::Stamp& now);
   bool copy_weights(const exec_format::Reader& reader);
   [[noreturn]] void report_change() const;
@@ -46,6 +48,7 @@ class LoadedFile {
   const OpenFile file_;
   const OpenFile::Stamp loaded_;
   const MappedFile mapping_;
+  std::span<const std::byte> shared_;             // the pages after the description's
   std::optional<BusGuard> guard_;                 // unless all of it is a copy
   std::atomic<int64_t> checked_;                  // the latest change that left the weights as they were
   std::atomic<int64_t> refused_ = 0;              // the latest that did not
