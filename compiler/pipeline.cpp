@@ -27,8 +27,8 @@ std::span<const Pass> all_passes() {
       {"recognize_softmax", recognize_softmax},
       {"recognize_attention", recognize_attention},
       {"hoist_slices", hoist_slices},
-      {"pad_thin_convolutions", pad_thin_convolutions},
       {"assign_layouts", assign_layouts},
+      {"pad_thin_convolutions", pad_thin_convolutions},
       {"fold_batch_norms", fold_batch_norms},
       {"check_indices_first", check_indices_first},
       {"use_winograd", use_winograd},
@@ -101,9 +101,10 @@ void canonicalize(Module& module, Monitor& monitor) {
   run(recognize_attention);
   run(hoist_slices);
 
-  run(pad_thin_convolutions);
   run(assign_layouts);
   run.simplify();
+  // An input that is still channels first is best padded as it is.
+  if (run(pad_thin_convolutions) && run(assign_layouts)) run.simplify();
   if (run(fold_batch_norms)) run.simplify();
   run(check_indices_first);
 }

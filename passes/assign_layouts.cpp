@@ -12,9 +12,10 @@ const Ints* permutation_of(const Value* value) {
   return transpose ? &transpose->permutation : nullptr;
 }
 
+Ints channels_first(int64_t rank) { return joined<int64_t>({0, rank - 1}, part(first_axes(rank), 1, -1)); }
+
 bool moves_channels_first(const Ints& permutation) {
-  const int64_t rank = std::ssize(permutation);
-  return rank > 3 && permutation == joined<int64_t>({0, rank - 1}, part(first_axes(rank), 1, -1));
+  return permutation.size() > 3 && permutation == channels_first(std::ssize(permutation));
 }
 
 /// The transpose that most of the operands share. A tie goes to channels last, which the next convolution
@@ -51,7 +52,25 @@ std::optional<Op> before_transpose(const Op& op, const Ints& permutation) {
   });
 }
 
+/// Nearest upsampling is broadcasts between reshapes. With the channels last, it copies whole pixels.
+Value* sink_through_repeat(const Builder& build, const Node& node) {
+  const Ints* permutation = permutation_of(node.operand(0));
+  if (!permutation || !moves_channels_first(*permutation)) return nullptr;
+  Value* pixels = node.operand(0)->operand(0);
+  const Node* user = node.result()->only_user();
+  const bool repeats = node.as<Broadcast>() ? user && user->as<Reshape>()
+                                            : pixels->made_by<Broadcast>() || (user && user->as<Broadcast>());
+  const Shape& shape = node.result()->shape();
+  if (!repeats || shape.size() < 4 || part(shape, 0, 2) != part(node.operand(0)->shape(), 0, 2))
+    return nullptr;
+  const Ints outward = channels_first(std::ssize(shape));
+  const Shape inner = pick(shape, inverse_permutation(outward));
+  return build.transpose(build.add(node.as<Broadcast>() ? Op(Broadcast{inner}) : Reshape{inner}, {pixels}),
+                         outward);
+}
+
 Value* sink_transpose(const Builder& build, const Node& node) {
+  if (node.as<Reshape>() || node.as<Broadcast>()) return sink_through_repeat(build, node);
   const Values tensors = node.as<Pad>() ? Values{node.operand(0)} : node.operands();
   const auto permutation = common_permutation(tensors);
   const auto op = permutation ? before_transpose(node.op(), *permutation) : std::nullopt;

@@ -44,14 +44,39 @@ bool always_meets_the_image(const Window& window) {
                              [](Dim padding) { return provably_at_most(padding, 2); });
 }
 
+struct Source {
+  Value* image;
+  Window window;
+};
+
+/// Zeros that were added beforehand go back into the window. As pixels, they would mark every patch at an
+/// edge.
+Source source_of(const Builder& build, const Node& node) {
+  Source given{node.operand(0), node.as<Conv>()->window};
+  const auto* transpose = given.image->made_by<Transpose>();
+  const Value* padded = transpose ? given.image->operand(0) : given.image;
+  const auto* pad = padded->made_by<Pad>();
+  if (!pad || known_number(padded->operand(1)) != 0) return given;
+  const Ints order = transpose ? transpose->permutation : first_axes(4);
+  const Shape before = pick(pad->before, order), after = pick(pad->after, order);
+  Window window = given.window;
+  for (const size_t axis : {0, 1}) {
+    window.pad_before[axis] += before[axis + 1];
+    window.pad_after[axis] += after[axis + 1];
+  }
+  const auto is_kept = [&](size_t axis) { return before[axis] == 0 && after[axis] == 0; };
+  if (!is_kept(0) || !is_kept(3) || !always_meets_the_image(window)) return given;
+  return {build.transpose(padded->operand(0), order), window};
+}
+
 Value* convolve_by_patches(const Builder& build, const Node& node) {
   const auto* conv = node.as<Conv>();
   if (!conv || conv->groups != 1 || node.result()->dtype() != DType::f32 ||
       !is_static(node.operand(1)->shape()) || node.operand(1)->made_by<Widen>())
     return nullptr;
-  const Window& window = conv->window;
-  if (window.size != Ints{3, 3} || window.strides != Ints{1, 1} || window.dilations != Ints{1, 1} ||
-      !always_meets_the_image(window))
+  const Window& written = conv->window;
+  if (written.size != Ints{3, 3} || written.strides != Ints{1, 1} || written.dilations != Ints{1, 1} ||
+      !always_meets_the_image(written))
     return nullptr;
   const Dim channels = node.operand(0)->shape().back();
   const auto tile = channels.is_constant()
@@ -60,7 +85,7 @@ Value* convolve_by_patches(const Builder& build, const Node& node) {
                         : std::nullopt;
   if (!tile) return nullptr;
 
-  Value* image = node.operand(0);
+  const auto [image, window] = source_of(build, node);
   Value* panels = build.add(Pack{}, {build.transpose(node.operand(1), {2, 0, 1, 3})});
   Value* gains = channel_gains(build, panels);
   if (!gains) return nullptr;

@@ -40,6 +40,18 @@ def test_ordinary_activations_take_the_fast_path(convolve, weight):
     assert (convolve(x, weight) != before)[..., 1::4, 1::4].any(axis=1).all()
 
 
+@pytest.mark.parametrize("channels", [16, CHANNELS])
+def test_zeros_that_were_padded_beforehand_keep_the_edges_on_the_fast_path(channels):
+    x, weight = normal(1, channels, 40, 40), normal(64, channels, 3, 3, seed=1) / 20
+    model = kiln.compile(
+        lambda x: ops.conv(ops.pad(x, [0, 0, 1, 1], [0, 0, 1, 1], 0), weight), (x,), target="host"
+    )
+    before = model(x)
+    np.testing.assert_allclose(before, direct(x, weight), rtol=1e-5, atol=2e-5)
+    x[..., 3, 3] *= 1.5
+    assert (model(x) != before)[..., 1, 1].any()
+
+
 def test_a_hole_gives_zeros_at_any_size_and_scale(convolve, weight):
     random = np.random.default_rng(2)
     for trial in range(30):

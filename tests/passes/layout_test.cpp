@@ -37,6 +37,18 @@ TEST(AssignLayouts, ATieGoesToChannelsLast) {
     %r = transpose %i permutation=[0,3,1,2])"));
 }
 
+TEST(AssignLayouts, UpsamplingRepeatsWholePixels) {
+  expect_rewrite(assign_layouts, of_images(R"(
+    %spaced = reshape %a shape=[n,2,3,1,4]
+    %twice = broadcast %spaced shape=[n,2,3,2,4]
+    %r = reshape %twice shape=[n,2,6,4])"),
+                 of_images(R"(
+    %spaced = reshape %x shape=[n,3,1,4,2]
+    %twice = broadcast %spaced shape=[n,3,2,4,2]
+    %i = reshape %twice shape=[n,6,4,2]
+    %r = transpose %i permutation=[0,3,1,2])"));
+}
+
 TEST(AssignLayouts, AddsNoTransposes) {
   expect_no_rewrite(assign_layouts, of_images("%r = concat %a, %z, %z axis=1"));
   expect_no_rewrite(assign_layouts, R"(
