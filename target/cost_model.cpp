@@ -77,7 +77,8 @@ int64_t typical_value(Dim dim) {
                     [](Bounds bounds) { return std::clamp(default_symbol_value, bounds.min, bounds.max); });
 }
 
-RegisterTile choose_register_tile(const Cpu& cpu, DType dtype, int64_t rows, int64_t depth, int64_t columns) {
+RegisterTile choose_register_tile(const Cpu& cpu, DType dtype, int64_t rows, int64_t depth, int64_t columns,
+                                  int spare_registers) {
   const int lanes = lanes_for(std::max<int64_t>(columns, 4), cpu.lanes(dtype)),
             panel_vectors = panel_width / lanes;
   rows = std::max<int64_t>(rows, 1);
@@ -86,7 +87,7 @@ RegisterTile choose_register_tile(const Cpu& cpu, DType dtype, int64_t rows, int
   for (int vectors = 1; vectors <= 8; ++vectors)
     // Each row may take a general register for its address, and there are only so many.
     for (int height = 1; height <= std::min<int64_t>(rows, 8); ++height) {
-      if (registers_for(cpu, height, vectors) > cpu.vector_registers) break;
+      if (registers_for(cpu, height, vectors) + spare_registers > cpu.vector_registers) break;
       const RegisterTile tile{height, vectors, lanes};
       const int64_t tiles = divide_up(rows, height), low = rows / tiles, tall = rows % tiles;
       double cycles =

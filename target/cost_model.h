@@ -11,8 +11,10 @@ int64_t planned_value(Dim dim);
 /// What tuning takes a symbol to be. A bound far above the default says little about most calls.
 int64_t typical_value(Dim dim);
 
-/// The tile that computes [rows, depth] times packed [depth, columns] in the fewest cycles.
-RegisterTile choose_register_tile(const Cpu& cpu, DType dtype, int64_t rows, int64_t depth, int64_t columns);
+/// The tile that computes [rows, depth] times packed [depth, columns] in the fewest cycles, and leaves some
+/// registers spare.
+RegisterTile choose_register_tile(const Cpu& cpu, DType dtype, int64_t rows, int64_t depth, int64_t columns,
+                                  int spare_registers = 0);
 
 /// One launch of a kernel, on no CPU in particular.
 struct Cost {

@@ -57,8 +57,10 @@ Schedule schedule_contraction(const KernelBody& body, const Cpu& cpu) {
                         .columns = floor_div(result.back(), packing.groups)};
   if (packing.in_words) s.depth = floor_div(s.depth, elements_in_word(weights->operand(0)->dtype()));
   const int64_t depth = std::max<int64_t>(typical_value(s.depth), 1);
-  s.tile =
-      choose_register_tile(cpu, weights->dtype(), typical_value(s.rows), depth, typical_value(s.columns));
+  // Taking words of bf16 apart needs a mask and a temporary. With only 16 registers, spilling is cheaper.
+  const bool splits_words = packing.in_words && is_float(weights->dtype()) && !cpu.dot_products().of_bf16;
+  s.tile = choose_register_tile(cpu, weights->dtype(), typical_value(s.rows), depth, typical_value(s.columns),
+                                splits_words && cpu.vector_registers > 16 ? 2 : 0);
 
   // The depth is never split, so sums stay in registers, and their order is the same on any thread.
   const int64_t line_bytes = depth * size_of(weights->dtype()), tile_bytes = line_bytes * s.tile.rows;
