@@ -57,6 +57,7 @@ void Launch::set_sizes(const Memory& memory) {
   const int64_t useful_workers = std::min(items_, cycles / cycles_per_worker);
   workers_ = static_cast<int>(std::clamp<int64_t>(useful_workers, 1, workspace_.worker_count()));
   grain_ = items_ / std::max<int64_t>(cycles / cycles_per_claim, 1);
+  first_item_ = 0;
   parts_ = std::min<int64_t>(items_, 1);
   if (cycles >= 2 * cycles_per_share)
     parts_ =
@@ -72,7 +73,7 @@ void Launch::set_addresses(const Memory& memory, const Frame* frame) {
 void Launch::run(int64_t part, Team::Lease& lease) {
   if (is_in_overlay_) kernel_ = workspace_.overlay_room().kernel(description_.kernel());
   int64_t items = items_;
-  first_item_ = 0;
+  // A write would take this object out of the workers' caches.
   if (parts_ > 1) {
     first_item_ = part * (items_ / parts_);
     items = part + 1 < parts_ ? items_ / parts_ : items_ - first_item_;

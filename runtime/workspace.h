@@ -65,12 +65,12 @@ class Workspace {
   Variables& variables_;
   const int64_t replica_;
   const void* user_ = nullptr;
-  int64_t cycles_since_beat_ = 0;
   Buffer arena_;
   std::vector<Buffer> pool_;
   std::vector<Buffer> scratch_;
   OverlayRoom overlay_room_;
   IoWorkers io_workers_;
+  int64_t cycles_since_beat_ = 0;  // Each step writes it, so it lies far from what the workers read.
 };
 
 }  // namespace kiln::loader
