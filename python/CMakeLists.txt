@@ -15,7 +15,7 @@ endforeach()
 # What pyproject.toml tells an installer, so that torch.compile finds the back end here too.
 set(metadata ${CMAKE_CURRENT_BINARY_DIR}/kiln_compiler.dist-info)
 file(WRITE ${metadata}/METADATA "Name: kiln-compiler\nVersion: ${PROJECT_VERSION}\n")
-file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\nkiln = kiln._torch.backend:backend\n")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\nkiln = kiln._torch_backend:backend\n")
 
 file(GLOB op_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/capture/ops/*.h)
 file(GLOB generator CONFIGURE_DEPENDS generator/*.py)

@@ -105,7 +105,8 @@ TEST(Guest, LeavesSignalsToTheApplication) {
     for (int signal = 1; signal < 32; ++signal) {
       struct sigaction action{};
       sigaction(signal, nullptr, &action);
-      state.emplace_back(action.sa_handler, sigismember(&mask, signal));
+      // The next test is about the one handler that the loader has.
+      state.emplace_back(signal == SIGBUS ? nullptr : action.sa_handler, sigismember(&mask, signal));
     }
     return state;
   };
@@ -119,11 +120,14 @@ TEST(Guest, LeavesSignalsToTheApplication) {
   }
 }
 
+/// A smaller file is copied when it is loaded.
+constexpr int64_t mapped_weight_bytes = 2 << 20;
+
 /// A large file brings the loader's handler, which hides only the faults in that file.
 TEST(Guest, PassesOtherBusErrorsOnToTheApplication) {
   const TemporaryFolder folder;
   ExecutableBuilder builder = add_ten();
-  builder.segment(std::vector<std::byte>(1 << 20, std::byte{1}));
+  builder.segment(std::vector<std::byte>(mapped_weight_bytes, std::byte{1}));
   builder.write(folder / "m.kiln");
   const auto fault_with = [&](void (*handler)(int)) {
     std::signal(SIGBUS, handler);
@@ -140,7 +144,7 @@ TEST(Guest, PassesOtherBusErrorsOnToTheApplication) {
 TEST(Guest, MapsItsFileWithoutTheRightToExecuteAndSharesItsPages) {
   const TemporaryFolder folder;
   ExecutableBuilder builder = add_ten();
-  builder.segment(std::vector<std::byte>(1 << 20, std::byte{1}));
+  builder.segment(std::vector<std::byte>(mapped_weight_bytes, std::byte{1}));
   builder.write(folder / "m.kiln");
   const Executable executable = Executable::load(folder / "m.kiln");
   EXPECT_THAT(run_on(executable, {1}), ElementsAre(11));
@@ -154,7 +158,7 @@ TEST(Guest, MapsItsFileWithoutTheRightToExecuteAndSharesItsPages) {
     int64_t shared_kib = 0;
     for (const std::string& line : mappings_of(folder / "m.kiln"))
       if (line.starts_with("Shared_")) shared_kib += std::stoll(line.substr(line.find(':') + 1));
-    std::_Exit(shared_kib >= 1024 ? 0 : 1);
+    std::_Exit(shared_kib >= mapped_weight_bytes / 1024 ? 0 : 1);
   };
   EXPECT_EXIT(second_process(), testing::ExitedWithCode(0), "");
 }
