@@ -73,7 +73,7 @@ void Launch::set_addresses(const Memory& memory, const Frame* frame) {
 void Launch::run(int64_t part, Team::Lease& lease) {
   if (is_in_overlay_) kernel_ = workspace_.overlay_room().kernel(description_.kernel());
   int64_t items = items_;
-  // A write would take this object out of the workers' caches.
+  // A launch of one part writes no member, so that it stays in the workers' caches.
   if (parts_ > 1) {
     first_item_ = part * (items_ / parts_);
     items = part + 1 < parts_ ? items_ / parts_ : items_ - first_item_;
