@@ -1,24 +1,20 @@
 """From any kind of model to a program, and from there to an executable."""
 
-import json
-import operator
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from kiln import _compiler, _runtime
 from kiln._errors import CompileError
 from kiln._examples import Call, describe_examples
 from kiln._executable import Executable, PathLike, registered_custom_ops
 from kiln._memory_orders import OrderedExecutable
+from kiln._options import Dims, Loader, parse_options
 from kiln._recording import at_users_line, current, record
 from kiln._tracing import trace_entry
-
-Dims: TypeAlias = Mapping[str, int | tuple[int, int | None]]
-Loader: TypeAlias = Callable[[str, _compiler.Options], _compiler.Module]
 
 
 class Program:
@@ -111,19 +107,6 @@ def compile_module(module: _compiler.Module, options: _compiler.Options, cache: 
         path = str(Path(folder, "compiled.kiln"))
         module.compile_to_file(options, path, cache)
         return _runtime.load(path, 0, "", registered_custom_ops())
-
-
-def parse_options(
-    dims: Dims | None, constants: Mapping[str, object] | None, options: Mapping[str, object]
-) -> _compiler.Options:
-    if "dim" in options:
-        raise CompileError("unknown option 'dim'; use dims")
-    ranges = {
-        name: ["" if end is None else end for end in size] if isinstance(size, tuple | list) else size
-        for name, size in (dims or {}).items()
-    }
-    text = json.dumps({**options, "dim": ranges}, default=operator.index)
-    return _compiler.parse_options(text, dict(constants or {}))
 
 
 def to_module(

@@ -1,14 +1,11 @@
 from __future__ import annotations
 
 import numbers
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 from kiln import _compiler, ops
 from kiln._errors import CompileError
 from kiln._recording import users_line
-
-if TYPE_CHECKING:
-    from kiln._tensor import Operand, Tensor
 
 
 def is_size(value: object) -> bool:
@@ -55,13 +52,13 @@ class Dim(_compiler.Dim):
     def __rmod__(self, other: Any) -> Any:
         return other - other // self * self
 
-    def __truediv__(self, other: Operand) -> Tensor:
+    def __truediv__(self, other: Any) -> Any:
         return ops.divide(self, other)
 
-    def __rtruediv__(self, other: Operand) -> Tensor:
+    def __rtruediv__(self, other: Any) -> Any:
         return ops.divide(other, self)
 
-    def __pow__(self, other: Operand) -> Tensor:
+    def __pow__(self, other: Any) -> Any:
         return ops.pow(self, other)
 
     def __le__(self, other: Any) -> bool:

@@ -8,9 +8,9 @@ import numpy.typing as npt
 
 from kiln import _compiler, ops
 from kiln._arrays import DTypeLike
-from kiln._dim import Dim, Size
+from kiln._dim import Dim, Size, is_size
 from kiln._errors import CompileError
-from kiln._indexing import subscript
+from kiln._indexing import puts_positions_first, range_of, without_ellipsis
 from kiln._recording import users_line
 
 Operand: TypeAlias = "Tensor | Dim | npt.ArrayLike"
@@ -124,3 +124,36 @@ class Tensor(_compiler.Tensor):
 
     def _refuse(self, reason: str) -> NoReturn:
         raise CompileError(f"{users_line()}: the traced tensor {self} {reason}")
+
+
+def as_positions(item: Any) -> Tensor:
+    positions = item if isinstance(item, Tensor) else ops.constant(item)
+    if not np.issubdtype(positions.dtype, np.integer):
+        raise IndexError(
+            f"an index must hold integers, got {positions}; for a mask, use kiln.ops.masked_select"
+        )
+    return positions
+
+
+def subscript(x: Tensor, index: Any) -> Tensor:
+    items = list(index) if isinstance(index, tuple) else [index]
+    axis = 0
+    taken: range | None = None  # the axes that came from an array of positions
+    for item in without_ellipsis(items, x.ndim):
+        if item is None:
+            x = ops.unsqueeze(x, axis)
+            axis += 1
+        elif isinstance(item, slice):
+            x = ops.slice(x, axis, *range_of(item))
+            axis += 1
+        elif is_size(item) and not isinstance(item, bool):
+            x = ops.select(x, axis, item)
+        elif taken is None:
+            positions = as_positions(item)
+            x = ops.take(x, positions, axis)
+            taken = range(axis, axis := axis + positions.ndim)
+        else:
+            raise IndexError("an index can have only one array; for more, use kiln.ops.gather_nd")
+    if taken is not None and puts_positions_first(items):
+        x = ops.permute(x, [*taken, *(other for other in range(x.ndim) if other not in taken)])
+    return x

@@ -8,11 +8,12 @@ from typing import Any
 
 from kiln import _compiler, _runtime, optim
 from kiln._arrays import DTypeLike, TensorSpec, is_array, spec_of
-from kiln._compile import Dims, Loader, Program, compile_module, describe_calls, parse_options, to_module
+from kiln._compile import Program, compile_module, describe_calls, to_module
 from kiln._errors import CompileError, InputError
 from kiln._examples import Call, as_call, describe_examples
 from kiln._executable import Executable
 from kiln._memory_orders import OrderedSpec
+from kiln._options import Dims, Loader, parse_options
 from kiln._recording import current, record
 from kiln._stream import FinishingStream
 from kiln._tensor import Tensor

@@ -10,9 +10,9 @@ import onnx
 import onnx.backend.base
 
 from kiln import _compiler
-from kiln._compile import parse_options
 from kiln._errors import CompileError, InputError
 from kiln._executable import Executable, registered_custom_ops
+from kiln._options import parse_options
 
 __all__ = ["Backend", "PreparedModel"]
 

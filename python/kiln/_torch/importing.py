@@ -12,9 +12,9 @@ from typing import Any
 import torch
 
 from kiln import _compiler
-from kiln._compile import Loader
 from kiln._errors import CompileError
 from kiln._examples import Call
+from kiln._options import Loader
 from kiln._torch.export import Bounds, Trace, export, range_of
 
 # Each set of dimensions that are 0 together takes an export of its own.

@@ -12,9 +12,9 @@ import torch
 
 from kiln import _compiler
 from kiln._arrays import Array
-from kiln._compile import Loader
 from kiln._errors import CompileError
 from kiln._examples import Call
+from kiln._options import Loader
 from kiln._torch.export import Bounds, Trace, export
 from kiln._torch.gradients import hooks_of, refuse_later_hooks, with_hooks
 from kiln._torch.importing import SizeCases

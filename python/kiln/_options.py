@@ -1,0 +1,26 @@
+"""From keyword arguments to the compiler's options."""
+
+import json
+import operator
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+from kiln import _compiler
+from kiln._errors import CompileError
+
+Dims: TypeAlias = Mapping[str, int | tuple[int, int | None]]
+# Reads a model's file under some options.
+Loader: TypeAlias = Callable[[str, _compiler.Options], _compiler.Module]
+
+
+def parse_options(
+    dims: Dims | None, constants: Mapping[str, object] | None, options: Mapping[str, object]
+) -> _compiler.Options:
+    if "dim" in options:
+        raise CompileError("unknown option 'dim'; use dims")
+    ranges = {
+        name: ["" if end is None else end for end in size] if isinstance(size, tuple | list) else size
+        for name, size in (dims or {}).items()
+    }
+    text = json.dumps({**options, "dim": ranges}, default=operator.index)
+    return _compiler.parse_options(text, dict(constants or {}))
