@@ -27,17 +27,21 @@ Tensor multiply(const Operand& a, const Operand& b);
 /// Gives floats, for integers too.
 Tensor divide(const Operand& a, const Operand& b);
 /// These round the quotient down, and toward zero. An integer division by zero fails the run.
+///@{
 Tensor floor_divide(const Operand& a, const Operand& b);
 Tensor trunc_divide(const Operand& a, const Operand& b);
+///@}
 /// Has the sign of `b`.
 Tensor remainder(const Operand& a, const Operand& b);
 /// Has the sign of `a`.
 Tensor fmod(const Operand& a, const Operand& b);
 Tensor pow(const Operand& base, const Operand& exponent);
 /// These pass a NaN on.
+///@{
 Tensor minimum(const Operand& a, const Operand& b);
 Tensor maximum(const Operand& a, const Operand& b);
 Tensor clip(const Operand& x, const Operand& low, const Operand& high);
+///@}
 
 Tensor equal(const Operand& a, const Operand& b);
 Tensor not_equal(const Operand& a, const Operand& b);
@@ -68,7 +72,9 @@ Tensor left_shift(const Operand& x, const Operand& bits);
 Tensor right_shift(const Operand& x, const Operand& bits);
 
 /// These see the sign of a zero and of a NaN too.
+///@{
 Tensor signbit(const Operand& x);
 Tensor copysign(const Operand& magnitude, const Operand& sign);
+///@}
 
 }  // namespace kiln::ops

@@ -7,8 +7,10 @@
 namespace kiln::ops {
 
 /// These take and give complex tensors.
+///@{
 Tensor fft(const Operand& x, int64_t axis = -2);
 Tensor ifft(const Operand& x, int64_t axis = -2);
+///@}
 
 /// The first `length / 2 + 1` frequencies of a real tensor.
 Tensor rfft(const Operand& x, int64_t axis = -1);

@@ -15,8 +15,10 @@ struct LossOptions {
 };
 
 /// These take [batch, classes, ...], and targets of [batch, ...] that each name a class.
+///@{
 Tensor nll_loss(const Operand& log_probabilities, const Operand& targets, const LossOptions& options = {});
 Tensor cross_entropy(const Operand& logits, const Operand& targets, const LossOptions& options = {});
+///@}
 
 /// The connectionist temporal classification loss of each sample. Takes [time, batch, classes], padded
 /// targets of [batch, labels], and for each sample the lengths of both.

@@ -31,10 +31,12 @@ Tensor subtract_zero_point(const Operand& x, const OptionalTensor& zero_point = 
 Tensor pow2scale_cast_to_fp8(const Operand& x, DType dtype, const Operand& log2_scale);
 Tensor pow2scale_cast_from_fp8(const Operand& x, const Operand& log2_scale, DType dtype = DType::f32);
 /// These take 8-bit floats and give f16. They sum in f32.
+///@{
 Tensor matmul_pow2scaled(const Operand& a, const Operand& b, const Operand& log2_scale);
 Tensor conv_pow2scaled(const Operand& x, const Operand& weight, const Operand& log2_scale,
                        const WindowOptions& options = {}, int64_t groups = 1);
 Tensor conv_transpose_pow2scaled(const Operand& x, const Operand& weight, const Operand& log2_scale,
                                  const WindowOptions& options = {}, int64_t groups = 1);
+///@}
 
 }  // namespace kiln::ops

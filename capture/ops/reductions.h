@@ -21,6 +21,7 @@ class Axes {
 };
 
 /// These widen bools and integers to 64 bits.
+///@{
 Tensor sum(const Operand& x, const Axes& axes = {}, bool keepdims = false);
 Tensor prod(const Operand& x, const Axes& axes = {}, bool keepdims = false);
 Tensor mean(const Operand& x, const Axes& axes = {}, bool keepdims = false);
@@ -29,6 +30,7 @@ Tensor amax(const Operand& x, const Axes& axes = {}, bool keepdims = false);
 Tensor all(const Operand& x, const Axes& axes = {}, bool keepdims = false);
 Tensor any(const Operand& x, const Axes& axes = {}, bool keepdims = false);
 Tensor logsumexp(const Operand& x, const Axes& axes = {}, bool keepdims = false);
+///@}
 /// The sum of squared deviations is divided by the count less `correction`.
 Tensor var(const Operand& x, const Axes& axes = {}, bool keepdims = false, double correction = 0);
 /// `sum(abs(x) ** order) ** (1 / order)`, with its limits at 0 and the infinities.

@@ -18,10 +18,12 @@ struct RoiAlignOptions {
 
 /// These cut each box (x1, y1, x2, y2) of the image that `images` names into bins, and give
 /// [boxes, channels, height, width].
+///@{
 Tensor roi_align(const Operand& x, const Operand& boxes, const Operand& images, Dim height, Dim width,
                  const RoiAlignOptions& options = {});
 Tensor roi_pool(const Operand& x, const Operand& boxes, const Operand& images, Dim height, Dim width,
                 double scale = 1);
+///@}
 
 /// `conv` whose taps are moved by `offsets` of [batch, offset groups * taps * 2, result's height, result's
 /// width], down and then across, and weighted by `mask`, which has one channel for each two of those.

@@ -58,13 +58,17 @@ class Token:
 
 
 def tokens_of(text: str) -> Iterator[Token]:
+    """As in Doxygen, a comment before `///@{` is shared by the declarations up to `///@}`."""
     doc: list[str] = []
+    shared: list[str] = []
     for number, line in enumerate(text.splitlines(), 1):
         for word in [] if line.startswith("#") else TOKEN.findall(line):
-            if line.lstrip().startswith("///"):
+            if word in ("///@{", "///@}"):
+                shared, doc = doc, []
+            elif line.lstrip().startswith("///"):
                 doc.append(word.removeprefix("///").strip())
             elif not word.startswith("//"):
-                yield Token(word, number, "\n".join(doc))
+                yield Token(word, number, "\n".join(doc or shared))
                 doc = []
     yield Token("", text.count("\n"), "")
 
@@ -80,7 +84,6 @@ class Parser:
         self.summary = "\n".join(
             line[3:] for line in takewhile(lambda line: line[:2] == "//", text.splitlines())
         )
-        self.group_doc = ""
 
     @property
     def next(self) -> Token:
@@ -200,10 +203,7 @@ class Parser:
         return parameters
 
     def parse_function(self) -> None:
-        """A comment that starts with "These" holds until the next comment or empty line."""
-        follows_directly = self.next.line == self.tokens[self.position - 1].line + 1
-        doc = self.next.doc or (self.group_doc if follows_directly else "")
-        self.group_doc = doc if doc.startswith("These") else ""
+        doc = self.next.doc
         place, result, name = self.place, self.parse_type(), self.name()
         parameters = [parameter for parameter in self.parse_parameters() if parameter.type.name != "CallSite"]
         self.expect(";")

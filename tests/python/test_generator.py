@@ -32,17 +32,21 @@ def test_a_declaration_becomes_a_typed_function(generate):
           Order order = Order::down;
         };
         struct Ranked { Tensor values, indices; };
-        /// These rank.
+        /// Both rank.
+        ///@{
         Ranked rank(const Operand& x, int64_t from = -1, const RankOptions& options = {}, CallSite = {});
         Tensor also(const Operand& x);
-
-        Tensor other(const Operand& x);""")
+        ///@}
+        /// These words are for one op.
+        Tensor other(const Operand& x);
+        Tensor last(const Operand& x);""")
     assert (
         "def rank(x: Operand, from_: int = -1, *, order: Literal['up', 'down'] = 'down') -> Ranked:" in text
     )
     assert "class Ranked(NamedTuple):\n    values: Tensor\n    indices: Tensor" in text
     assert "order: Which way." in text
-    assert text.count("These rank.") == 2
+    assert text.count("Both rank.") == 2
+    assert text.count("These words") == 1
 
 
 @pytest.mark.parametrize(
