@@ -10,9 +10,9 @@ include(cmake/Settings.cmake)
 include(cmake/Folders.cmake)
 
 # A folder may include only folders above it.
-set(library_folders schema support exec_format runtime)
+set(library_folders schema support os exec_format runtime)
 if(KILN_COMPILER)
-  list(APPEND library_folders ir capture target scheduler passes codegen compiler)
+  list(APPEND library_folders ir capture target scheduler passes lowering codegen compiler)
 endif()
 foreach(folder IN LISTS library_folders ITEMS tools examples bench)
   add_subdirectory(${folder})

@@ -23,7 +23,6 @@ test: build-tests .venv/installed
 
 docs:
 	python3 -B scripts/operations.py > docs/operations.md
-	python3 -B scripts/kernels.py > docs/kernels.md
 
 # Adds this version's files to those that every later one must run.
 keep-release: build python

@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "kiln/ir/array.h"
+#include "kiln/ir/data/array.h"
 
 namespace kiln {
 

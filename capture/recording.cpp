@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "kiln/ir/folding.h"
+#include "kiln/ir/analysis/symbols.h"
+#include "kiln/ir/interpret/folding.h"
 #include "kiln/ir/primitives/generators.h"
-#include "kiln/ir/symbols.h"
 #include "kiln/support/limits.h"
 
 namespace kiln {

@@ -2,7 +2,7 @@
 
 #include <source_location>
 
-#include "kiln/ir/array.h"
+#include "kiln/ir/data/array.h"
 
 namespace kiln {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/module.h"
-#include "kiln/ir/symbols.h"
 
 namespace kiln {
 namespace {

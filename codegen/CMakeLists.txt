@@ -8,6 +8,6 @@ foreach(library lldELF lldCommon LLVM)
   list(APPEND llvm_libraries ${${library}_LIBRARY})
 endforeach()
 
-kiln_folder(PUBLIC kiln_scheduler kiln_target kiln_exec_format PRIVATE ${llvm_libraries} z zstd)
+kiln_folder(PUBLIC kiln_target kiln_exec_format PRIVATE ${llvm_libraries} z zstd)
 target_include_directories(kiln_codegen SYSTEM PRIVATE ${llvm_includedir})
 kiln_precompile(kiln_codegen <kiln/ir/builder.h>)

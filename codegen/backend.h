@@ -2,14 +2,14 @@
 #pragma once
 
 #include "kiln/exec_format/kernel_abi.h"
-#include "kiln/ir/op.h"
-#include "kiln/target/cpu.h"
+#include "kiln/target/schedule.h"
 
 namespace kiln {
 
 struct NamedKernel {
   std::string name;
   Body body;
+  KernelSchedule schedule;  // for the CPU that it is compiled for
 };
 using Kernels = std::vector<NamedKernel>;
 

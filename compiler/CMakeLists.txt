@@ -1,7 +1,7 @@
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
-kiln_folder(PUBLIC kiln_capture kiln_codegen kiln_passes kiln_runtime_static
+kiln_folder(PUBLIC kiln_capture kiln_codegen kiln_lowering kiln_passes kiln_runtime_static
             PRIVATE nlohmann_json::nlohmann_json PkgConfig::xxhash)
 target_compile_features(kiln_compiler INTERFACE cxx_std_20)
 # The compile cache tells one build of the compiler from another by this.

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "kiln/compiler/monitor.h"
-#include "kiln/compiler/options.h"
+#include "kiln/compiler/options/options.h"
 #include "kiln/exec_format/writer.h"
 #include "kiln/runtime.hpp"
+#include "kiln/target/targets.h"
 
 namespace kiln {
 

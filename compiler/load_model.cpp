@@ -5,11 +5,11 @@
 #include "kiln/capture/gguf/import.h"
 #include "kiln/capture/onnx/import.h"
 #include "kiln/capture/torch/import.h"
-#include "kiln/compiler/frozen_inputs.h"
+#include "kiln/compiler/specialize/frozen_inputs.h"
 #include "kiln/exec_format/container.h"
 #include "kiln/ir/kir.h"
 #include "kiln/ir/text.h"
-#include "kiln/support/mapped_file.h"
+#include "kiln/os/mapped_file.h"
 
 namespace kiln {
 

@@ -39,4 +39,10 @@ class TimedPhase {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
+template <class Work>
+auto timed(Monitor& monitor, std::string_view name, const Work& work) {
+  const TimedPhase phase(monitor, name);
+  return work();
+}
+
 }  // namespace kiln

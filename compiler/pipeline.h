@@ -1,28 +1,16 @@
+// The order of the graph passes.
 #pragma once
 
-#include "kiln/compiler/monitor.h"
-#include "kiln/compiler/precision_options.h"
+#include "kiln/compiler/pass_runner.h"
 
 namespace kiln {
 
-struct Pass {
-  std::string_view name;
-  bool (*run)(Graph&);
-};
-
-/// Every pass, by the name that the command line knows it by.
-std::span<const Pass> all_passes();
-const Pass& find_pass(std::string_view name);
-
-/// Runs one pass over every entry and body, removes dead code and verifies the result.
-bool run_pass(const Pass& pass, Module& module, Monitor& monitor = Monitor::none());
-
 /// The passes that come before precision is lowered. They leave each layer with its final weights.
-void canonicalize(Module& module, Monitor& monitor = Monitor::none());
+void canonicalize(Module& module, const PassRunner& run = {});
 /// Those from there on.
-void form_kernels(Module& module, Monitor& monitor, const PrecisionOptions& precision);
+void form_kernels(Module& module, const PassRunner& run);
 
-/// All passes in their order, from a captured module to one of kernels.
-void optimize(Module& module, Monitor& monitor = Monitor::none(), const PrecisionOptions& precision = {});
+/// Both, from a captured module to one of kernels.
+void optimize(Module& module, const PassRunner& run = {});
 
 }  // namespace kiln

@@ -7,8 +7,8 @@
 
 #include "kiln/exec_format/container.h"
 #include "kiln/exec_format/verify.h"
+#include "kiln/os/output_file.h"
 #include "kiln/support/concat.h"
-#include "kiln/support/output_file.h"
 
 namespace kiln::exec_format {
 namespace {

@@ -1,6 +1,6 @@
 #include "kiln/ir/builder.h"
 
-#include "kiln/ir/folding.h"
+#include "kiln/ir/interpret/folding.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/movement.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "kiln/ir/symbols.h"
+#include "kiln/ir/analysis/symbols.h"
 
 namespace kiln {
 namespace {

@@ -63,6 +63,8 @@ class Node {
   /// Where it came from: an ONNX node, a module path, or a file and line.
   const std::string& source() const { return source_; }
   bool is_erased() const { return erased_; }
+  /// Of an anchor.
+  Arithmetic arithmetic() const { return op_.arithmetic(types_of(operands_), result()->type()); }
 
  private:
   friend class Graph;

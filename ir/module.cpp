@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kiln/ir/symbols.h"
+#include "kiln/ir/analysis/symbols.h"
 
 namespace kiln {
 namespace {

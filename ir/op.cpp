@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "kiln/ir/graph.h"
-#include "kiln/ir/quoting.h"
+#include "kiln/ir/text/quoting.h"
 
 namespace kiln {
 namespace {

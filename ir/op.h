@@ -3,8 +3,9 @@
 #include <deque>
 #include <variant>
 
-#include "kiln/ir/array.h"
+#include "kiln/ir/data/array.h"
 #include "kiln/ir/effects.h"
+#include "kiln/ir/op_kind.h"
 
 namespace kiln {
 
@@ -88,14 +89,37 @@ struct Evaluation {
   Array new_result() const { return {results.front().dtype, result_shape()}; }
 };
 
-/// A primitive is a plain struct with a name, its type rule and its meaning. `infer` and `evaluate`
-/// return one result or a vector of them. It may add `attributes()` and `effects()`.
+/// What an anchor costs, on no CPU in particular.
+struct Arithmetic {
+  Dim multiply_adds = 0;
+  Dim operations = 0;  // any others, each about as dear as an addition
+
+  Dim flops() const { return multiply_adds * 2 + operations; }
+};
+
+/// For an anchor whose cost is mostly that of moving its elements.
+inline Arithmetic a_few_operations_each(const TensorType& operand, const TensorType& result) {
+  return {.operations = max(operand.elements(), result.elements()) * 6};
+}
+
+/// A primitive is a plain struct with a name, its kind, its type rule and its meaning. `infer` and `evaluate`
+/// return one result or a vector of them. It may add `attributes()` and `effects()`. An anchor must add
+/// `arithmetic(operands, result)`, and one that `has_gradient` needs a rule in capture/autodiff.
 template <class P>
 concept Primitive = requires(const P& primitive, Inference& inference, const Evaluation& evaluation) {
   { primitive.name() } -> std::convertible_to<std::string_view>;
+  { P::kind } -> std::convertible_to<OpKind>;
+  { P::has_gradient } -> std::convertible_to<bool>;
   primitive.infer(inference);
   primitive.evaluate(evaluation);
 };
+
+template <class P>
+concept Anchor = Primitive<P> && is_anchor(P::kind);
+
+/// The primitive's position in the list of primitives/all.h. One that is not listed there does not link.
+template <class P>
+size_t position_in_list();
 
 /// Any primitive, immutable and cheap to copy.
 class Op {
@@ -104,6 +128,8 @@ class Op {
   Op(P primitive) : self_(std::make_shared<Model<P>>(std::move(primitive))) {}
 
   std::string_view name() const { return self_->name(); }
+  OpKind kind() const { return self_->kind; }
+  size_t position_in_list() const { return self_->position; }
   template <Primitive P>
   const P* as() const {
     return self_->tag == &tag_of<P> ? &static_cast<const Model<P>&>(*self_).primitive : nullptr;
@@ -118,13 +144,19 @@ class Op {
   std::vector<TensorType> infer(Inference& inference) const { return self_->infer(inference); }
   std::vector<Array> evaluate(const Evaluation& evaluation) const { return self_->evaluate(evaluation); }
   std::vector<Effect> effects() const { return self_->effects(); }
+  /// Nothing, unless it is an anchor.
+  Arithmetic arithmetic(const Types& operands, const TensorType& result) const {
+    return self_->arithmetic(operands, result);
+  }
+  /// Null, unless it is a row anchor.
+  const Ints* row_axes() const { return self_->row_axes(); }
 
   bool operator==(const Op& other) const;
   size_t hash() const;
 
  private:
   struct Interface {
-    explicit Interface(const void* tag) : tag(tag) {}
+    Interface(const void* tag, size_t position, OpKind kind) : tag(tag), position(position), kind(kind) {}
     virtual ~Interface() = default;
     virtual std::shared_ptr<Interface> clone() const = 0;
     virtual std::string_view name() const = 0;
@@ -132,7 +164,11 @@ class Op {
     virtual std::vector<TensorType> infer(Inference&) const = 0;
     virtual std::vector<Array> evaluate(const Evaluation&) const = 0;
     virtual std::vector<Effect> effects() const = 0;
+    virtual Arithmetic arithmetic(const Types& operands, const TensorType& result) const = 0;
+    virtual const Ints* row_axes() const = 0;
     const void* tag;
+    size_t position;
+    OpKind kind;
   };
 
   template <class P>
@@ -140,7 +176,8 @@ class Op {
 
   template <class P>
   struct Model final : Interface {
-    explicit Model(P primitive) : Interface(&tag_of<P>), primitive(std::move(primitive)) {}
+    explicit Model(P primitive)
+        : Interface(&tag_of<P>, kiln::position_in_list<P>(), P::kind), primitive(std::move(primitive)) {}
     std::shared_ptr<Interface> clone() const override { return std::make_shared<Model>(primitive); }
     std::string_view name() const override { return primitive.name(); }
     Attributes attributes() override {
@@ -157,11 +194,26 @@ class Op {
       if constexpr (requires { primitive.effects(); }) return primitive.effects();
       return {};
     }
+    Arithmetic arithmetic(const Types& operands, const TensorType& result) const override {
+      if constexpr (Anchor<P>) return primitive.arithmetic(operands, result);
+      return {};
+    }
+    const Ints* row_axes() const override {
+      if constexpr (P::kind == OpKind::row_anchor) return &primitive.axes;
+      return nullptr;
+    }
     P primitive;
   };
 
   std::shared_ptr<Interface> self_;
 };
+
+inline bool is_pointwise(const Op& op) { return op.kind() == OpKind::pointwise; }
+inline bool is_view(const Op& op) { return op.kind() == OpKind::view; }
+inline bool unpacks(const Op& op) { return op.kind() == OpKind::unpacking; }
+inline bool is_control_flow(const Op& op) { return op.kind() == OpKind::control_flow; }
+inline bool is_inlinable(const Op& op) { return is_inlinable(op.kind()); }
+inline bool is_anchor(const Op& op) { return is_anchor(op.kind()); }
 
 /// Every primitive, with its attributes at their defaults.
 const std::vector<Op>& all_primitives();

@@ -2,8 +2,11 @@
 #include <set>
 #include <unordered_set>
 
-#include "kiln/ir/feeds.h"
-#include "kiln/ir/kernel_body.h"
+#include "kiln/ir/analysis/feeds.h"
+#include "kiln/ir/analysis/kernel_body.h"
+#include "kiln/ir/analysis/remote_buffers.h"
+#include "kiln/ir/analysis/symbols.h"
+#include "kiln/ir/analysis/walk.h"
 #include "kiln/ir/module.h"
 #include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/elementwise.h"
@@ -12,9 +15,6 @@
 #include "kiln/ir/primitives/replicas.h"
 #include "kiln/ir/primitives/scatter.h"
 #include "kiln/ir/primitives/state.h"
-#include "kiln/ir/remote_buffers.h"
-#include "kiln/ir/symbols.h"
-#include "kiln/ir/walk.h"
 #include "kiln/support/limits.h"
 
 namespace kiln {

@@ -43,7 +43,7 @@ std::optional<Op> before_transpose(const Op& op, const Ints& permutation) {
   if (const auto* pad = op.as<Pad>()) return Pad{pick(pad->before, inverse), pick(pad->after, inverse)};
   if (const auto* slice = op.as<Slice>())
     return Slice{pick(slice->starts, inverse), pick(slice->steps, inverse), pick(slice->shape, inverse)};
-  if (!row_axes(op)) return std::nullopt;
+  if (!op.row_axes()) return std::nullopt;
   return op.edited([&](const Attribute& attribute) {
     if (attribute.name != "axes") return;
     Ints& axes = *std::get<Ints*>(attribute.field);

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "kiln/ir/failure.h"
+#include "kiln/ir/analysis/failure.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/movement.h"

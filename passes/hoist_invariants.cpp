@@ -1,15 +1,15 @@
-// What a loop would compute anew on each trip is computed once before it. What any body computes from
-// constant operands is moved out too, where it folds: that is how weights reach a shared body packed.
+// Loop-invariant code motion. What a loop would compute anew on each trip is computed once before it. What
+// any body computes from constant operands is moved out too, where it folds: that is how weights reach a
+// shared body packed.
 
 #include <algorithm>
 #include <unordered_set>
 
-#include "kiln/ir/failure.h"
-#include "kiln/ir/kernel_body.h"
+#include "kiln/ir/analysis/failure.h"
+#include "kiln/ir/analysis/kernel_body.h"
+#include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/dequantize.h"
-#include "kiln/ir/primitives/packing.h"
-#include "kiln/ir/symbols.h"
 #include "kiln/passes/passes.h"
 #include "kiln/passes/rewrite.h"
 

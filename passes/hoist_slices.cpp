@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <ranges>
 
+#include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/products.h"
 #include "kiln/ir/primitives/rows.h"
-#include "kiln/ir/symbols.h"
 #include "kiln/passes/passes.h"
 #include "kiln/passes/rewrite.h"
 
@@ -88,7 +88,8 @@ Value* compute_cut(const Builder& build, const Node& node, const Cut& cut) {
   }
   if (const auto* transpose = node.as<Transpose>()) {
     cut_operand(0, {transpose->permutation[cut.axis], cut.start, cut.step, cut.size});
-  } else if (is_pointwise(node.op()) || (row_axes(node.op()) && !contains(*row_axes(node.op()), cut.axis))) {
+  } else if (is_pointwise(node.op()) ||
+             (node.op().row_axes() && !contains(*node.op().row_axes(), cut.axis))) {
     for (size_t i = 0; i < operands.size(); ++i) cut_operand(i, cut);
   } else if (const auto* attention = node.as<Attention>();
              cut.axis == rows && (node.as<Matmul>() || (attention && !attention->causal))) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kiln/ir/graph.h"
+#include "kiln/target/targets.h"
 
 namespace kiln {
 
@@ -44,7 +45,8 @@ bool assign_layouts(Graph& graph);
 bool fold_batch_norms(Graph& graph);
 /// Where large state is written, gives the indices of gathers and scatters checks that can run before that.
 bool check_indices_first(Graph& graph);
-bool use_winograd(Graph& graph);
+/// Rewrites 3x3 convolutions as transforms around a batched matmul, where that is faster.
+bool use_winograd(Graph& graph, const Targets& targets);
 /// Turns a product of two long tensors along their length into a batch of shorter ones, and a sum.
 bool split_long_sums(Graph& graph);
 /// Gives each contraction its second operand in panels, and each attention its bias with queries last.

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kiln/ir/failure.h"
+#include "kiln/ir/analysis/failure.h"
 #include "kiln/passes/passes.h"
 #include "kiln/passes/rewrite.h"
 

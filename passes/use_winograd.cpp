@@ -69,7 +69,7 @@ Source source_of(const Builder& build, const Node& node) {
   return {build.transpose(padded->operand(0), order), window};
 }
 
-Value* convolve_by_patches(const Builder& build, const Node& node) {
+Value* convolve_by_patches(const Targets& targets, const Builder& build, const Node& node) {
   const auto* conv = node.as<Conv>();
   if (!conv || conv->groups != 1 || node.result()->dtype() != DType::f32 ||
       !is_static(node.operand(1)->shape()) || node.operand(1)->made_by<Widen>())
@@ -81,7 +81,7 @@ Value* convolve_by_patches(const Builder& build, const Node& node) {
   const Dim channels = node.operand(0)->shape().back();
   const auto tile = channels.is_constant()
                         ? choose_winograd_tile(node.result()->shape(), channels.constant(),
-                                               node.operand(1)->made_by<Constant>() != nullptr)
+                                               node.operand(1)->made_by<Constant>() != nullptr, targets)
                         : std::nullopt;
   if (!tile) return nullptr;
 
@@ -101,8 +101,8 @@ Value* convolve_by_patches(const Builder& build, const Node& node) {
 
 }  // namespace
 
-bool use_winograd(Graph& graph) {
-  const bool changed = rewrite(graph, convolve_by_patches);
+bool use_winograd(Graph& graph, const Targets& targets) {
+  const bool changed = rewrite(graph, std::bind_front(convolve_by_patches, std::cref(targets)));
   // A filter that turned out not to suit has left its panels behind.
   remove_dead_code(graph);
   return changed;

@@ -1,18 +1,18 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp state/*.cpp streams/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS api/*.cpp execute/*.cpp load/*.cpp memory/*.cpp state/*.cpp streams/*.cpp threads/*.cpp)
 
 # Only these run for every step.
 set(cold ${sources})
 list(FILTER cold EXCLUDE REGEX "/(launch|memory|parallel_loop|program|team|worker)\\.cpp$")
 
-# For Kiln's own programs, which also get internal.h.
+# For Kiln's own programs, which also get api/internal.h.
 add_library(kiln_runtime_static STATIC ${sources})
 kiln_expose_headers(kiln_runtime_static PUBLIC)
 kiln_keep_small(kiln_runtime_static ${cold})
 # That check of UBSan's reads a mark before the function, which generated kernels lack.
-set_source_files_properties(launch.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+set_source_files_properties(execute/launch.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 target_include_directories(kiln_runtime_static PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_definitions(kiln_runtime_static PRIVATE KILN_VERSION="${PROJECT_VERSION}")
-target_link_libraries(kiln_runtime_static PUBLIC kiln_exec_format ${CMAKE_DL_LIBS}
+target_link_libraries(kiln_runtime_static PUBLIC kiln_exec_format
   INTERFACE $<INSTALL_INTERFACE:stdc++>)  # A project in plain C does not link it by itself.
 
 # For applications: the same sources, of which only the C API is visible. They are compiled again, since
@@ -26,7 +26,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 target_include_directories(kiln_runtime PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_definitions(kiln_runtime PRIVATE KILN_VERSION="${PROJECT_VERSION}")
-target_link_libraries(kiln_runtime PRIVATE kiln_exec_format ${CMAKE_DL_LIBS})
+target_link_libraries(kiln_runtime PRIVATE kiln_exec_format)
 target_link_options(kiln_runtime PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed
   LINKER:-z,nodelete)  # Its handlers for SIGBUS and for forks outlast a dlclose.
 set_target_properties(kiln_runtime PROPERTIES LINK_DEPENDS ${exports} SOVERSION 0)
@@ -37,6 +37,6 @@ if(MPI_C_FOUND AND NOT CMAKE_CROSSCOMPILING)
   add_library(kiln_mpi MODULE mpi/mpi_transport.cpp)
   kiln_expose_headers(kiln_mpi PRIVATE)
   target_compile_definitions(kiln_mpi PRIVATE KILN_VERSION="${PROJECT_VERSION}" OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
-  target_link_libraries(kiln_mpi PRIVATE MPI::MPI_C Threads::Threads)
+  target_link_libraries(kiln_mpi PRIVATE kiln_os MPI::MPI_C)
   install(TARGETS kiln_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kiln/ir/kernel_body.h"
+#include "kiln/ir/analysis/kernel_body.h"
 #include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/primitives/movement.h"

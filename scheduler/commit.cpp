@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "kiln/ir/failure.h"
-#include "kiln/ir/kernel_body.h"
+#include "kiln/ir/analysis/failure.h"
+#include "kiln/ir/analysis/kernel_body.h"
+#include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/remote.h"
 #include "kiln/ir/primitives/state.h"
-#include "kiln/ir/symbols.h"
 #include "kiln/scheduler/aliases.h"
 
 namespace kiln {

@@ -4,7 +4,7 @@
 #include <ranges>
 #include <unordered_set>
 
-#include "kiln/ir/failure.h"
+#include "kiln/ir/analysis/failure.h"
 #include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/primitives/state.h"

@@ -4,7 +4,7 @@
 #include <functional>
 #include <span>
 
-#include "kiln/ir/type.h"
+#include "kiln/ir/shape/type.h"
 
 namespace kiln {
 

@@ -1,2 +1,2 @@
-kiln_folder(PUBLIC Threads::Threads)
-kiln_keep_small(kiln_support concat.cpp mapped_file.cpp open_file.cpp output_file.cpp)
+kiln_folder()
+kiln_keep_small(kiln_support concat.cpp)

@@ -1,1 +1,2 @@
 kiln_folder(PUBLIC kiln_ir)
+kiln_precompile(kiln_target <kiln/ir/graph.h>)

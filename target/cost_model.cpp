@@ -4,10 +4,7 @@
 #include <cmath>
 
 #include "kiln/ir/primitives/movement.h"
-#include "kiln/ir/primitives/ordered.h"
 #include "kiln/ir/primitives/packing.h"
-#include "kiln/ir/primitives/products.h"
-#include "kiln/ir/primitives/windows.h"
 #include "kiln/ir/primitives/winograd.h"
 
 namespace kiln {
@@ -17,7 +14,6 @@ namespace {
 constexpr double multiply_adds_per_cycle = 2;  // vectors
 constexpr double multiply_add_latency = 4;
 constexpr double loads_per_cycle = 2;
-constexpr int64_t nominal_lanes = 8;
 constexpr int64_t cache_bytes_per_cycle = 16;
 constexpr double memory_bytes_per_cycle = 6;
 
@@ -42,18 +38,6 @@ double cycles_per_step(int64_t rows, int vectors) {
   const double loads = static_cast<double>(rows + vectors) / loads_per_cycle;
   // Loads that the arithmetic hides still count a little, which favours square tiles.
   return std::max({rows * vectors / multiply_adds_per_cycle, multiply_add_latency, loads}) + loads / 16;
-}
-
-Dim anchor_flops(const Node& anchor) {
-  const Dim outputs = anchor.result()->type().elements(), inputs = anchor.operand(0)->type().elements();
-  if (anchor.as<Matmul>()) return outputs * anchor.operand(0)->shape().back() * 2;
-  if (anchor.as<Conv>()) return outputs * product(part(anchor.operand(1)->shape(), 0, -1)) * 2;
-  if (const auto* pool = anchor.as<Pool>()) return outputs * product(pool->window.size);
-  if (anchor.as<Attention>()) return (inputs + outputs) * part(anchor.operand(1)->shape(), -2).front() * 2;
-  // Sorting is scalar work: a few cycles for each element of the result, in each of about ten passes.
-  if (anchor.as<Argsort>()) return inputs * 16 + outputs * 2048;
-  if (anchor.as<Softmax>()) return inputs * (info(Fn::exp).cost + 4);
-  return max(inputs, outputs) * (anchor.as<Reduce>() || anchor.as<Pack>() ? 1 : 6);
 }
 
 /// Whether only the fall-back of Winograd's method reads a view.
@@ -105,7 +89,7 @@ Cost estimate_cost(const KernelBody& body) {
   const Dim outputs = body.result->type().elements();
   Cost cost{outputs * body.cost_of(body.result), body.result->type().bytes(), 0};
   const Dim pointwise = cost.flops;
-  if (body.anchor) cost.flops = anchor_flops(*body.anchor);
+  if (body.anchor) cost.flops = body.anchor->arithmetic().flops();
   for (const Value* input : body.graph.inputs()) {
     Dim touched = 0;
     for (const Node* user : input->users())
@@ -120,8 +104,7 @@ Cost estimate_cost(const KernelBody& body) {
 
 Dim unfused_cycles(const Node& node) {
   const Dim elements = node.result()->type().elements();
-  return floor_div(is_anchor(node.op()) ? floor_div(anchor_flops(node), 2) + elements : elements,
-                   2 * nominal_lanes);
+  return floor_div(floor_div(node.arithmetic().flops(), 2) + elements, 2 * nominal_lanes);
 }
 
 double cycles_with_cold_weights(const KernelBody& body, int64_t weight_bytes) {
@@ -132,13 +115,14 @@ double cycles_with_cold_weights(const KernelBody& body, int64_t weight_bytes) {
   return std::max({static_cast<double>(computing), read / memory_bytes_per_cycle, 1.0});
 }
 
-std::optional<Ints> choose_winograd_tile(const Shape& result, int64_t inputs, bool is_filter_constant) {
+std::optional<Ints> choose_winograd_tile(const Shape& result, int64_t inputs, bool is_filter_constant,
+                                         const Targets& targets) {
   const int64_t batch = result[0].is_constant() ? result[0].constant() : 1;
   const int64_t height = typical_value(result[1]), width = typical_value(result[2]),
                 outputs = result[3].constant();
   const auto product_cycles = [&](int64_t rows, int64_t points) {
     const double weights = static_cast<double>(points * inputs * outputs);
-    const double computing = weights * rows / (multiply_adds_per_cycle * nominal_lanes);
+    const double computing = weights * rows / (multiply_adds_per_cycle * targets.planned_lanes());
     const double reading = weights * sizeof(float) / memory_bytes_per_cycle;
     return std::max(computing, reading) + std::min(computing, reading) / 4;
   };

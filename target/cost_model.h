@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/target/schedule.h"
+#include "kiln/target/targets.h"
 
 namespace kiln {
 
@@ -30,6 +31,7 @@ double cycles_with_cold_weights(const KernelBody& body, int64_t weight_bytes);
 
 /// The output tile with which Winograd's method is fastest for a 3x3 convolution to
 /// [batch, height, width, outputs]; nothing where the direct method is.
-std::optional<Ints> choose_winograd_tile(const Shape& result, int64_t inputs, bool is_filter_constant = true);
+std::optional<Ints> choose_winograd_tile(const Shape& result, int64_t inputs, bool is_filter_constant,
+                                         const Targets& targets);
 
 }  // namespace kiln

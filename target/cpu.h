@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "kiln/ir/type.h"
+#include "kiln/ir/shape/type.h"
 
 namespace kiln {
 
@@ -12,6 +12,8 @@ struct DotProducts {
   bool of_bf16 = false;
 };
 inline constexpr DotProducts all_dot_products{.of_integers = true, .of_bf16 = true};
+
+inline constexpr int cache_line_bytes = 64;
 
 /// A level of CPU that one code image is made for. The caches are those of its smaller members.
 struct Cpu {

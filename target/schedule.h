@@ -1,7 +1,9 @@
 // How each kernel family runs on a CPU: plain data, apart from what the kernel computes.
 #pragma once
 
-#include "kiln/ir/kernel_body.h"
+#include "kiln/ir/analysis/kernel_body.h"
+#include "kiln/ir/primitives/ordered.h"
+#include "kiln/ir/primitives/winograd.h"
 #include "kiln/target/cpu.h"
 #include "kiln/target/loops.h"
 
@@ -10,6 +12,8 @@ namespace kiln {
 /// A pointwise expression. The lanes lie along the innermost merged axis.
 /// A work item is one chunk of the inner loop at one position of the outer ones.
 struct MapSchedule {
+  static constexpr std::string_view name = "map";
+
   Loops outer;
   Loop inner;
   int lanes;
@@ -20,6 +24,10 @@ struct MapSchedule {
 /// `reduce`, `accumulate`, `softmax` and `normalize`. The lanes lie along the row, or across rows if that is
 /// what is contiguous. A work item is one row, or, when the lanes lie across rows, one vector of rows.
 struct RowSchedule {
+  static constexpr std::string_view name = "row";
+  using RowOp = std::variant<Reduce, Accumulate, Softmax, Normalize>;
+
+  RowOp op;
   Loops kept;
   Loops reduced;
   Loop vector_loop;  // the innermost of one of those, and taken off it
@@ -31,6 +39,8 @@ struct RowSchedule {
 /// `scatter`. The lanes lie along an axis on which values cannot meet.
 /// A work item is one chunk of the inner loop at one position of `apart`, through all of `in_order`.
 struct ScatterSchedule {
+  static constexpr std::string_view name = "scatter";
+
   Loops apart;
   Loops in_order;  // the axes along which values can meet
   Loop inner;
@@ -42,10 +52,13 @@ struct ScatterSchedule {
 /// A work item is one row. Scratch holds the positions and keys of the pool's two halves, then the row's
 /// keys.
 struct SortSchedule {
+  static constexpr std::string_view name = "sort";
+
   Loops rows;
   DType key_type;
   int lanes;
-  Dim capacity;  // the number of candidates at which the pool is sorted
+  Dim capacity;              // the number of candidates at which the pool is sorted
+  int64_t fewest_for_radix;  // a smaller pool is sorted by merging
 
   Dim room() const { return capacity + lanes + 1; }
 };
@@ -63,6 +76,8 @@ struct RegisterTile {
 /// along the columns. A work item is one of the `parts` of a block, which is `block_rows` tiles of rows by
 /// `block_columns` tiles of columns. Where the weights are in words of bytes or bf16, the depth counts those.
 struct ContractionSchedule {
+  static constexpr std::string_view name = "contraction";
+
   Dim batches;
   int64_t groups;
   Dim rows, depth, columns;
@@ -70,86 +85,114 @@ struct ContractionSchedule {
   Dim row_blocks, column_blocks;
   Dim block_rows, block_columns;
   int64_t parts;
-  int prefetches;  // of the next item's weights, for every four steps of the depth
+  int unroll;                // steps of the depth in one trip
+  int64_t most_written_out;  // nested loops over the depth of up to this many steps in all have no trips
+  int prefetches;            // cache lines of the next item's weights, in each trip
 };
 
 /// `matmul` of rounded rows with weights in a block format. The lanes lie along the columns.
 /// A work item is one tile of columns, which is whole panels, for `block_rows` tiles of rows. Scratch holds
 /// those panels' codes and scales in a form that needs no decoding.
 struct BlockProductSchedule {
+  static constexpr std::string_view name = "block product";
+
   RegisterTile tile;
   Dim block_rows;
   int64_t most_direct_rows;  // up to which decoding in each row's loop is faster than using scratch
   int64_t chunk_bytes;       // of scratch, for each chunk of the depth
+  int prefetch_bytes;        // how far ahead those few rows ask for weights
+  int trips_in_a_run;        // of steps whose codes are in scratch
 };
 
 /// `matmul` of f32 rows with weights in a block format. The lanes lie along the columns.
 /// A work item is one tile of columns for `block_rows` tiles of rows. Scratch holds `piece_blocks` of those
 /// columns' depth as f32, and then the totals of each tile.
 struct DecodedProductSchedule {
+  static constexpr std::string_view name = "decoded product";
+
   RegisterTile tile;
   Dim block_rows;
   int64_t piece_blocks;
   DType total_type;
+  int unroll;               // steps of the depth in one trip
+  int64_t prefetch_blocks;  // how far ahead it asks for weights
 };
 
 /// `pack_rows`, which rounds the input of a block product. The lanes lie along a chunk of 32 numbers.
 /// A work item is one row.
-struct RowPackSchedule {};
+struct RowPackSchedule {
+  static constexpr std::string_view name = "row pack";
+};
 
 /// `pool` and depthwise `conv`. The lanes lie along the channels.
 /// A work item is one line of the result along its last spatial axis.
 struct WindowSchedule {
-  int pixels;  // of that line, computed together
-  int lanes;   // of channels
-};
+  static constexpr std::string_view name = "window";
 
-/// Attention sums this many blocks of keys apart from the earlier ones, so that small terms keep their
-/// digits.
-inline constexpr int64_t key_blocks_in_a_run = 64;
+  int pixels;                // of that line, computed together
+  int lanes;                 // of channels
+  int64_t unrolled_taps;     // along the line
+  int64_t most_border_runs;  // of `pixels`, up to which each gets code of its own
+};
 
 /// `attention`. The lanes lie across queries.
 /// A work item is `query_tiles` tiles of queries in one batch.
 struct AttentionSchedule {
+  static constexpr std::string_view name = "attention";
+
   RegisterTile tile;
   Dim query_tiles;
   Dim query_blocks;
   int64_t block_keys;
-  bool has_runs;     // whether the keys may be more than one run
-  Dim tile_scratch;  // elements for each tile of queries; one block of scores, keys and values follows
+  int64_t run_keys;       // that are summed apart from the earlier ones
+  bool has_runs;          // whether the keys may be more than one run
+  Dim tile_scratch;       // elements for each tile of queries; one block of scores, keys and values follows
+  int unroll;             // steps of a product in one trip
+  int64_t prefetch_keys;  // how far ahead it asks for keys and values
 };
 
 /// `attention` of a few queries that see every key, as when a language model decodes. The lanes lie along the
 /// width of a head. A work item is one batch.
 struct FewQueriesSchedule {
+  static constexpr std::string_view name = "few queries";
+
   RegisterTile tile;  // all of the queries, by part of the values' width
   int64_t block_keys;
+  int64_t run_keys;       // that are summed apart from the earlier ones
+  int64_t prefetch_keys;  // how far ahead it asks for keys
 };
 
 /// `pack`, for operands that aren't constant. The lanes lie along the columns.
 /// A work item is one panel.
-struct PackSchedule {};
+struct PackSchedule {
+  static constexpr std::string_view name = "pack";
+};
 
 /// The three transforms of Winograd's method. The lanes lie along the channels.
 /// A work item is one patch, or one panel of the filter.
 struct WinogradSchedule {
+  static constexpr std::string_view name = "winograd";
+
+  std::variant<WinogradInput, WinogradFilter, WinogradOutput> transform;
   int lanes;
+  int64_t direct_pixels;  // that the last transform computes together where it convolves a marked tile
 };
 
-struct Schedule {
-  std::variant<MapSchedule, RowSchedule, ContractionSchedule, WindowSchedule, AttentionSchedule, PackSchedule,
-               WinogradSchedule, BlockProductSchedule, RowPackSchedule, FewQueriesSchedule, ScatterSchedule,
-               SortSchedule, DecodedProductSchedule>
-      family;
-  Dim items;
-  Dim scratch_bytes;
+/// How one kernel runs on one CPU.
+struct KernelSchedule {
+  using Family =
+      std::variant<MapSchedule, RowSchedule, ContractionSchedule, WindowSchedule, AttentionSchedule,
+                   PackSchedule, WinogradSchedule, BlockProductSchedule, RowPackSchedule, FewQueriesSchedule,
+                   ScatterSchedule, SortSchedule, DecodedProductSchedule>;
+
+  Family family;
+  Dim items;          // that the loader shares out between threads
+  Dim scratch_bytes;  // for each thread
+
+  std::string_view family_name() const;
 };
 
-Schedule choose_schedule(const KernelBody& body, const Cpu& cpu);
-
-Schedule schedule_contraction(const KernelBody& body, const Cpu& cpu);
-Schedule schedule_block_product(const KernelBody& body, const Cpu& cpu);
-Schedule schedule_decoded_product(const KernelBody& body, const Cpu& cpu);
-Schedule schedule_attention(const KernelBody& body, const Cpu& cpu);
+/// Within the compiler, only ScheduleTable calls this.
+KernelSchedule choose_schedule(const KernelBody& body, const Cpu& cpu);
 
 }  // namespace kiln

@@ -1,4 +1,4 @@
-#include "kiln/tools/common/command_line.h"
+#include "kiln/tools/cli/command_line.h"
 
 int main(int argc, char** argv) {
   return kiln::tools::run_main(argc, argv, "kiln-run", "Runs a .kiln file on .npy inputs.",

@@ -44,28 +44,6 @@ void give_all(Step& step, const Ints& positions, const Tensors& gradients) {
   for (size_t i = 0; i < positions.size(); ++i) step.give(positions[i], gradients[i]);
 }
 
-void pull_back_call(Step& step) {
-  expect_repeatable(step);
-  const Gradients of_results = step.gradients();
-  const Ints wanted = step.wanted();
-  const auto backward = [&](const Tensors& operands) {
-    return pulled_back(*step.op<Invoke>().body, operands, wanted, of_results);
-  };
-  give_all(step, wanted, call(backward, step.operands()));
-}
-
-void pull_back_conditional(Step& step) {
-  expect_repeatable(step);
-  const Tensors operands = step.operands();
-  const Gradients of_results = step.gradients();
-  const Ints wanted = step.wanted();
-  const auto backward = [&](const Body& body) {
-    return [&, body] { return pulled_back(*body, operands, wanted, of_results); };
-  };
-  const auto& op = step.op<Conditional>();
-  give_all(step, wanted, conditional(operands[0], backward(op.if_true), backward(op.if_false)));
-}
-
 /// Runs the loop again to stack the carried values that the backward trips need, and then those, last first.
 /// They carry the gradients of the carried values, and the running totals of the others'.
 void pull_back_trips(Step& step, const Graph& body, Dim count, std::optional<Dim> index) {
@@ -119,14 +97,39 @@ void expect_steady_loop(const Step& step, const Shape& changing_sizes) {
          step.node().op().name());
 }
 
-void pull_back_repeat(Step& step) {
-  const auto& loop = step.op<Repeat>();
+}  // namespace
+
+template <>
+void pull_back(const Invoke& op, Step& step) {
+  expect_repeatable(step);
+  const Gradients of_results = step.gradients();
+  const Ints wanted = step.wanted();
+  const auto backward = [&](const Tensors& operands) {
+    return pulled_back(*op.body, operands, wanted, of_results);
+  };
+  give_all(step, wanted, call(backward, step.operands()));
+}
+
+template <>
+void pull_back(const Conditional& op, Step& step) {
+  expect_repeatable(step);
+  const Tensors operands = step.operands();
+  const Gradients of_results = step.gradients();
+  const Ints wanted = step.wanted();
+  const auto backward = [&](const Body& body) {
+    return [&, body] { return pulled_back(*body, operands, wanted, of_results); };
+  };
+  give_all(step, wanted, conditional(operands[0], backward(op.if_true), backward(op.if_false)));
+}
+
+template <>
+void pull_back(const Repeat& loop, Step& step) {
   expect_steady_loop(step, loop.sizes);
   pull_back_trips(step, *loop.body, loop.count, loop.index);
 }
 
-void pull_back_while(Step& step) {
-  const auto& loop = step.op<While>();
+template <>
+void pull_back(const While& loop, Step& step) {
   expect_steady_loop(step, loop.sizes);
   const int64_t carried = std::ssize(loop.body->outputs());
   const Tensors operands = step.operands();
@@ -139,22 +142,13 @@ void pull_back_while(Step& step) {
   pull_back_trips(step, *loop.body, to_size(last.back()), std::nullopt);
 }
 
-void pull_back_own_rule(Step& step) {
-  const auto& [count, body] = step.op<WithGradient>();
+template <>
+void pull_back(const WithGradient& op, Step& step) {
+  const auto& [count, body] = op;
   expect_known_gradient(*body);
   const Tensors operands = joined(or_zeros(step.gradients(), step.results()), part(step.operands(), count));
   for (int64_t i = count; const Tensor& gradient : apply_graph(*body, all_present(operands)))
     step.give(i++, gradient);
-}
-
-}  // namespace
-
-Rules control_rules() {
-  return {{"call", pull_back_call},
-          {"conditional", pull_back_conditional},
-          {"repeat", pull_back_repeat},
-          {"while", pull_back_while},
-          {"with_gradient", pull_back_own_rule}};
 }
 
 }  // namespace kiln::autodiff

@@ -6,11 +6,12 @@
 #include "kiln/capture/autodiff/rules.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
-#include "kiln/ir/folding.h"
+#include "kiln/ir/interpret/folding.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/replicas.h"
 #include "kiln/ir/primitives/scatter.h"
+#include "kiln/ir/primitives/streams.h"
 
 namespace kiln::autodiff {
 namespace {
@@ -68,12 +69,31 @@ std::optional<Ints> tap_axes(const IndexMap& map) {
   }
 }
 
-void give_through(Step& step, const IndexMap& map) {
-  step.give(0, added_through(map, step.gradient(), step.take_total(0), step[0].type()));
+}  // namespace
+
+Tensor added_through(const IndexMap& map, const Tensor& values, const OptionalTensor& total,
+                     const TensorType& type) {
+  const std::optional<Ints> taps = tap_axes(map);
+  if (!taps) return added_at(positions_of(map), values, total.value_or(zeros_of(type)));
+  OptionalTensor sum = total;
+  Ints tap(taps->size());
+  do {
+    Slice one{Shape(values.rank()), Ints(values.rank(), 1), map.shape};
+    for (size_t i = 0; i < tap.size(); ++i) {
+      one.starts[(*taps)[i]] = tap[i];
+      one.shape[(*taps)[i]] = 1;
+    }
+    const IndexMap block = map.sliced(one.starts, one.steps, one.shape);
+    const Tensor piece = emit(one, {values});
+    sum =
+        emit(Update{block}, {sum.value_or(zeros_of(type)), sum ? emit(View{block}, {*sum}) + piece : piece});
+  } while (next_index(tap, evaluate(pick(map.shape, *taps))));
+  return *sum;
 }
 
-void pull_back_slice(Step& step) {
-  const auto& [starts, steps, shape] = step.op<Slice>();
+template <>
+void pull_back(const Slice& op, Step& step) {
+  const auto& [starts, steps, shape] = op;
   const Tensor x = step[0], dy = step.gradient();
   const IndexMap map = IndexMap::dense(x.shape()).sliced(starts, steps, shape);
   const OptionalTensor total = step.take_total(0);
@@ -81,7 +101,8 @@ void pull_back_slice(Step& step) {
             emit(Update{map}, {total.value_or(zeros_like(x)), total ? emit(View{map}, {*total}) + dy : dy}));
 }
 
-void pull_back_broadcast(Step& step) {
+template <>
+void pull_back(const Broadcast& /*op*/, Step& step) {
   const Shape shape = step[0].shape();
   Tensor dx = step.gradient();
   Ints repeated;
@@ -100,14 +121,16 @@ void pull_back_broadcast(Step& step) {
   step.give(0, dx);
 }
 
-void pull_back_update(Step& step) {
-  const IndexMap& map = step.op<Update>().map;
+template <>
+void pull_back(const Update& op, Step& step) {
+  const IndexMap& map = op.map;
   if (step.wants(1)) step.give(1, emit(View{map}, {step.gradient()}));
   if (step.wants(0)) step.give(0, emit(Update{map}, {step.gradient(), zeros_like(step[1])}));
 }
 
-void pull_back_concat(Step& step) {
-  const int64_t axis = step.op<Concat>().axis;
+template <>
+void pull_back(const Concat& op, Step& step) {
+  const int64_t axis = op.axis;
   Dim start = 0;
   for (size_t i = 0; const Tensor& piece : step.operands()) {
     step.give(i++, narrow(step.gradient(), axis, start, piece.size(axis)));
@@ -115,16 +138,18 @@ void pull_back_concat(Step& step) {
   }
 }
 
-void pull_back_pad(Step& step) {
+template <>
+void pull_back(const Pad& op, Step& step) {
   const Tensor x = step[0], dy = step.gradient();
-  const Shape& before = step.op<Pad>().before;
+  const Shape& before = op.before;
   step.give(0, emit(Slice{before, Ints(x.rank(), 1), x.shape()}, {dy}));
   if (step.wants(1))
     step.give(1, sum(emit(Update{block_of(dy.shape(), before, x.shape())}, {dy, zeros_like(x)})));
 }
 
-void pull_back_gather(Step& step) {
-  const auto& [map, stride, limit, wraps, in_range] = step.op<Gather>();
+template <>
+void pull_back(const Gather& op, Step& step) {
+  const auto& [map, stride, limit, wraps, in_range] = op;
   const Tensor indices = step[1], total = step.take_total(0).value_or(zeros_like(step[0]));
   // A scatter's values may meet only along axes of stride 0. Under one index for all, they move together.
   const bool is_one_index = strip_views(step.node().operand(1))->type().elements() == 1;
@@ -137,8 +162,8 @@ void pull_back_gather(Step& step) {
   step.give(0, added_at(positions_of(map) + index * stride, step.gradient(), total));
 }
 
-void pull_back_scatter(Step& step) {
-  const Scatter& op = step.op<Scatter>();
+template <>
+void pull_back(const Scatter& op, Step& step) {
   const Tensor old = step[0], indices = step[1], values = step[2], dy = step.gradient();
   const auto gathered = [&](const Tensor& x) {
     return emit(Gather{op.map, op.stride, op.limit, op.wraps, op.in_range}, {x, indices});
@@ -170,8 +195,8 @@ void pull_back_scatter(Step& step) {
 }
 
 /// Each replica's loss counts towards one total, so a piece's gradient goes back to where it came from.
-void pull_back_exchange(Step& step) {
-  const auto& op = step.op<Exchange>();
+template <>
+void pull_back(const Exchange& op, Step& step) {
   const Gradients gradients = step.gradients();
   for (const int64_t i : step.wanted()) {
     if (!gradients[i]) continue;
@@ -180,50 +205,34 @@ void pull_back_exchange(Step& step) {
   }
 }
 
-void pass_back(Step& step) { step.give(0, step.gradient()); }
-
-}  // namespace
-
-Tensor added_through(const IndexMap& map, const Tensor& values, const OptionalTensor& total,
-                     const TensorType& type) {
-  const std::optional<Ints> taps = tap_axes(map);
-  if (!taps) return added_at(positions_of(map), values, total.value_or(zeros_of(type)));
-  OptionalTensor sum = total;
-  Ints tap(taps->size());
-  do {
-    Slice one{Shape(values.rank()), Ints(values.rank(), 1), map.shape};
-    for (size_t i = 0; i < tap.size(); ++i) {
-      one.starts[(*taps)[i]] = tap[i];
-      one.shape[(*taps)[i]] = 1;
-    }
-    const IndexMap block = map.sliced(one.starts, one.steps, one.shape);
-    const Tensor piece = emit(one, {values});
-    sum =
-        emit(Update{block}, {sum.value_or(zeros_of(type)), sum ? emit(View{block}, {*sum}) + piece : piece});
-  } while (next_index(tap, evaluate(pick(map.shape, *taps))));
-  return *sum;
+template <>
+void pull_back(const Transpose& op, Step& step) {
+  step.give(0, permute(step.gradient(), inverse_permutation(op.permutation)));
 }
 
-Rules movement_rules() {
-  return {
-      {"reshape", pass_back},
-      {"checkpoint", pass_back},
-      {"io_tile_copy", pass_back},
-      {"ipu_copy", pass_back},
-      {"exchange", pull_back_exchange},
-      {"transpose",
-       [](Step& step) {
-         step.give(0, permute(step.gradient(), inverse_permutation(step.op<Transpose>().permutation)));
-       }},
-      {"broadcast", pull_back_broadcast},
-      {"slice", pull_back_slice},
-      {"view", [](Step& step) { give_through(step, step.op<View>().map); }},
-      {"update", pull_back_update},
-      {"concat", pull_back_concat},
-      {"pad", pull_back_pad},
-      {"gather", pull_back_gather},
-      {"scatter", pull_back_scatter},
-  };
+template <>
+void pull_back(const View& op, Step& step) {
+  step.give(0, added_through(op.map, step.gradient(), step.take_total(0), step[0].type()));
+}
+
+template <>
+void pull_back(const Reshape& /*op*/, Step& step) {
+  step.give(0, step.gradient());
+}
+
+template <>
+void pull_back(const Checkpoint& /*op*/, Step& step) {
+  step.give(0, step.gradient());
+}
+
+template <>
+void pull_back(const IoTileCopy& /*op*/, Step& step) {
+  step.give(0, step.gradient());
+}
+
+template <>
+void pull_back(const StageCopy& /*op*/, Step& step) {
+  step.give(0, step.gradient());
 }
 
 }  // namespace kiln::autodiff

@@ -4,7 +4,7 @@
 #include "kiln/capture/autodiff/rules.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
-#include "kiln/ir/folding.h"
+#include "kiln/ir/interpret/folding.h"
 
 namespace kiln::autodiff {
 namespace {
@@ -22,8 +22,6 @@ Tensor gelu_slope(X x, X /*y*/) {
   using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
   return (erf(x * (1 / sqrt2)) + 1) * 0.5 + x * exp(x * x * -0.5) * (inv_sqrtpi / sqrt2);
 }
-
-void flat(Step& /*step*/) {}
 
 /// A tie shares the gradient. One with a number gives none, as in relu, and then the result alone tells who
 /// won, so that the operand need not be kept.
@@ -46,60 +44,56 @@ void power(Step& step) {
 
 }  // namespace
 
-Rules pointwise_rules() {
-  return {
-      {"cast", [](Step& step) { step.give(0, step.gradient()); }},
-      {"neg", [](Step& step) { step.give(0, -step.gradient()); }},
-      {"floor", flat},
-      {"ceil", flat},
-      {"round", flat},
-      {"abs", [](Step& step) { chain(step, [](X x, X) { return sign(x); }); }},
-      {"sqrt", [](Step& step) { chain(step, [](X, X y) { return 0.5 / y; }); }},
-      {"exp", [](Step& step) { chain(step, [](X, X y) { return y; }); }},
-      {"log", [](Step& step) { step.give(0, step.gradient() / step[0]); }},
-      {"sin", [](Step& step) { chain(step, [](X x, X) { return cos(x); }); }},
-      {"cos", [](Step& step) { chain(step, [](X x, X) { return -sin(x); }); }},
-      {"tanh", [](Step& step) { chain(step, [](X, X y) { return 1 - y * y; }); }},
-      {"sigmoid", [](Step& step) { chain(step, [](X, X y) { return y * (1 - y); }); }},
-      {"erf",
-       [](Step& step) {
-         chain(step, [](X x, X) { return exp(-(x * x)) * (2 * std::numbers::inv_sqrtpi); });
-       }},
-      {"gelu", [](Step& step) { chain(step, gelu_slope); }},
-      {"add",
-       [](Step& step) {
-         step.give(0, step.gradient());
-         step.give(1, step.gradient());
-       }},
-      {"sub",
-       [](Step& step) {
-         step.give(0, step.gradient());
-         step.give(1, -step.gradient());
-       }},
-      {"mul",
-       [](Step& step) {
-         for (const int64_t own : step.wanted()) step.give(own, step.gradient() * step[1 - own]);
-       }},
-      {"div",
-       [](Step& step) {
-         const Tensor share = step.gradient() / step[1];
-         step.give(0, share);
-         step.give(1, -(share * step.result()));
-       }},
-      {"rem",
-       [](Step& step) {
-         step.give(0, step.gradient());
-         step.give(1, step.gradient() * round((step.result() - step[0]) / step[1]));
-       }},
-      {"pow", power},
-      {"min", [](Step& step) { extreme(step, false); }},
-      {"max", [](Step& step) { extreme(step, true); }},
-      {"select",
-       [](Step& step) {
-         step.give(1, where(step[0], step.gradient(), 0));
-         step.give(2, where(step[0], 0, step.gradient()));
-       }},
-  };
+template <>
+void pull_back(const Cast& /*op*/, Step& step) {
+  step.give(0, step.gradient());
+}
+
+template <>
+void pull_back(const Elementwise& op, Step& step) {
+  const Tensor dy = step.gradient();
+  switch (op.fn) {
+    case Fn::neg: return step.give(0, -dy);
+    case Fn::abs: return chain(step, [](X x, X) { return sign(x); });
+    case Fn::sqrt: return chain(step, [](X, X y) { return 0.5 / y; });
+    case Fn::exp: return chain(step, [](X, X y) { return y; });
+    case Fn::log: return step.give(0, dy / step[0]);
+    case Fn::sin: return chain(step, [](X x, X) { return cos(x); });
+    case Fn::cos: return chain(step, [](X x, X) { return -sin(x); });
+    case Fn::tanh: return chain(step, [](X, X y) { return 1 - y * y; });
+    case Fn::sigmoid: return chain(step, [](X, X y) { return y * (1 - y); });
+    case Fn::erf: return chain(step, [](X x, X) { return exp(-(x * x)) * (2 * std::numbers::inv_sqrtpi); });
+    case Fn::gelu: return chain(step, gelu_slope);
+    case Fn::add:
+    case Fn::sub: step.give(0, dy); return step.give(1, op.fn == Fn::add ? dy : -dy);
+    case Fn::mul:
+      for (const int64_t own : step.wanted()) step.give(own, dy * step[1 - own]);
+      return;
+    case Fn::div: {
+      const Tensor share = dy / step[1];
+      step.give(0, share);
+      return step.give(1, -(share * step.result()));
+    }
+    case Fn::rem: step.give(0, dy); return step.give(1, dy * round((step.result() - step[0]) / step[1]));
+    case Fn::pow: return power(step);
+    case Fn::min:
+    case Fn::max: return extreme(step, op.fn == Fn::max);
+    case Fn::select: step.give(1, where(step[0], dy, 0)); return step.give(2, where(step[0], 0, dy));
+    // These are flat wherever they have a slope at all.
+    case Fn::floor:
+    case Fn::ceil:
+    case Fn::round:
+    case Fn::equal:
+    case Fn::not_equal:
+    case Fn::less:
+    case Fn::less_equal:
+    case Fn::bit_not:
+    case Fn::bit_and:
+    case Fn::bit_or:
+    case Fn::bit_xor:
+    case Fn::shift_left:
+    case Fn::shift_right: return;
+  }
 }
 
 }  // namespace kiln::autodiff

@@ -22,12 +22,6 @@ Tensor product_for(const Value* operand, const Tensor& a, const Tensor& b) {
   return swaps ? transpose(times(transpose(b), transpose(a))) : times(a, b);
 }
 
-void pull_back_matmul(Step& step) {
-  const Tensor dy = step.gradient();
-  if (step.wants(0)) step.give(0, product_for(step.node().operand(0), dy, transpose(step[1])));
-  if (step.wants(1)) step.give(1, product_for(step.node().operand(1), transpose(step[0]), dy));
-}
-
 /// The forward kernel never stores these.
 Tensor attention_weights(const Attention& op, const Tensors& operands) {
   Tensor scores = times(widened(operands[0]), transpose(widened(operands[1]))) * op.scale;
@@ -39,8 +33,17 @@ Tensor attention_weights(const Attention& op, const Tensors& operands) {
   return op.undefined_rows == UndefinedRows::nan ? weights : where(isnan(weights), 0, weights);
 }
 
-void pull_back_attention(Step& step) {
-  const auto& op = step.op<Attention>();
+}  // namespace
+
+template <>
+void pull_back(const Matmul& /*op*/, Step& step) {
+  const Tensor dy = step.gradient();
+  if (step.wants(0)) step.give(0, product_for(step.node().operand(0), dy, transpose(step[1])));
+  if (step.wants(1)) step.give(1, product_for(step.node().operand(1), transpose(step[0]), dy));
+}
+
+template <>
+void pull_back(const Attention& op, Step& step) {
   const Tensor weights = attention_weights(op, step.operands()), dy = widened(step.gradient());
   const Tensor of_scores =
       weights * (times(dy, transpose(widened(step[2]))) - sum(dy * step.result(), -1, true));
@@ -49,9 +52,5 @@ void pull_back_attention(Step& step) {
   step.give(2, times(transpose(weights), dy));
   for (size_t bias = 3; bias < step.operands().size(); ++bias) step.give(bias, of_scores);
 }
-
-}  // namespace
-
-Rules product_rules() { return {{"matmul", pull_back_matmul}, {"attention", pull_back_attention}}; }
 
 }  // namespace kiln::autodiff

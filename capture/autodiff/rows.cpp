@@ -12,8 +12,31 @@ namespace {
 
 using namespace ops;
 
-void pull_back_softmax(Step& step) {
-  const auto& [axes, is_log] = step.op<Softmax>();
+Tensor from_the_end(Tensor (*running)(const Operand&, int64_t), const Tensor& x, int64_t axis) {
+  return flip(running(flip(x, {axis}), axis), {axis});
+}
+
+}  // namespace
+
+Tensor nonzero_factors(const Tensor& x) { return where(x == 0, 1, x); }
+
+Tensor product_without(const Tensor& x, const Tensor& nonzero_product, const Tensor& zero_count) {
+  return where(zero_count > cast(x == 0, zero_count.dtype()), 0, nonzero_product / nonzero_factors(x));
+}
+
+Tensor through_reduction(const Reduce& reduce, const Tensor& x, const Tensor& result,
+                         const Tensor& gradient) {
+  const Ints& axes = reduce.axes;
+  if (reduce.reduction == Reduction::sum) return broadcast_to(gradient, x.shape());
+  if (reduce.reduction == Reduction::product)
+    return gradient * product_without(x, prod(nonzero_factors(x), axes, true), sum(x == 0, axes, true));
+  // Ties share it.
+  return where(x == result, gradient / sum(cast(x == result, DType::f32), axes, true), 0);
+}
+
+template <>
+void pull_back(const Softmax& op, Step& step) {
+  const auto& [axes, is_log] = op;
   const Tensor dy = widened(step.gradient()),
                shares = is_log ? exp(widened(step.result())) : widened(step.result());
   // A row that is masked out entirely is NaN. A model that then replaces it sends back zeros, which must stay
@@ -22,20 +45,18 @@ void pull_back_softmax(Step& step) {
   step.give(0, is_log ? dy - y * sum(dy, axes, true) : y * (dy - sum(dy * y, axes, true)));
 }
 
-void pull_back_normalize(Step& step) {
-  const auto& [axes, epsilon, centred] = step.op<Normalize>();
+template <>
+void pull_back(const Normalize& op, Step& step) {
+  const auto& [axes, epsilon, centred] = op;
   const Tensor x = widened(step[0]), y = widened(step.result()), dy = widened(step.gradient());
   const Tensor deviation = centred ? x - mean(x, axes, true) : x;
   const Tensor scale = rsqrt(mean(deviation * deviation, axes, true) + epsilon);
   step.give(0, ((centred ? dy - mean(dy, axes, true) : dy) - y * mean(dy * y, axes, true)) * scale);
 }
 
-Tensor from_the_end(Tensor (*running)(const Operand&, int64_t), const Tensor& x, int64_t axis) {
-  return flip(running(flip(x, {axis}), axis), {axis});
-}
-
-void pull_back_accumulate(Step& step) {
-  const auto& [reduction, axes, is_log] = step.op<Accumulate>();
+template <>
+void pull_back(const Accumulate& op, Step& step) {
+  const auto& [reduction, axes, is_log] = op;
   const int64_t axis = axes[0];
   const Tensor x = widened(step[0]), y = widened(step.result()), dy = widened(step.gradient());
   if (is_log) {
@@ -62,34 +83,9 @@ void pull_back_accumulate(Step& step) {
   }
 }
 
-}  // namespace
-
-Tensor nonzero_factors(const Tensor& x) { return where(x == 0, 1, x); }
-
-Tensor product_without(const Tensor& x, const Tensor& nonzero_product, const Tensor& zero_count) {
-  return where(zero_count > cast(x == 0, zero_count.dtype()), 0, nonzero_product / nonzero_factors(x));
-}
-
-Tensor through_reduction(const Reduce& reduce, const Tensor& x, const Tensor& result,
-                         const Tensor& gradient) {
-  const Ints& axes = reduce.axes;
-  if (reduce.reduction == Reduction::sum) return broadcast_to(gradient, x.shape());
-  if (reduce.reduction == Reduction::product)
-    return gradient * product_without(x, prod(nonzero_factors(x), axes, true), sum(x == 0, axes, true));
-  // Ties share it.
-  return where(x == result, gradient / sum(cast(x == result, DType::f32), axes, true), 0);
-}
-
-Rules row_rules() {
-  return {
-      {"reduce",
-       [](Step& step) {
-         step.give(0, through_reduction(step.op<Reduce>(), step[0], step.result(), step.gradient()));
-       }},
-      {"softmax", pull_back_softmax},
-      {"normalize", pull_back_normalize},
-      {"accumulate", pull_back_accumulate},
-  };
+template <>
+void pull_back(const Reduce& op, Step& step) {
+  step.give(0, through_reduction(op, step[0], step.result(), step.gradient()));
 }
 
 }  // namespace kiln::autodiff

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "kiln/capture/autodiff/tape.h"
-#include "kiln/ir/index_map.h"
 #include "kiln/ir/primitives/rows.h"
+#include "kiln/ir/shape/index_map.h"
 
 namespace kiln::autodiff {
 
@@ -14,10 +14,6 @@ class Step {
   Step(Tape& tape, const Node& node) : tape_(tape), node_(node) {}
 
   const Node& node() const { return node_; }
-  template <Primitive P>
-  const P& op() const {
-    return *node_.as<P>();
-  }
   Tensor operator[](size_t operand) const;
   Tensors operands() const;
   Tensor result(size_t position = 0) const;
@@ -41,15 +37,11 @@ class Step {
   const Node& node_;
 };
 
-/// By the name of the primitive.
-using Rules = std::map<std::string_view, void (*)(Step&)>;
-
-Rules control_rules();
-Rules movement_rules();
-Rules pointwise_rules();
-Rules product_rules();
-Rules row_rules();
-Rules window_rules();
+/// Gives the node's operands their gradients. Each primitive that `has_gradient` specialises this, or Kiln
+/// does not link.
+template <Primitive P>
+  requires(P::has_gradient)
+void pull_back(const P& op, Step& step);
 
 /// The transpose of a view: `total`, or zeros of `type`, with each of `values` added where `map` points.
 Tensor added_through(const IndexMap& map, const Tensor& values, const OptionalTensor& total,

@@ -8,10 +8,8 @@
 #include "kiln/capture/ops/creation.h"
 #include "kiln/capture/ops/elementwise.h"
 #include "kiln/capture/ops/emit.h"
-#include "kiln/ir/phase.h"
-#include "kiln/ir/primitives/custom.h"
-#include "kiln/ir/primitives/gradients.h"
-#include "kiln/ir/primitives/movement.h"
+#include "kiln/ir/analysis/phase.h"
+#include "kiln/ir/primitives/all.h"
 
 namespace kiln::autodiff {
 namespace {
@@ -22,17 +20,6 @@ Tensors tensors_of(const Values& values) {
   Tensors tensors;
   for (Value* value : values) tensors.push_back(Recording::current().tensor_of(value));
   return tensors;
-}
-
-const Rules& all_rules() {
-  static const Rules rules = [] {
-    Rules all;
-    for (const auto family :
-         {control_rules, movement_rules, pointwise_rules, product_rules, row_rules, window_rules})
-      all.merge(family());
-    return all;
-  }();
-  return rules;
 }
 
 /// The operands to which a node passes gradients on.
@@ -51,6 +38,17 @@ Values differentiable_operands(const Node& node) {
     fail("{}: {} has no gradient, and reads what was written earlier; detach what is written", node.source(),
          node.op().name());
   fail("{}: {} has no gradient", node.source(), node.op().name());
+}
+
+void apply_rule(Step& step) {
+  visit_primitive(step.node().op(), [&]<class P>(const P& op) {
+    if constexpr (P::has_gradient) {
+      const SourceScope named(in_phase(step.node().source(), Phase::backward));
+      pull_back(op, step);
+    } else {
+      refuse_gradient(step.node());
+    }
+  });
 }
 
 }  // namespace
@@ -107,11 +105,8 @@ Gradients Tape::pull_back(const Gradients& of_outputs, const Gradients& totals) 
   const auto has_gradient = [&](const Value* value) { return gradients_.contains(value); };
   for (const Node* node : nodes_ | std::views::reverse) {
     if (std::ranges::none_of(node->results(), has_gradient)) continue;
-    const auto rule = all_rules().find(node->op().name());
-    if (rule == all_rules().end()) refuse_gradient(*node);
-    const SourceScope named(in_phase(node->source(), Phase::backward));
     Step step(*this, *node);
-    rule->second(step);
+    apply_rule(step);
   }
   Gradients found;
   for (const Value* operand : wanted_)

@@ -133,12 +133,6 @@ Tensor input_gradient(const Conv& conv, const Tensor& x, const Tensor& filter, c
   return dx;
 }
 
-void pull_back_conv(Step& step) {
-  const auto& conv = step.op<Conv>();
-  if (step.wants(0)) step.give(0, input_gradient(conv, step[0], step[1], step.gradient()));
-  if (step.wants(1)) step.give(1, filter_gradient(conv, step[0], step.gradient(), step[1].shape()));
-}
-
 /// The first extreme of each window gets all of its gradient.
 Tensor to_extremes(const Tensor& input, const IndexMap& map, const Ints& taps, const Tensor& y,
                    const Tensor& dy) {
@@ -163,8 +157,17 @@ Tensor to_extremes(const Tensor& input, const IndexMap& map, const Ints& taps, c
               {zeros_like(input), cast(first, DType::i64) + unsqueeze(emit(corner), {-1}), dy});
 }
 
-void pull_back_pool(Step& step) {
-  const auto& [reduction, window] = step.op<Pool>();
+}  // namespace
+
+template <>
+void pull_back(const Conv& conv, Step& step) {
+  if (step.wants(0)) step.give(0, input_gradient(conv, step[0], step[1], step.gradient()));
+  if (step.wants(1)) step.give(1, filter_gradient(conv, step[0], step.gradient(), step[1].shape()));
+}
+
+template <>
+void pull_back(const Pool& op, Step& step) {
+  const auto& [reduction, window] = op;
   const Tensor x = step[0], y = step.result(), dy = step.gradient();
   const Tensor input = padded(x, window, constant(identity_of(reduction, x.dtype())));
   const IndexMap map = windows_of(input.shape(), window, y.shape());
@@ -181,9 +184,5 @@ void pull_back_pool(Step& step) {
                                 : added_through(map, each, {}, input.type());
   step.give(0, unpadded(total, window, x.shape()));
 }
-
-}  // namespace
-
-Rules window_rules() { return {{"conv", pull_back_conv}, {"pool", pull_back_pool}}; }
 
 }  // namespace kiln::autodiff

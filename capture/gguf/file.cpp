@@ -5,8 +5,8 @@
 #include <bit>
 #include <cstring>
 
+#include "kiln/os/mapped_file.h"
 #include "kiln/support/block_formats.h"
-#include "kiln/support/mapped_file.h"
 
 namespace kiln::gguf {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <variant>
 
-#include "kiln/ir/array.h"
+#include "kiln/ir/data/array.h"
 
 namespace kiln::gguf {
 

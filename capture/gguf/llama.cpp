@@ -7,7 +7,7 @@
 #include "kiln/capture/gguf/import.h"
 #include "kiln/capture/gguf/llama_settings.h"
 #include "kiln/capture/ops.h"
-#include "kiln/ir/blocks.h"
+#include "kiln/ir/data/blocks.h"
 
 namespace kiln {
 namespace gguf {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "kiln/capture/onnx/proto.h"
-#include "kiln/ir/array.h"
-#include "kiln/support/mapped_file.h"
+#include "kiln/ir/data/array.h"
+#include "kiln/os/mapped_file.h"
 
 namespace kiln::onnx {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <variant>
 
-#include "kiln/ir/type.h"
+#include "kiln/ir/shape/type.h"
 
 namespace kiln::onnx {
 

@@ -1,9 +1,9 @@
 #include "kiln/capture/onnx/unknown_value.h"
 
 #include "kiln/capture/recording.h"
+#include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/movement.h"
-#include "kiln/ir/symbols.h"
 
 namespace kiln::onnx {
 

@@ -9,9 +9,9 @@
 #include "kiln/capture/ops/sizes.h"
 #include "kiln/capture/ops/slicing.h"
 #include "kiln/capture/trace.h"
+#include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/module.h"
 #include "kiln/ir/primitives/control.h"
-#include "kiln/ir/symbols.h"
 
 namespace kiln::ops {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "kiln/capture/ops/elementwise.h"
 #include "kiln/capture/ops/shape.h"
-#include "kiln/ir/folding.h"
+#include "kiln/ir/interpret/folding.h"
 
 namespace kiln::ops {
 namespace {

@@ -8,8 +8,8 @@
 #include "kiln/capture/ops/elementwise.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/trace.h"
-#include "kiln/ir/folding.h"
-#include "kiln/ir/phase.h"
+#include "kiln/ir/analysis/phase.h"
+#include "kiln/ir/interpret/folding.h"
 #include "kiln/ir/primitives/gradients.h"
 
 namespace kiln::ops {

@@ -5,7 +5,7 @@
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/ops/shape.h"
 #include "kiln/capture/ops/slicing.h"
-#include "kiln/ir/folding.h"
+#include "kiln/ir/interpret/folding.h"
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/ordered.h"
 

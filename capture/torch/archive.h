@@ -3,7 +3,7 @@
 #include <map>
 #include <memory>
 
-#include "kiln/support/mapped_file.h"
+#include "kiln/os/mapped_file.h"
 
 namespace kiln::torch {
 

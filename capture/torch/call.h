@@ -3,7 +3,7 @@
 #include "kiln/capture/import_options.h"
 #include "kiln/capture/tensor.h"
 #include "kiln/capture/torch/program.h"
-#include "kiln/ir/index_map.h"
+#include "kiln/ir/shape/index_map.h"
 
 namespace kiln::torch {
 

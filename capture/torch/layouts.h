@@ -5,7 +5,7 @@
 #include <memory>
 #include <set>
 
-#include "kiln/ir/index_map.h"
+#include "kiln/ir/shape/index_map.h"
 
 namespace kiln::torch {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <variant>
 
-#include "kiln/ir/array.h"
+#include "kiln/ir/data/array.h"
 
 namespace kiln::torch {
 

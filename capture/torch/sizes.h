@@ -2,8 +2,8 @@
 
 #include "kiln/capture/torch/expression.h"
 #include "kiln/capture/torch/program.h"
-#include "kiln/ir/index_map.h"
 #include "kiln/ir/op.h"
+#include "kiln/ir/shape/index_map.h"
 
 namespace kiln::torch {
 

@@ -9,7 +9,7 @@
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/training/weight_update.h"
-#include "kiln/ir/phase.h"
+#include "kiln/ir/analysis/phase.h"
 #include "kiln/ir/primitives/gradients.h"
 #include "kiln/ir/primitives/state.h"
 

@@ -4,7 +4,7 @@
 
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
-#include "kiln/ir/phase.h"
+#include "kiln/ir/analysis/phase.h"
 #include "kiln/ir/primitives/replicas.h"
 
 namespace kiln {

@@ -59,7 +59,8 @@ llvm::Function& declare_kernel(llvm::Module& module, const std::string& name, co
   return *function;
 }
 
-void emit_kernel(llvm::Function& function, const Graph& graph, const Cpu& cpu) {
+void emit_kernel(llvm::Function& function, const Graph& graph, const KernelSchedule& schedule,
+                 const Cpu& cpu) {
   using namespace emit;
   Session session(function, cpu);
   llvm::IRBuilder<> entry(session.entry_end);
@@ -78,7 +79,7 @@ void emit_kernel(llvm::Function& function, const Graph& graph, const Cpu& cpu) {
                        {function.getArg(3), DType::i64},
                        {function.getArg(4), DType::u8},
                        {function.getArg(5), DType::i64}});
-  std::visit([&](const auto& schedule) { emit_family(kernel, schedule); }, choose_schedule(body, cpu).family);
+  std::visit([&](const auto& family) { emit_family(kernel, family); }, schedule.family);
   session.builder.CreateRet(entry.getInt32(KILN_KERNEL_OK));
 }
 
@@ -103,7 +104,7 @@ LlvmModule::LlvmModule(const Kernels& kernels, const Cpu& cpu)
   module->setDataLayout(machine->createDataLayout());
   module->setTargetTriple(triple_argument(machine->getTargetTriple().str()));
   for (const NamedKernel& kernel : kernels)
-    emit_kernel(declare_kernel(*module, kernel.name, cpu), *kernel.body, cpu);
+    emit_kernel(declare_kernel(*module, kernel.name, cpu), *kernel.body, kernel.schedule, cpu);
   std::string problems;
   llvm::raw_string_ostream stream(problems);
   if (llvm::verifyModule(*module, &stream))

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "kiln/codegen/emit/control.h"
-#include "kiln/ir/narrow.h"
+#include "kiln/ir/data/narrow.h"
 
 namespace kiln::emit {
 namespace {

@@ -2,7 +2,7 @@
 // this thread is emitting. Only the sources in emit/ and backend/ see LLVM's headers.
 #pragma once
 
-#include "kiln/ir/type.h"
+#include "kiln/ir/shape/type.h"
 
 namespace llvm {
 class Value;

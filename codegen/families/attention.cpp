@@ -56,8 +56,8 @@ class AttentionKernel {
         });
       };
       if (schedule_.has_runs)
-        loop(0, end_key, run_keys(), [&](Expr first_key) {
-          add_keys(first_key, lesser(first_key + run_keys(), end_key));
+        loop(0, end_key, schedule_.run_keys, [&](Expr first_key) {
+          add_keys(first_key, lesser(first_key + schedule_.run_keys, end_key));
           when(has_runs(), [&] { for_each_tile([&](const QueryTile& tile) { end_run(tile); }); });
         });
       else
@@ -91,9 +91,8 @@ class AttentionKernel {
     return {first_query, queries, recent, running_sums(recent.total + tile_.width())};
   }
 
-  int64_t run_keys() const { return key_blocks_in_a_run * schedule_.block_keys; }
   Expr has_runs() const {
-    return schedule_.has_runs ? Expr(key_count_) > run_keys() : convert(0, DType::boolean);
+    return schedule_.has_runs ? Expr(key_count_) > schedule_.run_keys : convert(0, DType::boolean);
   }
 
   void add_block(const QueryTile& tile, Expr first_key) const {
@@ -124,7 +123,7 @@ class AttentionKernel {
             0, length, tile_.lanes,
             [&](Expr column, const Lanes& lanes) {
               const Pointer source = kernel_.address(from, index(first_key + lesser(row, count - 1), column));
-              (source + from.map.strides[row_axis_] * schedule_.block_keys).prefetch();
+              (source + from.map.strides[row_axis_] * schedule_.prefetch_keys).prefetch();
               (block + row * length + column).store(source.load(lanes, from.map.strides.back()), lanes);
             },
             known_remainder(length, tile_.lanes));
@@ -188,7 +187,7 @@ class AttentionKernel {
       for (int row = 0; row < tile_.rows; ++row)
         keys.push_back(lesser(first_key + first_row + row, key_count_ - 1));
       const TileSums sums(tile_.rows, tile_.vectors, [&](int, int) { return repeated(0); });
-      unrolled_loop(depth_, [&](Expr d) {
+      unrolled_loop(depth_, schedule_.unroll, [&](Expr d) {
         sums.add_product([&](int row) { return key_block_ + first_row * depth_ + depth_ * row + d; },
                          [&](int vector) { return at(tile.queries, d, vector); });
       });
@@ -252,7 +251,7 @@ class AttentionKernel {
     loop(0, columns.count(), [&](Expr column_tile) {
       columns.specialise(column_tile, [&](const Exprs& rows) {
         const TileSums sums(std::ssize(rows), tile_.vectors, [&](int, int) { return repeated(0); });
-        unrolled_loop(count, [&](Expr key) {
+        unrolled_loop(count, schedule_.unroll, [&](Expr key) {
           sums.add_product([&](int row) { return value_block_ + key * width_ + rows[row]; },
                            [&](int vector) { return at(scores_, key, vector); });
         });
@@ -306,6 +305,7 @@ class AttentionKernel {
 
 }  // namespace
 
+template <>
 void emit_family(Kernel& kernel, const AttentionSchedule& schedule) {
   AttentionKernel(kernel, schedule).emit();
 }

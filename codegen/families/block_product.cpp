@@ -1,5 +1,11 @@
 // Products with weights in a block format, as integer dot products. Each lane is a column and takes four
 // bytes or two i16 a step. A group's integer sums are exact, and are then scaled into f32 sums.
+//
+//   for a few rows:  for each panel, each row and each chunk of the depth:
+//                      decode the chunk in registers; sums += scales * (codes . the row's integers)
+//   for more:        decode each chunk of the item's columns into scratch
+//                    for each tile of the item's rows and each chunk: the same sums, from scratch
+//   for each row: apply the epilogue to its sums
 
 #include <bit>
 
@@ -12,10 +18,6 @@
 
 namespace kiln::emit {
 namespace {
-
-constexpr int cache_line = 64;
-/// How far ahead a single row asks for weights. The CPU's own prefetcher stops at each page's end.
-constexpr int prefetch_distance = 4096;
 
 class BlockProduct {
  public:
@@ -115,7 +117,8 @@ class BlockProduct {
         const Sums sums = zeros(std::ssize(rows) * tile_.vectors);
         const LongSums long_sums(sums, chunks);
         loop(0, chunks, [&](Expr number) {
-          loop(0, advance, cache_line, [&](Expr byte) { (ahead + number * advance + byte).prefetch(); });
+          loop(0, advance, cache_line_bytes,
+               [&](Expr byte) { (ahead + number * advance + byte).prefetch(); });
           add_chunk(rows, number, saved(number), sums);
           long_sums.count(1);
         });
@@ -145,8 +148,8 @@ class BlockProduct {
       for (Pointer& start : starts) start = start + block * panel_width;
       for (int i = 0; i < block_chunks_; ++i) {
         for (const Pointer& start : starts)
-          for (int byte = 0; prefetches && byte < share; byte += cache_line)
-            (start.as(DType::u8) + (prefetch_distance + i * share + byte)).prefetch();
+          for (int byte = 0; prefetches && byte < share; byte += cache_line_bytes)
+            (start.as(DType::u8) + (schedule_.prefetch_bytes + i * share + byte)).prefetch();
         visit(block * block_chunks_ + i, decoded(starts, i));
       }
     });
@@ -255,8 +258,7 @@ class BlockProduct {
       const Expr initial = sums_in_i16() ? filled(DType::i16, 2 * tile_.lanes, 0) : start(row);
       for (int vector = 0; vector < chunk.vectors; ++vector) sums.emplace_back(initial);
     }
-    // Written out in full, a tile's steps get reordered until they spill.
-    const int unrolled = chunk.is_in_scratch ? run.count / 2 : run.count;
+    const int unrolled = chunk.is_in_scratch ? run.count / schedule_.trips_in_a_run : run.count;
     loop(run.first, run.first + run.count, unrolled, [&](Expr first) {
       for (int i = 0; i < unrolled; ++i) add_step(inputs, chunk, first + i, run.nibble, sums);
     });
@@ -312,6 +314,7 @@ class BlockProduct {
 
 }  // namespace
 
+template <>
 void emit_family(Kernel& kernel, const BlockProductSchedule& schedule) {
   BlockProduct(kernel, schedule).emit();
 }

@@ -1,5 +1,11 @@
 // Matmul and convolution. A row is a matrix's row or an output pixel, read in place at any stride, one
 // scalar at a time. The other operand comes in packed panels.
+//
+//   for each tile of the item's columns:
+//     for each tile of the item's rows:
+//       for each tap of the window, and each step of the depth:
+//         sums[row][vector] += input[row, step] * panel[step][vector]     all in registers
+//       for each row of the tile: apply the epilogue to its sums
 
 #include <numeric>
 
@@ -12,9 +18,6 @@
 
 namespace kiln::emit {
 namespace {
-
-/// Nested loops of up to this many steps in all are written out.
-constexpr int64_t most_unrolled = 24;
 
 class Contraction {
  public:
@@ -204,12 +207,13 @@ class Contraction {
     };
     if (inner_steps == 1 && long_sums.has_runs())
       return long_sums.in_runs(current.extent, [&](Expr first, Expr count) {
-        unrolled_loop(count, [&](Expr i) { next(first + i); }, prefetch);
+        unrolled_loop(count, schedule_.unroll, [&](Expr i) { next(first + i); }, prefetch);
       });
-    if (inner_steps == 1 && !provably_at_most(current.extent, unrolled_steps - 1))
-      return unrolled_loop(current.extent, next, prefetch);
+    if (inner_steps == 1 && !provably_at_most(current.extent, schedule_.unroll - 1))
+      return unrolled_loop(current.extent, schedule_.unroll, next, prefetch);
     const Dim steps = current.extent * inner_steps;
-    if (!steps.is_constant() || steps.constant() > most_unrolled) return loop(0, current.extent, next);
+    if (!steps.is_constant() || steps.constant() > schedule_.most_written_out)
+      return loop(0, current.extent, next);
     for (int64_t i = 0; i < current.extent.constant(); ++i) next(i);
   }
 
@@ -218,15 +222,16 @@ class Contraction {
   Block prefetcher(const Columns& columns, Expr tile_in_block) const {
     if (schedule_.prefetches == 0) return nullptr;
     const int64_t step_bytes = tile_.width() * size_of(step_type());
-    const Dim advance = ceil_div(step_bytes * unrolled_steps, max(schedule_.block_rows, 1));
+    const Dim advance = ceil_div(step_bytes * schedule_.unroll, max(schedule_.block_rows, 1));
     const Pointer next = columns.strips.front().as(DType::u8) + schedule_.depth * step_bytes;
     const auto offset =
-        std::make_shared<Var>(tile_in_block * (floor_div(schedule_.depth, unrolled_steps) * advance));
+        std::make_shared<Var>(tile_in_block * (floor_div(schedule_.depth, schedule_.unroll) * advance));
     return [=, count = schedule_.prefetches] {
-      for (int line = 0; line < count; ++line) (next + offset->get() + line * 64).prefetch();
+      for (int line = 0; line < count; ++line) (next + offset->get() + line * cache_line_bytes).prefetch();
       // Free rows may turn out to be so few that each tile's share is larger.
       if (!advance.is_constant())
-        loop(count * 64, advance, 64, [&](Expr at) { (next + offset->get() + at).prefetch(); });
+        loop(count * cache_line_bytes, advance, cache_line_bytes,
+             [&](Expr at) { (next + offset->get() + at).prefetch(); });
       offset->set(offset->get() + advance);
     };
   }
@@ -280,6 +285,7 @@ class Contraction {
 
 }  // namespace
 
+template <>
 void emit_family(Kernel& kernel, const ContractionSchedule& schedule) {
   Contraction(kernel, schedule).emit();
 }

@@ -58,18 +58,15 @@ class DecodedProduct {
       const Pointer blocks = kernel_.address(weights_, {lesser(panel, panels_ - 1), first_block});
       loop(0, count, [&, within = within](Expr block) {
         const Pointer start = blocks + block * panel_width;
-        prefetch(start + blocks_ahead() * panel_width);
+        prefetch(start + schedule_.prefetch_blocks * panel_width);
         decode_block(PanelRow(start, within, tile_.lanes),
                      piece_ + block * (format_.numbers * tile_.width()) + column);
       });
     });
   }
 
-  int64_t blocks_ahead() const { return 2 * schedule_.piece_blocks; }
-
   void prefetch(Pointer blocks) const {
-    constexpr int cache_line = 64;
-    for (int byte = 0; byte < panel_width * format_.bytes; byte += cache_line)
+    for (int byte = 0; byte < panel_width * format_.bytes; byte += cache_line_bytes)
       (blocks.as(DType::u8) + byte).prefetch();
   }
 
@@ -96,8 +93,8 @@ class DecodedProduct {
         starts.push_back(kernel_.address(input_, {row, first_block * format_.numbers}));
       const TileSums sums(std::ssize(rows), tile_.vectors,
                           [&](int, int) { return filled(DType::f32, tile_.lanes, 0); });
-      loop(0, count * format_.numbers, unrolled_steps, [&](Expr first) {
-        for (int i = 0; i < unrolled_steps; ++i)
+      loop(0, count * format_.numbers, schedule_.unroll, [&](Expr first) {
+        for (int i = 0; i < schedule_.unroll; ++i)
           sums.add_product(
               [&](int row) { return starts[row] + (first + i) * input_.map.strides[1]; },
               [&](int vector) { return piece_ + (first + i) * tile_.width() + vector * tile_.lanes; });
@@ -135,6 +132,7 @@ class DecodedProduct {
 
 }  // namespace
 
+template <>
 void emit_family(Kernel& kernel, const DecodedProductSchedule& schedule) {
   DecodedProduct(kernel, schedule).emit();
 }

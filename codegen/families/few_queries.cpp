@@ -1,5 +1,10 @@
 // Attention of a few queries, with a running softmax. Keys and values are read in place, a vector at a time.
 // A vector of scores has those of each query for one key, and then for the next.
+//
+//   for each run of keys:
+//     for each block of the run: score it against all the queries, exponentiate, add the values
+//     if there are several runs: move the sums into those of the earlier runs
+//   for each query: divide by its total and apply the epilogue
 
 #include <bit>
 #include <cmath>
@@ -26,8 +31,8 @@ class FewQueries {
  public:
   FewQueries(Kernel& kernel, const FewQueriesSchedule& schedule)
       : kernel_(kernel),
+        schedule_(schedule),
         tile_(schedule.tile),
-        block_keys_(schedule.block_keys),
         op_(*kernel.anchor().as<Attention>()),
         scale_(op_.scale),
         keys_(kernel.anchor().operand(1)),
@@ -38,7 +43,7 @@ class FewQueries {
         width_(values_.map.shape.back().constant()),
         slots_(static_cast<int>(std::bit_ceil<unsigned>(tile_.rows))),
         queries_(Pointer::on_stack(DType::f32, tile_.rows * depth_)),
-        scores_(Pointer::on_stack(DType::f32, block_keys_ * slots_)) {}
+        scores_(Pointer::on_stack(DType::f32, schedule_.block_keys * slots_)) {}
 
   void emit() {
     kernel_.for_each_item([&](Expr item) {
@@ -46,7 +51,7 @@ class FewQueries {
       place(batch_, leading_loops(keys_.map.shape, row_axis_), item);
       start();
       const RunningSums recent = no_sums();
-      const int64_t run_keys = key_blocks_in_a_run * block_keys_;
+      const int64_t run_keys = schedule_.run_keys;
       if (provably_at_most(key_count_, run_keys)) {
         add_keys(recent, 0, key_count_);
         return finish(recent);
@@ -74,8 +79,8 @@ class FewQueries {
   }
 
   void add_keys(const RunningSums& state, Expr begin, Expr end) const {
-    loop(begin, end, block_keys_, [&](Expr first) {
-      const Expr count = lesser(end - first, block_keys_);
+    loop(begin, end, schedule_.block_keys, [&](Expr first) {
+      const Expr count = lesser(end - first, schedule_.block_keys);
       const Expr most = over_keys(score(first, count, state.largest), greater);
       const Expr shift = shift_for(most), correction = correction_for(state.largest, most);
       const Var total(repeated(0));
@@ -135,7 +140,7 @@ class FewQueries {
       for (int i = 0; i < keys_in_vector; ++i) {
         const Expr row = first + lesser(key + i, count - 1);
         prefetch_row(values_, row);
-        prefetch_row(keys_, row + block_keys_);
+        prefetch_row(keys_, row + schedule_.prefetch_keys);
         for (int64_t column = 0; column < depth_; column += tile_.lanes) {
           const Expr elements = kernel_.address(keys_, index(row, column)).load({tile_.lanes});
           for (int query = 0; query < tile_.rows; ++query) {
@@ -154,10 +159,9 @@ class FewQueries {
 
   /// Between two tokens, the weights push a cache of keys and values out to memory.
   void prefetch_row(const StridedOperand& matrix, Expr row) const {
-    constexpr int64_t cache_line = 64;
     const Pointer start = kernel_.address(matrix, index(row, 0));
     for (int64_t byte = 0; byte < matrix.map.shape.back().constant() * size_of(start.dtype());
-         byte += cache_line)
+         byte += cache_line_bytes)
       (start.as(DType::u8) + byte).prefetch();
   }
 
@@ -190,8 +194,8 @@ class FewQueries {
   }
 
   Kernel& kernel_;
+  const FewQueriesSchedule& schedule_;
   const RegisterTile& tile_;
-  int64_t block_keys_;
   const Attention& op_;
   ScoreScale scale_;
   StridedOperand keys_, values_;
@@ -205,6 +209,9 @@ class FewQueries {
 
 }  // namespace
 
-void emit_family(Kernel& kernel, const FewQueriesSchedule& schedule) { FewQueries(kernel, schedule).emit(); }
+template <>
+void emit_family(Kernel& kernel, const FewQueriesSchedule& schedule) {
+  FewQueries(kernel, schedule).emit();
+}
 
 }  // namespace kiln::emit

@@ -7,13 +7,9 @@
 #include "kiln/codegen/families/block_loaders.h"
 #include "kiln/codegen/math/functions.h"
 #include "kiln/exec_format/kernel_abi.h"
-#include "kiln/ir/failure.h"
-#include "kiln/ir/folding.h"
-#include "kiln/ir/primitives/bitcast.h"
-#include "kiln/ir/primitives/dequantize.h"
-#include "kiln/ir/primitives/generators.h"
-#include "kiln/ir/primitives/indexing.h"
-#include "kiln/ir/primitives/movement.h"
+#include "kiln/ir/analysis/failure.h"
+#include "kiln/ir/interpret/folding.h"
+#include "kiln/ir/primitives/all.h"
 
 namespace kiln::emit {
 namespace {
@@ -36,10 +32,6 @@ Expr scalar_constant(const Array& scalar) {
   return with_wide_type(scalar.dtype(), [&]<class T>(T) {
     return convert(scalar.values<T>()[0], compute_type(scalar.dtype()));
   });
-}
-
-Expr bitcast(Expr value, DType from, DType to) {
-  return from_bits(reinterpret(to_bits(value, from), stored_type(to)), to);
 }
 
 }  // namespace
@@ -87,30 +79,65 @@ Expr Kernel::evaluate(const Value* value, const Position& at, Known& known) cons
   return known.emplace(value, computed).first->second;
 }
 
-Expr Kernel::compute(const Node& node, const Position& at, Known& known) const {
-  if (node.as<View>()) {
-    if (const auto scalar = known_scalar(node.result())) return scalar_constant(*scalar);
-    const StridedOperand view(node.result());
-    if (view.base->made_by<Dequantize>())
-      return load_numbers(addresses_.at(view.base->operand(0)),
-                          offset_of(view.map, at.index) + lane_offsets(view.map, at), at.lanes,
-                          stride_at(view.map, at) == 1);
-    return address(view, at.index).load(at.lanes, stride_at(view.map, at));
-  }
-  if (const auto* iota = node.as<Iota>()) {
-    const IndexMap map{iota->shape, iota->strides, iota->offset};
-    return offset_of(map, at.index) + lane_offsets(map, at);
-  }
-  if (node.as<Gather>()) return gather(node, evaluate(node.operand(1), at, known), at);
+template <>
+Expr Kernel::compute(const View& /*op*/, const Node& node, const Position& at, Known& /*known*/) const {
+  if (const auto scalar = known_scalar(node.result())) return scalar_constant(*scalar);
+  const StridedOperand view(node.result());
+  if (view.base->made_by<Dequantize>())
+    return load_numbers(addresses_.at(view.base->operand(0)),
+                        offset_of(view.map, at.index) + lane_offsets(view.map, at), at.lanes,
+                        stride_at(view.map, at) == 1);
+  return address(view, at.index).load(at.lanes, stride_at(view.map, at));
+}
+
+template <>
+Expr Kernel::compute(const Iota& op, const Node& /*node*/, const Position& at, Known& /*known*/) const {
+  const IndexMap map{op.shape, op.strides, op.offset};
+  return offset_of(map, at.index) + lane_offsets(map, at);
+}
+
+template <>
+Expr Kernel::compute(const Gather& op, const Node& node, const Position& at, Known& known) const {
+  const Expr indices = evaluate(node.operand(1), at, known);
+  const Expr wrapped = checked_index(node, indices, op.limit, op.wraps, at.lanes);
+  if (const Value* table = node.operand(0); table->made_by<Dequantize>())
+    return load_numbers(addresses_.at(table->operand(0)),
+                        offset_of(op.map, at.index) + wrapped * op.stride + lane_offsets(op.map, at),
+                        at.lanes, indices.lanes() == 1 && stride_at(op.map, at) == 1);
+  const Pointer first = addresses_.at(node.operand(0)) + offset_of(op.map, at.index);
+  if (indices.lanes() == 1) return (first + wrapped * op.stride).load(at.lanes, stride_at(op.map, at));
+  return first.gather(wrapped * op.stride + lane_offsets(op.map, at), at.lanes);
+}
+
+template <>
+Expr Kernel::compute(const Cast& op, const Node& node, const Position& at, Known& known) const {
+  return cast(evaluate(node.operand(0), at, known), op.to);
+}
+
+template <>
+Expr Kernel::compute(const Bitcast& op, const Node& node, const Position& at, Known& known) const {
+  const Expr bits = to_bits(evaluate(node.operand(0), at, known), node.operand(0)->dtype());
+  return from_bits(reinterpret(bits, stored_type(op.to)), op.to);
+}
+
+template <>
+Expr Kernel::compute(const Elementwise& op, const Node& node, const Position& at, Known& known) const {
   Exprs operands;
   for (const Value* operand : node.operands()) operands.push_back(evaluate(operand, at, known));
-  if (const auto* conversion = node.as<Cast>()) return cast(operands[0], conversion->to);
-  if (const auto* bits = node.as<Bitcast>()) return bitcast(operands[0], node.operand(0)->dtype(), bits->to);
   if (may_divide_by_zero(node))
     fail_when(any(in_active_lanes(equal(operands[1], 0), at.lanes)), KILN_KERNEL_DIVISION_BY_ZERO,
               [&] { report_fault(node, 0, 0); });
-  if (const auto* elementwise = node.as<Elementwise>()) return emit::compute(elementwise->fn, operands);
-  fail("{}: {} cannot be part of a kernel's expression", node.source(), node.op().name());
+  return emit::compute(op.fn, operands);
+}
+
+Expr Kernel::compute(const Node& node, const Position& at, Known& known) const {
+  return visit_primitive(node.op(), [&]<class P>(const P& op) -> Expr {
+    // Fusion has turned every other view into this one.
+    if constexpr (P::kind == OpKind::pointwise || P::kind == OpKind::element || std::same_as<P, View>)
+      return compute(op, node, at, known);
+    else
+      fail("{}: {} cannot be part of a kernel's expression", node.source(), op.name());
+  });
 }
 
 Expr Kernel::checked_index(const Node& node, Expr indices, Dim limit, bool wraps, const Lanes& lanes) const {
@@ -125,18 +152,6 @@ void Kernel::report_fault(const Node& node, Expr value, Expr limit) const {
   const std::vector<const Node*> fallible = body_.fallible_nodes();
   const Exprs fault{*item_, std::ranges::find(fallible, &node) - fallible.begin(), value, limit};
   for (size_t field = 0; field < fault.size(); ++field) (arguments_.fault + field).store(fault[field]);
-}
-
-Expr Kernel::gather(const Node& node, Expr indices, const Position& at) const {
-  const Gather& op = *node.as<Gather>();
-  const Expr wrapped = checked_index(node, indices, op.limit, op.wraps, at.lanes);
-  if (const Value* table = node.operand(0); table->made_by<Dequantize>())
-    return load_numbers(addresses_.at(table->operand(0)),
-                        offset_of(op.map, at.index) + wrapped * op.stride + lane_offsets(op.map, at),
-                        at.lanes, indices.lanes() == 1 && stride_at(op.map, at) == 1);
-  const Pointer first = addresses_.at(node.operand(0)) + offset_of(op.map, at.index);
-  if (indices.lanes() == 1) return (first + wrapped * op.stride).load(at.lanes, stride_at(op.map, at));
-  return first.gather(wrapped * op.stride + lane_offsets(op.map, at), at.lanes);
 }
 
 Expr offset_of(const IndexMap& map, const Index& index) {

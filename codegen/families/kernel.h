@@ -50,8 +50,10 @@ class Kernel {
   using Known = std::unordered_map<const Value*, Expr>;
   Expr evaluate(const Value* value, const Position& at, Known& known) const;
   Expr compute(const Node& node, const Position& at, Known& known) const;
+  /// Each primitive that a kernel computes for one position specialises this, or Kiln does not link.
+  template <Primitive P>
+  Expr compute(const P& op, const Node& node, const Position& at, Known& known) const;
   void report_fault(const Node& node, Expr value, Expr limit) const;
-  Expr gather(const Node& node, Expr indices, const Position& at) const;
 
   const KernelBody& body_;
   Arguments arguments_;
@@ -69,18 +71,9 @@ Loops leading_loops(const Shape& shape, int64_t count);
 /// What is left of `extent` after whole vectors, if that is known now.
 std::optional<int64_t> known_remainder(Dim extent, int64_t lanes);
 
-void emit_family(Kernel& kernel, const MapSchedule& schedule);
-void emit_family(Kernel& kernel, const RowSchedule& schedule);
-void emit_family(Kernel& kernel, const ScatterSchedule& schedule);
-void emit_family(Kernel& kernel, const SortSchedule& schedule);
-void emit_family(Kernel& kernel, const ContractionSchedule& schedule);
-void emit_family(Kernel& kernel, const BlockProductSchedule& schedule);
-void emit_family(Kernel& kernel, const DecodedProductSchedule& schedule);
-void emit_family(Kernel& kernel, const RowPackSchedule& schedule);
-void emit_family(Kernel& kernel, const WindowSchedule& schedule);
-void emit_family(Kernel& kernel, const AttentionSchedule& schedule);
-void emit_family(Kernel& kernel, const FewQueriesSchedule& schedule);
-void emit_family(Kernel& kernel, const PackSchedule& schedule);
-void emit_family(Kernel& kernel, const WinogradSchedule& schedule);
+/// Emits a kernel's loops. Each family of KernelSchedule specialises this in a file of its own, or Kiln does
+/// not link.
+template <class Family>
+void emit_family(Kernel& kernel, const Family& schedule);
 
 }  // namespace kiln::emit

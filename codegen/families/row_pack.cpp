@@ -1,4 +1,8 @@
 // Rounds the rows that meet weights in blocks to chunks of integers.
+//
+//   for each chunk of the item's row:
+//     scale = its largest magnitude / the largest integer
+//     store the scale, a correction for each group, and round(numbers / scale)
 
 #include <bit>
 #include <numeric>
@@ -40,6 +44,7 @@ void round_chunk(Expr numbers, const RowChunk& chunk, Pointer destination) {
 
 }  // namespace
 
+template <>
 void emit_family(Kernel& kernel, const RowPackSchedule& /*schedule*/) {
   const RowChunk& chunk = kernel.anchor().as<PackRows>()->chunk;
   const Value* input = kernel.anchor().operand(0);

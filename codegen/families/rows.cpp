@@ -1,4 +1,9 @@
 // Reductions, running totals, softmax and normalisation: a few passes over each row.
+//
+//   reduce:      total = combine(total, x) over the row; apply the epilogue to the total
+//   accumulate:  for each vector: scan it, add the total so far, apply the epilogue
+//   softmax:     find the largest; sum exp(x - largest); scale each and apply the epilogue
+//   normalize:   find the mean; sum the squared deviations; divide each and apply the epilogue
 
 #include "kiln/ir/primitives/rows.h"
 
@@ -223,17 +228,14 @@ class Row {
 
 }  // namespace
 
+template <>
 void emit_family(Kernel& kernel, const RowSchedule& schedule) {
-  const Node& anchor = kernel.anchor();
   const auto emit_row = [&](const Position& start) {
     const Row row(kernel, schedule, start);
-    if (const auto* reduce = anchor.as<Reduce>()) row.emit(*reduce);
-    if (const auto* accumulate = anchor.as<Accumulate>()) row.emit(*accumulate);
-    if (const auto* softmax = anchor.as<Softmax>()) row.emit(*softmax);
-    if (const auto* normalize = anchor.as<Normalize>()) row.emit(*normalize);
+    std::visit([&](const auto& op) { row.emit(op); }, schedule.op);
   };
   kernel.for_each_item([&](Expr item) {
-    Index index = zero_index(anchor.result()->rank());
+    Index index = zero_index(kernel.anchor().result()->rank());
     if (!schedule.across_rows) {
       place(index, schedule.kept, item);
       return emit_row({index});

@@ -1,5 +1,9 @@
-// Positions that can name the same element stay in one work item and in order, so threads never meet and
-// their number never shows.
+// Scatter. Positions that can name the same element stay in one work item and in order, so threads never meet
+// and their number never shows.
+//
+//   for each position along the axes on which values can meet, in order:
+//     for each vector of the item's chunk:
+//       check the index; output[index] = the value, or the value combined with what is there
 
 #include "kiln/ir/primitives/scatter.h"
 
@@ -8,6 +12,7 @@
 
 namespace kiln::emit {
 
+template <>
 void emit_family(Kernel& kernel, const ScatterSchedule& schedule) {
   const Node& node = *kernel.body().scatter;
   const Scatter& scatter = *node.as<Scatter>();

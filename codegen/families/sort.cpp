@@ -1,6 +1,12 @@
 // Sorting and top-k are one algorithm. Candidates collect in a pool. Whenever it is full, it is sorted
 // and cut to the count that is wanted, and from then on only what beats its last key gets in. A pool that
 // holds the whole row is sorted once; a small one soon turns away whole vectors.
+//
+//   turn the item's row into keys that compare as unsigned integers
+//   until every key has been offered:
+//     add to the pool the keys that beat its last, until it is full
+//     sort the pool, by merging or by radix, and cut it to `count`
+//   apply the epilogue to the pool's positions
 
 #include "kiln/codegen/families/kernel.h"
 #include "kiln/ir/primitives/ordered.h"
@@ -34,11 +40,12 @@ class Pool {
     size_.set(size_ + convert(condition, DType::i64));
   }
 
-  void keep_first_sorted(Expr count, Dim capacity) const {
-    constexpr int64_t fewest_for_digits = 128;
+  void keep_first_sorted(Expr count, const SortSchedule& schedule) const {
     when(
-        provably_at_most(capacity, fewest_for_digits - 1) ? Expr(0) : size_ >= fewest_for_digits,
-        [&] { sort_by_digits(); }, [&] { sort_by_merging(); });
+        provably_at_most(schedule.capacity, schedule.fewest_for_radix - 1)
+            ? Expr(0)
+            : size_ >= schedule.fewest_for_radix,
+        [&] { sort_by_radix(); }, [&] { sort_by_merging(); });
     size_.set(lesser(size_, count));
   }
 
@@ -49,7 +56,7 @@ class Pool {
   }
 
   /// A counting sort by each byte on which the keys differ, the lowest first.
-  void sort_by_digits() const {
+  void sort_by_radix() const {
     constexpr int64_t bits = 8, digits = 1 << bits;
     const DType key_type = keys_.dtype();
     const auto for_each_slot = [&](const std::function<void(Expr slot, Expr key)>& visit) {
@@ -135,12 +142,13 @@ void select_first(const Pool& pool, Pointer keys, Dim length, Dim count, const S
                  next.set(first + schedule.lanes);
                };
                loop_while([&] { return (next < length) & (pool.size() < schedule.capacity); }, offer_vector);
-               pool.keep_first_sorted(count, schedule.capacity);
+               pool.keep_first_sorted(count, schedule);
              });
 }
 
 }  // namespace
 
+template <>
 void emit_family(Kernel& kernel, const SortSchedule& schedule) {
   const Argsort& sort = *kernel.anchor().as<Argsort>();
   const Value* input = kernel.anchor().operand(0);

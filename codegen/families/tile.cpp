@@ -60,17 +60,16 @@ void TileSums::for_each(const std::function<void(int row, int vector, Expr sum)>
   for (size_t i = 0; i < sums_.size(); ++i) visit(i / vectors_, i % vectors_, sums_[i]);
 }
 
-void unrolled_loop(Dim count, const LoopBody& step, const Block& each_trip) {
-  const bool is_whole = !count.is_constant() && known_remainder(count, unrolled_steps) == 0;
-  unrolled_loop(is_whole ? Expr(floor_div(count, unrolled_steps)) * unrolled_steps : Expr(count), step,
-                each_trip);
+void unrolled_loop(Dim count, int unroll, const LoopBody& step, const Block& each_trip) {
+  const bool is_whole = !count.is_constant() && known_remainder(count, unroll) == 0;
+  unrolled_loop(is_whole ? Expr(floor_div(count, unroll)) * unroll : Expr(count), unroll, step, each_trip);
 }
 
-void unrolled_loop(Expr count, const LoopBody& step, const Block& each_trip) {
-  const Expr whole = count & -unrolled_steps;
-  loop(0, whole, unrolled_steps, [&](Expr first) {
+void unrolled_loop(Expr count, int unroll, const LoopBody& step, const Block& each_trip) {
+  const Expr whole = count & -unroll;
+  loop(0, whole, unroll, [&](Expr first) {
     if (each_trip) each_trip();
-    for (int i = 0; i < unrolled_steps; ++i) step(first + i);
+    for (int i = 0; i < unroll; ++i) step(first + i);
   });
   if (!count.known()) return loop(whole, count, step);
   for (int64_t i = *whole.known(); i < *count.known(); ++i) step(i);

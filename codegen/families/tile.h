@@ -25,10 +25,9 @@ class TileSums {
   std::vector<Var> sums_;
 };
 
-/// A loop whose body is repeated so that its own instructions cost little. `each_trip` runs once a trip.
-void unrolled_loop(Dim count, const LoopBody& step, const Block& each_trip = nullptr);
-void unrolled_loop(Expr count, const LoopBody& step, const Block& each_trip = nullptr);
-inline constexpr int unrolled_steps = 4;
+/// A loop whose body is repeated `unroll` times, a power of two. `each_trip` runs once a trip.
+void unrolled_loop(Dim count, int unroll, const LoopBody& step, const Block& each_trip = nullptr);
+void unrolled_loop(Expr count, int unroll, const LoopBody& step, const Block& each_trip = nullptr);
 
 /// Cuts rows into the fewest tiles of at most `most`, whose heights differ by no more than one. A last
 /// tile of one or two rows would have too few sums to keep the multiply-add units busy.

@@ -1,5 +1,10 @@
 // Pooling and depthwise convolution. The lanes lie across channels, and neighbouring pixels of a line are
 // computed together, so that each input is loaded once for all the windows that hold it.
+//
+//   for each run of pixels in the item's line, and each vector of channels:
+//     for each line of the window that is not padding:
+//       for each input pixel that the run's windows hold: add it to the total of each that does
+//     for each pixel of the run: apply the epilogue to its total
 
 #include "kiln/codegen/families/kernel.h"
 #include "kiln/codegen/families/long_sums.h"
@@ -8,9 +13,6 @@
 
 namespace kiln::emit {
 namespace {
-
-/// Wider windows loop over their taps along the line; these keep a weight for each in registers.
-constexpr int64_t most_unrolled_taps = 7;
 
 class WindowKernel {
  public:
@@ -22,7 +24,7 @@ class WindowKernel {
         input_(kernel.anchor().operand(0)),
         shape_(kernel.anchor().result()->shape()),
         line_axis_(std::ssize(window_.size)),
-        unrolled_(window_.size.back() <= most_unrolled_taps ? window_.size.back() : 1) {}
+        unrolled_(schedule.unrolled_taps) {}
 
   void emit() {
     kernel_.for_each_item([&](Expr item) {
@@ -52,7 +54,7 @@ class WindowKernel {
     const Dim inside = min(floor_div(input_.map.shape[line_axis_] + padding - extent, stride) + 1, width);
     const Dim begin = ceil_div(padding, stride * run) * run, end = max(floor_div(inside, run) * run, begin);
     if (const Dim border = begin + width - end;
-        is_static({begin, end, width}) && border.constant() <= 3 * run) {
+        is_static({begin, end, width}) && border.constant() <= schedule_.most_border_runs * run) {
       for (int64_t first = 0; first < width.constant(); first += run)
         if (first < begin.constant() || first >= end.constant()) visit(first, true);
       return loop(begin, end, run, [&](Expr first) { visit(first, false); });
@@ -137,6 +139,9 @@ class WindowKernel {
 
 }  // namespace
 
-void emit_family(Kernel& kernel, const WindowSchedule& schedule) { WindowKernel(kernel, schedule).emit(); }
+template <>
+void emit_family(Kernel& kernel, const WindowSchedule& schedule) {
+  WindowKernel(kernel, schedule).emit();
+}
 
 }  // namespace kiln::emit

@@ -225,7 +225,8 @@ class PatchGuard {
   std::vector<Witness> witnesses_;
 };
 
-void emit_input(Kernel& kernel, const WinogradInput& op, int lane_count, Expr patch) {
+void emit_transform(Kernel& kernel, const WinogradInput& op, const WinogradSchedule& schedule, Expr patch) {
+  const int lane_count = schedule.lanes;
   const PaddedImage image(kernel, kernel.anchor().operand(0), op.pad_before);
   const Index corner = patch_corner(patch, op.tiles, op.tile);
   const int64_t width = op.tile[1] + 2;
@@ -293,7 +294,8 @@ class ColumnGuard {
   std::vector<Var> long_magnitudes_;
 };
 
-void emit_filter(Kernel& kernel, const WinogradFilter& op, int lanes, Expr panel) {
+void emit_transform(Kernel& kernel, const WinogradFilter& op, const WinogradSchedule& schedule, Expr panel) {
+  const int lanes = schedule.lanes;
   const StridedOperand filter(kernel.anchor().operand(0));
   const Dim inputs = filter.map.shape[1];
   loop(0, panel_width, lanes, [&](Expr column) {
@@ -318,12 +320,12 @@ void emit_filter(Kernel& kernel, const WinogradFilter& op, int lanes, Expr panel
 
 /// Gives a vector of channels for each of a tile's pixels in turn.
 Pointer convolve_directly(const Kernel& kernel, const WinogradOutput& op, const Index& corner, Expr channel,
-                          int lanes) {
+                          const WinogradSchedule& schedule) {
+  const int lanes = schedule.lanes;
   const StridedOperand filter(kernel.anchor().operand(1));
   const PaddedImage image(kernel, kernel.anchor().operand(2), op.pad_before);
   const auto [panel, column] = split_index(channel, panel_width);
-  // The largest tile goes in halves, whose sums fit the registers of any CPU.
-  const int64_t pixels = product(op.tile), together = pixels == 16 ? 8 : pixels;
+  const int64_t pixels = product(op.tile), together = schedule.direct_pixels;
   const Pointer results = Pointer::on_stack(DType::f32, pixels * lanes);
   loop(0, pixels, together, [&, panel = panel, column = column](Expr first) {
     const TileSums sums(together, 1, [&](int, int) { return filled(DType::f32, lanes, 0); });
@@ -345,7 +347,8 @@ Pointer convolve_directly(const Kernel& kernel, const WinogradOutput& op, const 
   return results;
 }
 
-void emit_output(Kernel& kernel, const WinogradOutput& op, int lane_count, Expr patch) {
+void emit_transform(Kernel& kernel, const WinogradOutput& op, const WinogradSchedule& schedule, Expr patch) {
+  const int lane_count = schedule.lanes;
   const StridedOperand products(kernel.anchor().operand(0));
   const Index corner = patch_corner(patch, op.tiles(), op.tile);
   const auto is_inside = [&](int axis, Expr step) {
@@ -385,7 +388,7 @@ void emit_output(Kernel& kernel, const WinogradOutput& op, int lane_count, Expr 
     loop(0, channels, lane_count, [&](Expr channel) {
       const Lanes lanes{lane_count, Expr(channels) - channel};
       when(is_marked(channel, lanes), [&] {
-        const Pointer results = convolve_directly(kernel, op, corner, channel, lane_count);
+        const Pointer results = convolve_directly(kernel, op, corner, channel, schedule);
         loop(0, product(op.tile), [&](Expr pixel) {
           const auto [y, x] = split_index(pixel, op.tile[1]);
           write(y, x, channel, lanes, (results + pixel * lane_count).load({lane_count}));
@@ -397,12 +400,10 @@ void emit_output(Kernel& kernel, const WinogradOutput& op, int lane_count, Expr 
 
 }  // namespace
 
+template <>
 void emit_family(Kernel& kernel, const WinogradSchedule& schedule) {
-  const Node& anchor = kernel.anchor();
   kernel.for_each_item([&](Expr item) {
-    if (const auto* input = anchor.as<WinogradInput>()) emit_input(kernel, *input, schedule.lanes, item);
-    if (const auto* filter = anchor.as<WinogradFilter>()) emit_filter(kernel, *filter, schedule.lanes, item);
-    if (const auto* output = anchor.as<WinogradOutput>()) emit_output(kernel, *output, schedule.lanes, item);
+    std::visit([&](const auto& op) { emit_transform(kernel, op, schedule, item); }, schedule.transform);
   });
 }
 

@@ -5,10 +5,10 @@
 
 #include "kiln/ir/kir.h"
 #include "kiln/ir/kir/layout.h"
-#include "kiln/ir/quoting.h"
+#include "kiln/ir/text/quoting.h"
+#include "kiln/os/mapped_file.h"
 #include "kiln/schema/graph_generated.h"
 #include "kiln/support/limits.h"
-#include "kiln/support/mapped_file.h"
 
 namespace kiln {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "kiln/ir/kir.h"
 #include "kiln/ir/kir/layout.h"
+#include "kiln/os/output_file.h"
 #include "kiln/schema/graph_generated.h"
-#include "kiln/support/output_file.h"
 
 namespace kiln {
 namespace {

@@ -10,6 +10,8 @@ struct Bitcast {
   DType to = DType::f32;
 
   static std::string_view name() { return "bitcast"; }
+  static constexpr OpKind kind = OpKind::element;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return {{"to", &to}}; }
   TensorType infer(Inference& in) const {
     in.expect_operands(1);

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "kiln/ir/interpreter.h"
+#include "kiln/ir/analysis/symbols.h"
+#include "kiln/ir/interpret/interpreter.h"
 #include "kiln/ir/primitives/remote.h"
 #include "kiln/ir/primitives/sizes.h"
-#include "kiln/ir/symbols.h"
 
 namespace kiln {
 namespace {

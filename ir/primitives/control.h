@@ -17,6 +17,8 @@ struct Invoke {
   std::string overlay;  // if there is one, the body's code stays in the file until it is needed
 
   static std::string_view name() { return "call"; }
+  static constexpr OpKind kind = OpKind::control_flow;
+  static constexpr bool has_gradient = true;
   Attributes attributes() {
     return {{"sizes", &sizes}, {"results", &results}, {"overlay", &overlay}, {"body", &body}};
   }
@@ -33,6 +35,8 @@ struct Conditional {
   Types results;  // by default those of `if_true`
 
   static std::string_view name() { return "conditional"; }
+  static constexpr OpKind kind = OpKind::control_flow;
+  static constexpr bool has_gradient = true;
   Attributes attributes() {
     return {{"sizes", &sizes}, {"results", &results}, {"if_true", &if_true}, {"if_false", &if_false}};
   }
@@ -50,6 +54,8 @@ struct Repeat {
   Shape sizes;
 
   static std::string_view name() { return "repeat"; }
+  static constexpr OpKind kind = OpKind::control_flow;
+  static constexpr bool has_gradient = true;
   Attributes attributes() {
     return {{"count", &count}, {"index", &index}, {"sizes", &sizes}, {"body", &body}};
   }
@@ -64,6 +70,8 @@ struct While {
   Shape sizes;
 
   static std::string_view name() { return "while"; }
+  static constexpr OpKind kind = OpKind::control_flow;
+  static constexpr bool has_gradient = true;
   Attributes attributes() { return {{"sizes", &sizes}, {"body", &body}}; }
   std::vector<Effect> effects() const;
   Types infer(Inference& in) const;
@@ -71,7 +79,6 @@ struct While {
 };
 
 inline bool is_loop(const Op& op) { return op.as<Repeat>() || op.as<While>(); }
-inline bool is_control_flow(const Op& op) { return is_loop(op) || op.as<Invoke>() || op.as<Conditional>(); }
 
 /// Those of a control-flow primitive, in the order of its attributes; none for any other.
 std::vector<Body> bodies_of(const Op& op);

@@ -18,6 +18,8 @@ struct Custom {
   std::vector<Effect> declared{Effect{}};  // by default it may write anything
 
   static std::string_view name() { return "custom"; }
+  static constexpr OpKind kind = OpKind::step;
+  static constexpr bool has_gradient = false;
   Attributes attributes() {
     return {{"function", &function},
             {"results", &results},

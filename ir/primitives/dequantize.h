@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kiln/ir/blocks.h"
+#include "kiln/ir/data/blocks.h"
 #include "kiln/ir/op.h"
 
 namespace kiln {
@@ -8,6 +8,8 @@ namespace kiln {
 /// The numbers that blocks hold, as f32 along the last axis. It is never folded: kernels decode as they load.
 struct Dequantize {
   static std::string_view name() { return "dequantize"; }
+  static constexpr OpKind kind = OpKind::table;
+  static constexpr bool has_gradient = false;
   TensorType infer(Inference& in) const {
     in.expect_operands(1);
     return numbers_in(in[0]);

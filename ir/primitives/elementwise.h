@@ -62,6 +62,8 @@ struct Elementwise {
   Fn fn;
 
   std::string_view name() const { return info(fn).name; }
+  static constexpr OpKind kind = OpKind::pointwise;
+  static constexpr bool has_gradient = true;
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
 };
@@ -71,12 +73,12 @@ struct Cast {
   DType to = DType::f32;
 
   static std::string_view name() { return "cast"; }
+  static constexpr OpKind kind = OpKind::pointwise;
+  static constexpr bool has_gradient = true;
   Attributes attributes() { return {{"to", &to}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
 };
-
-inline bool is_pointwise(const Op& op) { return op.as<Elementwise>() || op.as<Cast>(); }
 
 /// One position's result, in the widest type of the operands' kind; `bits` is their true width.
 double apply(Fn fn, double a, double b, int bits = 64);

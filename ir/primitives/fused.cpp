@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kiln/ir/interpreter.h"
+#include "kiln/ir/interpret/interpreter.h"
 
 namespace kiln {
 

@@ -12,6 +12,8 @@ struct Fused {
 
   static Dim start_symbol() { return Dim::symbol("#start"); }
   static std::string_view name() { return "fused"; }
+  static constexpr OpKind kind = OpKind::step;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return {{"start", &start}, {"body", &body}}; }
   std::vector<TensorType> infer(Inference& in) const;
   std::vector<Array> evaluate(const Evaluation& in) const;

@@ -1,6 +1,6 @@
 #include "kiln/ir/primitives/generators.h"
 
-#include "kiln/ir/index_map.h"
+#include "kiln/ir/shape/index_map.h"
 
 namespace kiln {
 

@@ -10,6 +10,8 @@ struct Constant {
   bool is_remote = false;  // it stays in the file, and only `fetch` and `fetch_rows` read it
 
   static std::string_view name() { return "constant"; }
+  static constexpr OpKind kind = OpKind::placed;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return {{"value", &value}, {"remote", &is_remote}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation&) const { return value.array(); }
@@ -22,6 +24,8 @@ struct Dims {
   Shape values;
 
   static std::string_view name() { return "dims"; }
+  static constexpr OpKind kind = OpKind::table;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return {{"dtype", &dtype}, {"shape", &shape}, {"values", &values}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const { return Array::of(dtype, shape, in.value_of(values)); }
@@ -34,6 +38,8 @@ struct Iota {
   Dim offset;
 
   static std::string_view name() { return "iota"; }
+  static constexpr OpKind kind = OpKind::element;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return {{"shape", &shape}, {"strides", &strides}, {"offset", &offset}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
@@ -45,6 +51,8 @@ struct Empty {
   Shape shape;
 
   static std::string_view name() { return "empty"; }
+  static constexpr OpKind kind = OpKind::placed;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return {{"dtype", &dtype}, {"shape", &shape}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const { return in.new_result(); }

@@ -9,6 +9,8 @@ namespace kiln {
 /// No gradient flows back through it.
 struct Detach : Mark {
   static std::string_view name() { return "detach"; }
+  static constexpr OpKind kind = OpKind::transient;
+  static constexpr bool has_gradient = false;
 };
 
 /// (results..., arguments..., others...): gives the first `count` operands. Their gradients go to the
@@ -19,6 +21,8 @@ struct WithGradient {
   Body body;
 
   static std::string_view name() { return "with_gradient"; }
+  static constexpr OpKind kind = OpKind::transient;
+  static constexpr bool has_gradient = true;
   Attributes attributes() { return {{"count", &count}, {"body", &body}}; }
   Types infer(Inference& in) const {
     if (!body) fail("a body is missing");
@@ -38,6 +42,8 @@ struct TrainingLoss : Mark {
   std::string counter;  // the i64 variable that counts the runs of this round
 
   static std::string_view name() { return "training_loss"; }
+  static constexpr OpKind kind = OpKind::transient;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return {{"accumulate", &accumulate}, {"counter", &counter}}; }
 };
 

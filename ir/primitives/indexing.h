@@ -1,8 +1,8 @@
 // Primitives whose addresses come from a tensor.
 #pragma once
 
-#include "kiln/ir/index_map.h"
 #include "kiln/ir/op.h"
+#include "kiln/ir/shape/index_map.h"
 
 namespace kiln {
 
@@ -17,6 +17,8 @@ struct Gather {
   bool in_range = false;  // a promise that the indices are good, so that it may run within a commit
 
   static std::string_view name() { return "gather"; }
+  static constexpr OpKind kind = OpKind::element;
+  static constexpr bool has_gradient = true;
   Attributes attributes() {
     return {{"shape", &map.shape}, {"strides", &map.strides}, {"offset", &map.offset}, {"stride", &stride},
             {"limit", &limit},     {"wraps", &wraps},         {"in_range", &in_range}};
@@ -31,6 +33,8 @@ struct CheckIndices {
   bool wraps = true;
 
   static std::string_view name() { return "check_indices"; }
+  static constexpr OpKind kind = OpKind::step;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return {{"limit", &limit}, {"wraps", &wraps}}; }
   /// Its error reaches the user as a printed line does: it must not be lost, and ties no stages together.
   std::vector<Effect> effects() const { return {{Effect::Kind::write, {Resource::Kind::console, "errors"}}}; }

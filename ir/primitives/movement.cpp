@@ -137,10 +137,6 @@ Array Pad::evaluate(const Evaluation& in) const {
   return result;
 }
 
-bool is_view(const Op& op) {
-  return op.as<Reshape>() || op.as<Transpose>() || op.as<Broadcast>() || op.as<Slice>() || op.as<View>();
-}
-
 std::optional<IndexMap> map_through(const Op& view, const IndexMap& operand) {
   if (const auto* reshape = view.as<Reshape>()) return operand.reshaped(reshape->shape);
   if (const auto* transpose = view.as<Transpose>()) return operand.transposed(transpose->permutation);

@@ -1,8 +1,8 @@
 // Primitives that rearrange elements and compute nothing.
 #pragma once
 
-#include "kiln/ir/index_map.h"
 #include "kiln/ir/op.h"
+#include "kiln/ir/shape/index_map.h"
 
 namespace kiln {
 
@@ -10,6 +10,8 @@ struct Reshape {
   Shape shape;
 
   static std::string_view name() { return "reshape"; }
+  static constexpr OpKind kind = OpKind::view;
+  static constexpr bool has_gradient = true;
   Attributes attributes() { return {{"shape", &shape}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const { return in[0].reshaped(in.result_shape()); }
@@ -20,6 +22,8 @@ struct Transpose {
   Ints permutation;
 
   static std::string_view name() { return "transpose"; }
+  static constexpr OpKind kind = OpKind::view;
+  static constexpr bool has_gradient = true;
   Attributes attributes() { return {{"permutation", &permutation}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
@@ -30,6 +34,8 @@ struct Broadcast {
   Shape shape;
 
   static std::string_view name() { return "broadcast"; }
+  static constexpr OpKind kind = OpKind::view;
+  static constexpr bool has_gradient = true;
   Attributes attributes() { return {{"shape", &shape}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
@@ -42,6 +48,8 @@ struct Slice {
   Shape shape;
 
   static std::string_view name() { return "slice"; }
+  static constexpr OpKind kind = OpKind::view;
+  static constexpr bool has_gradient = true;
   Attributes attributes() { return {{"starts", &starts}, {"steps", &steps}, {"shape", &shape}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
@@ -52,6 +60,8 @@ struct View {
   IndexMap map;
 
   static std::string_view name() { return "view"; }
+  static constexpr OpKind kind = OpKind::view;
+  static constexpr bool has_gradient = true;
   Attributes attributes() {
     return {{"shape", &map.shape}, {"strides", &map.strides}, {"offset", &map.offset}};
   }
@@ -65,6 +75,8 @@ struct Update {
   IndexMap map;
 
   static std::string_view name() { return "update"; }
+  static constexpr OpKind kind = OpKind::store;
+  static constexpr bool has_gradient = true;
   Attributes attributes() {
     return {{"shape", &map.shape}, {"strides", &map.strides}, {"offset", &map.offset}};
   }
@@ -76,6 +88,8 @@ struct Concat {
   int64_t axis = 0;
 
   static std::string_view name() { return "concat"; }
+  static constexpr OpKind kind = OpKind::transient;
+  static constexpr bool has_gradient = true;
   Attributes attributes() { return {{"axis", &axis}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
@@ -87,13 +101,12 @@ struct Pad {
   Shape after;
 
   static std::string_view name() { return "pad"; }
+  static constexpr OpKind kind = OpKind::transient;
+  static constexpr bool has_gradient = true;
   Attributes attributes() { return {{"before", &before}, {"after", &after}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
 };
-
-/// Whether the op is a reshape, transpose, broadcast, slice or view.
-bool is_view(const Op& op);
 
 /// Given where a view op's operand comes from, where its result does; nothing if no index map says that.
 std::optional<IndexMap> map_through(const Op& view, const IndexMap& operand);

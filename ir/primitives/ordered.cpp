@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kiln/ir/index_map.h"
+#include "kiln/ir/shape/index_map.h"
 
 namespace kiln {
 namespace {

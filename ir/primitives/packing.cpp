@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "kiln/ir/blocks.h"
-#include "kiln/ir/index_map.h"
-#include "kiln/ir/primitives/row_packing.h"
+#include "kiln/ir/data/blocks.h"
 #include "kiln/ir/primitives/widen.h"
+#include "kiln/ir/shape/index_map.h"
 
 namespace kiln {
 namespace {
@@ -112,7 +111,5 @@ std::vector<Cell> cells_of(DType format) {
                                                                 : 1});
   return cells;
 }
-
-bool unpacks(const Op& op) { return op.as<Unpack>() || op.as<UnpackRows>() || op.as<Widen>(); }
 
 }  // namespace kiln

@@ -17,11 +17,16 @@ struct Pack {
   bool in_words = false;  // a column keeps its i8 or bf16 of consecutive rows together, four bytes at a time
 
   static std::string_view name() { return "pack"; }
+  static constexpr OpKind kind = OpKind::packing_anchor;
+  static constexpr bool has_gradient = false;
   Attributes attributes() {
     return {{"batch_rank", &batch_rank}, {"groups", &groups}, {"in_words", &in_words}};
   }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
+  Arithmetic arithmetic(const Types& in, const TensorType& out) const {
+    return {.operations = max(in[0].elements(), out.elements())};
+  }
 };
 
 /// Undoes `pack`, and dequantizes blocks and widens words. It is never computed: the contraction that uses it
@@ -33,6 +38,8 @@ struct Unpack {
   bool in_words = false;
 
   static std::string_view name() { return "unpack"; }
+  static constexpr OpKind kind = OpKind::unpacking;
+  static constexpr bool has_gradient = false;
   Attributes attributes() {
     return {{"batch_rank", &batch_rank}, {"groups", &groups}, {"columns", &columns}, {"in_words", &in_words}};
   }
@@ -48,8 +55,5 @@ struct Cell {
   int bytes;
 };
 std::vector<Cell> cells_of(DType format);
-
-/// Whether the op is `unpack`, `unpack_rows` or `widen`: one that a product reads through.
-bool unpacks(const Op& op);
 
 }  // namespace kiln

@@ -10,8 +10,13 @@ namespace kiln {
 /// [batch..., m, k] times [batch..., k, n].
 struct Matmul {
   static std::string_view name() { return "matmul"; }
+  static constexpr OpKind kind = OpKind::strided_anchor;
+  static constexpr bool has_gradient = true;
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
+  Arithmetic arithmetic(const Types& in, const TensorType& out) const {
+    return {.multiply_adds = out.elements() * in[0].shape.back()};
+  }
 };
 
 /// What attention gives for a query whose softmax is undefined.
@@ -32,6 +37,8 @@ struct Attention {
   UndefinedRows undefined_rows = UndefinedRows::nan;
 
   static std::string_view name() { return "attention"; }
+  static constexpr OpKind kind = OpKind::strided_anchor;
+  static constexpr bool has_gradient = true;
   Attributes attributes() {
     return {{"scale", &scale},
             {"causal", &causal},
@@ -40,6 +47,9 @@ struct Attention {
   }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
+  Arithmetic arithmetic(const Types& in, const TensorType& out) const {
+    return {.multiply_adds = (in[0].elements() + out.elements()) * part(in[1].shape, -2).front()};
+  }
 };
 
 }  // namespace kiln

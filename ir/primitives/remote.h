@@ -24,6 +24,8 @@ struct RemoteLoad {
   bool on_io_tiles = false;  // it runs beside what follows, up to an `io_tile_copy` of its result
 
   static std::string_view name() { return "remote_load"; }
+  static constexpr OpKind kind = OpKind::step;
+  static constexpr bool has_gradient = false;
   Attributes attributes() {
     return joined(entry.attributes(), {{"dtype", &dtype}, {"shape", &shape}, {"on_io_tiles", &on_io_tiles}});
   }
@@ -37,6 +39,8 @@ struct RemoteStore {
   bool on_io_tiles = false;  // it runs beside what follows, up to an `io_tile_copy` of its operand
 
   static std::string_view name() { return "remote_store"; }
+  static constexpr OpKind kind = OpKind::step;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return joined(entry.attributes(), {{"on_io_tiles", &on_io_tiles}}); }
   std::vector<Effect> effects() const { return {entry.effect(Effect::Kind::write)}; }
   Types infer(Inference& in) const;
@@ -50,6 +54,8 @@ struct Fetch {
   bool on_io_tiles = false;
 
   static std::string_view name() { return "fetch"; }
+  static constexpr OpKind kind = OpKind::step;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return {{"offset", &offset}, {"shape", &shape}, {"on_io_tiles", &on_io_tiles}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
@@ -63,6 +69,8 @@ struct FetchRows {
   bool in_range = false;  // as in Gather
 
   static std::string_view name() { return "fetch_rows"; }
+  static constexpr OpKind kind = OpKind::step;
+  static constexpr bool has_gradient = false;
   Attributes attributes() {
     return {{"rows", &rows}, {"width", &width}, {"wraps", &wraps}, {"in_range", &in_range}};
   }
@@ -75,6 +83,8 @@ struct RemoteCodeLoad {
   std::string overlay;
 
   static std::string_view name() { return "remote_code_load"; }
+  static constexpr OpKind kind = OpKind::step;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return {{"overlay", &overlay}}; }
   std::vector<Effect> effects() const { return {room_effect(Effect::Kind::write)}; }
   Types infer(Inference& in) const;
@@ -96,11 +106,15 @@ struct Mark {
 /// Passes a tensor between the IO tiles and the compute tiles, once the transfers that use it have ended.
 struct IoTileCopy : Mark {
   static std::string_view name() { return "io_tile_copy"; }
+  static constexpr OpKind kind = OpKind::step;
+  static constexpr bool has_gradient = true;
 };
 
 /// Keeps a tensor, so that those which it was computed from can be dropped and computed again.
 struct Checkpoint : Mark {
   static std::string_view name() { return "checkpoint"; }
+  static constexpr OpKind kind = OpKind::placed;
+  static constexpr bool has_gradient = true;
 };
 
 /// That of a load or a store; null for any other op.

@@ -15,6 +15,8 @@ inline const Effect asks_replicas{Effect::Kind::read, {Resource::Kind::external,
 /// An i64 scalar.
 struct ReplicaIndex {
   static std::string_view name() { return "replica_index"; }
+  static constexpr OpKind kind = OpKind::step;
+  static constexpr bool has_gradient = false;
   std::vector<Effect> effects() const { return {asks_replicas}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
@@ -30,6 +32,8 @@ struct Exchange {
   bool is_barrier = false;  // every effect before it has happened in all of them
 
   static std::string_view name() { return "exchange"; }
+  static constexpr OpKind kind = OpKind::step;
+  static constexpr bool has_gradient = true;
   Attributes attributes() {
     return {{"group_size", &group_size},
             {"group_stride", &group_stride},

@@ -36,9 +36,14 @@ struct PackRows {
   RowChunk chunk;
 
   static std::string_view name() { return "pack_rows"; }
+  static constexpr OpKind kind = OpKind::packing_anchor;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return chunk.attributes(); }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
+  Arithmetic arithmetic(const Types& in, const TensorType& out) const {
+    return a_few_operations_each(in[0], out);
+  }
 };
 
 /// The rounded numbers. Like `unpack`, it is never computed.
@@ -46,6 +51,8 @@ struct UnpackRows {
   RowChunk chunk;
 
   static std::string_view name() { return "unpack_rows"; }
+  static constexpr OpKind kind = OpKind::unpacking;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return chunk.attributes(); }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;

@@ -4,8 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "kiln/ir/index_map.h"
-#include "kiln/ir/primitives/ordered.h"
+#include "kiln/ir/shape/index_map.h"
 
 namespace kiln {
 namespace {
@@ -84,15 +83,6 @@ Array Normalize::evaluate(const Evaluation& in) const {
     const double variance = std::inner_product(row.begin(), row.end(), row.begin(), 0.0) / row.size();
     for (double& x : row) x /= std::sqrt(variance + epsilon);
   });
-}
-
-const Ints* row_axes(const Op& op) {
-  if (const auto* reduce = op.as<Reduce>()) return &reduce->axes;
-  if (const auto* softmax = op.as<Softmax>()) return &softmax->axes;
-  if (const auto* normalize = op.as<Normalize>()) return &normalize->axes;
-  if (const auto* accumulate = op.as<Accumulate>()) return &accumulate->axes;
-  if (const auto* sort = op.as<Argsort>()) return &sort->axes;
-  return nullptr;
 }
 
 Ints other_axes(const Ints& axes, int64_t rank) {

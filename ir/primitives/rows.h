@@ -20,9 +20,14 @@ struct Reduce {
   Ints axes;
 
   static std::string_view name() { return "reduce"; }
+  static constexpr OpKind kind = OpKind::row_anchor;
+  static constexpr bool has_gradient = true;
   Attributes attributes() { return {{"reduction", Choice(&reduction, reduction_names)}, {"axes", &axes}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
+  Arithmetic arithmetic(const Types& in, const TensorType& out) const {
+    return {.operations = max(in[0].elements(), out.elements())};
+  }
 };
 
 struct Softmax {
@@ -30,9 +35,14 @@ struct Softmax {
   bool log = false;
 
   static std::string_view name() { return "softmax"; }
+  static constexpr OpKind kind = OpKind::row_anchor;
+  static constexpr bool has_gradient = true;
   Attributes attributes() { return {{"axes", &axes}, {"log", &log}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
+  Arithmetic arithmetic(const Types& in, const TensorType& /*out*/) const {
+    return {.operations = in[0].elements() * (info(Fn::exp).cost + 4)};
+  }
 };
 
 /// `d / sqrt(mean(d * d) + epsilon)`, where `d` is `x - mean(x)` if centred (layer norm), else `x` (RMS
@@ -43,13 +53,15 @@ struct Normalize {
   bool centred = true;
 
   static std::string_view name() { return "normalize"; }
+  static constexpr OpKind kind = OpKind::row_anchor;
+  static constexpr bool has_gradient = true;
   Attributes attributes() { return {{"axes", &axes}, {"epsilon", &epsilon}, {"centred", &centred}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
+  Arithmetic arithmetic(const Types& in, const TensorType& out) const {
+    return a_few_operations_each(in[0], out);
+  }
 };
-
-/// The `axes` of a primitive that works on rows; null for any other.
-const Ints* row_axes(const Op& op);
 
 /// The axes of a tensor of `rank` that are not among `axes`.
 Ints other_axes(const Ints& axes, int64_t rank);

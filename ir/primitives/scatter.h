@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kiln/ir/index_map.h"
 #include "kiln/ir/primitives/rows.h"
+#include "kiln/ir/shape/index_map.h"
 
 namespace kiln {
 
@@ -19,6 +19,8 @@ struct Scatter {
   bool in_range = false;  // as in Gather
 
   static std::string_view name() { return "scatter"; }
+  static constexpr OpKind kind = OpKind::store;
+  static constexpr bool has_gradient = true;
   Attributes attributes() {
     return {{"shape", &map.shape},   {"strides", &map.strides},
             {"offset", &map.offset}, {"stride", &stride},

@@ -13,6 +13,8 @@ struct DefineSize {
   std::string meaning = "a size";  // for that error
 
   static std::string_view name() { return "define_size"; }
+  static constexpr OpKind kind = OpKind::step;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return {{"size", &size}, {"limit", &limit}, {"meaning", &meaning}}; }
   std::vector<Effect> effects() const { return {definition_of(size)}; }
   std::vector<TensorType> infer(Inference& in) const;

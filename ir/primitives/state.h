@@ -11,6 +11,8 @@ struct ReadVariable {
   Shape shape;
 
   static std::string_view name() { return "read_variable"; }
+  static constexpr OpKind kind = OpKind::step;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return {{"variable", &variable}, {"dtype", &dtype}, {"shape", &shape}}; }
   std::vector<Effect> effects() const { return {{Effect::Kind::read, {Resource::Kind::variable, variable}}}; }
   TensorType infer(Inference& in) const {
@@ -24,6 +26,8 @@ struct WriteVariable {
   std::string variable;
 
   static std::string_view name() { return "write_variable"; }
+  static constexpr OpKind kind = OpKind::step;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return {{"variable", &variable}}; }
   std::vector<Effect> effects() const {
     return {{.kind = Effect::Kind::write,

@@ -20,6 +20,8 @@ struct HostLoad {
   Shape shape;
 
   static std::string_view name() { return "host_load"; }
+  static constexpr OpKind kind = OpKind::step;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return joined(queue.attributes(), {{"dtype", &dtype}, {"shape", &shape}}); }
   /// Whatever stands before it has happened by then, and nothing that stands after it.
   std::vector<Effect> effects() const {
@@ -34,6 +36,8 @@ struct HostStore {
   bool keeps_last = false;
 
   static std::string_view name() { return "host_store"; }
+  static constexpr OpKind kind = OpKind::step;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return joined(queue.attributes(), {{"keeps_last", &keeps_last}}); }
   /// The application may wait for one outfeed before it turns to the next, so they keep their order.
   std::vector<Effect> effects() const {
@@ -49,6 +53,8 @@ struct StageCopy : Mark {
   int64_t stage = 0;
 
   static std::string_view name() { return "ipu_copy"; }
+  static constexpr OpKind kind = OpKind::transient;
+  static constexpr bool has_gradient = true;
   Attributes attributes() { return {{"stage", &stage}}; }
 };
 

@@ -11,6 +11,8 @@ inline int64_t elements_in_word(DType dtype) { return 4 / size_of(dtype); }
 /// it may multiply the narrow numbers themselves.
 struct Widen {
   static std::string_view name() { return "widen"; }
+  static constexpr OpKind kind = OpKind::unpacking;
+  static constexpr bool has_gradient = false;
   static DType type_of(DType narrow) {
     if (narrow != DType::u8 && narrow != DType::i8 && narrow != DType::bf16)
       fail("expected u8, i8 or bf16, got {}", narrow);

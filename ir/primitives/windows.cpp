@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kiln/ir/index_map.h"
+#include "kiln/ir/shape/index_map.h"
 
 namespace kiln {
 namespace {

@@ -26,9 +26,14 @@ struct Conv {
   int64_t groups = 1;
 
   static std::string_view name() { return "conv"; }
+  static constexpr OpKind kind = OpKind::strided_anchor;
+  static constexpr bool has_gradient = true;
   Attributes attributes() { return joined(window.attributes(), {{"groups", &groups}}); }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
+  Arithmetic arithmetic(const Types& in, const TensorType& out) const {
+    return {.multiply_adds = out.elements() * product(part(in[1].shape, 0, -1))};
+  }
 
   /// Whether each output channel reads just its own input channel.
   bool is_depthwise(const Shape& filter) const {
@@ -42,11 +47,16 @@ struct Pool {
   Window window;
 
   static std::string_view name() { return "pool"; }
+  static constexpr OpKind kind = OpKind::strided_anchor;
+  static constexpr bool has_gradient = true;
   Attributes attributes() {
     return joined<Attribute>({{"reduction", Choice(&reduction, reduction_names)}}, window.attributes());
   }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
+  Arithmetic arithmetic(const Types& /*in*/, const TensorType& out) const {
+    return {.operations = out.elements() * product(window.size)};
+  }
 };
 
 }  // namespace kiln

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "kiln/ir/index_map.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/windows.h"
+#include "kiln/ir/shape/index_map.h"
 
 namespace kiln {
 namespace {

@@ -46,9 +46,14 @@ struct WinogradInput {
   Shape tiles;
 
   static std::string_view name() { return "winograd_input"; }
+  static constexpr OpKind kind = OpKind::strided_anchor;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return {{"tile", &tile}, {"pad_before", &pad_before}, {"tiles", &tiles}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
+  Arithmetic arithmetic(const Types& in, const TensorType& out) const {
+    return a_few_operations_each(in[0], out);
+  }
 
   /// The rows and columns of a few pixels in a patch, of which every window holds one. A witness that lies in
   /// the padding moves to the nearest pixel of the image.
@@ -73,9 +78,14 @@ struct WinogradFilter {
   Ints tile;
 
   static std::string_view name() { return "winograd_filter"; }
+  static constexpr OpKind kind = OpKind::strided_anchor;
+  static constexpr bool has_gradient = false;
   Attributes attributes() { return {{"tile", &tile}}; }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
+  Arithmetic arithmetic(const Types& in, const TensorType& out) const {
+    return a_few_operations_each(in[0], out);
+  }
 
   /// Which columns of one panel are marked, given its weights.
   static std::vector<bool> marked_columns(std::span<const double> panel);
@@ -91,11 +101,16 @@ struct WinogradOutput {
   Shape pad_before;  // of that input
 
   static std::string_view name() { return "winograd_output"; }
+  static constexpr OpKind kind = OpKind::strided_anchor;
+  static constexpr bool has_gradient = false;
   Attributes attributes() {
     return {{"tile", &tile}, {"positions", &positions}, {"pad_before", &pad_before}};
   }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
+  Arithmetic arithmetic(const Types& in, const TensorType& out) const {
+    return a_few_operations_each(in[0], out);
+  }
 
   Shape tiles() const { return {ceil_div(positions[1], tile[0]), ceil_div(positions[2], tile[1])}; }
 };

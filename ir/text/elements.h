@@ -1,7 +1,7 @@
 // How a constant's elements are spelled: one by one, or all of them as base64.
 #pragma once
 
-#include "kiln/ir/array.h"
+#include "kiln/ir/data/array.h"
 
 namespace kiln::text {
 

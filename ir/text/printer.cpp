@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "kiln/ir/output_names.h"
-#include "kiln/ir/quoting.h"
 #include "kiln/ir/text.h"
 #include "kiln/ir/text/elements.h"
+#include "kiln/ir/text/quoting.h"
 
 namespace kiln {
 namespace text {

@@ -5,12 +5,12 @@
 #include <set>
 #include <unordered_set>
 
+#include "kiln/ir/analysis/symbols.h"
+#include "kiln/ir/analysis/walk.h"
 #include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/custom.h"
 #include "kiln/ir/primitives/replicas.h"
 #include "kiln/ir/primitives/streams.h"
-#include "kiln/ir/symbols.h"
-#include "kiln/ir/walk.h"
 #include "kiln/passes/distribution/passes.h"
 
 namespace kiln {

@@ -1,4 +1,5 @@
-// Passes that spread a module over devices and replicas. compiler/distribution.cpp puts them in order.
+// Passes that spread a module over devices and replicas. compiler/distribution/distribution.cpp puts them in
+// order.
 #pragma once
 
 #include "kiln/ir/module.h"

@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <set>
 
+#include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/builder.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/movement.h"
 #include "kiln/ir/primitives/sizes.h"
 #include "kiln/ir/primitives/state.h"
 #include "kiln/ir/primitives/streams.h"
-#include "kiln/ir/symbols.h"
 #include "kiln/passes/distribution/passes.h"
 
 namespace kiln {

@@ -8,7 +8,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "kiln/ir/phase.h"
+#include "kiln/ir/analysis/phase.h"
 #include "kiln/ir/primitives/movement.h"
 #include "kiln/ir/primitives/state.h"
 #include "kiln/ir/primitives/streams.h"

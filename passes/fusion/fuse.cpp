@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "kiln/ir/kernel_body.h"
+#include "kiln/ir/analysis/kernel_body.h"
 #include "kiln/ir/primitives/dequantize.h"
 #include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/primitives/indexing.h"
@@ -162,9 +162,7 @@ bool fuse(Graph& graph) {
         !node->op().effects().empty() ||
         std::ranges::any_of(node->results(), [&](const Value* result) { return needed.contains(result); });
     if (!is_wanted) continue;
-    const bool needs_kernel = (fusion::is_inlinable(node->op()) || is_anchor(node->op()) ||
-                               node->as<Update>() || node->as<Scatter>()) &&
-                              !node->as<Reshape>();
+    const bool needs_kernel = is_fusible(node->op().kind()) && !node->as<Reshape>();
     Value* kernel = nullptr;
     while (needs_kernel && !kernel) {
       fusion::KernelBuilder builder(groups);

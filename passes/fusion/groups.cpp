@@ -3,17 +3,14 @@
 #include <algorithm>
 #include <ranges>
 
-#include "kiln/ir/kernel_body.h"
-#include "kiln/ir/primitives/bitcast.h"
+#include "kiln/ir/analysis/kernel_body.h"
 #include "kiln/ir/primitives/dequantize.h"
-#include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/movement.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/products.h"
 #include "kiln/ir/primitives/row_packing.h"
 #include "kiln/ir/primitives/scatter.h"
-#include "kiln/ir/primitives/widen.h"
 #include "kiln/ir/primitives/windows.h"
 
 namespace kiln::fusion {
@@ -46,7 +43,7 @@ bool suits(const Node& anchor, size_t operand, const IndexMap& map) {
   return reads_scalars || is_contiguous(map, last);
 }
 
-bool packs(const Node& anchor) { return anchor.as<Pack>() || anchor.as<PackRows>(); }
+bool packs(const Node& anchor) { return anchor.op().kind() == OpKind::packing_anchor; }
 
 std::optional<Op> inverse_view(const Node& node) {
   if (node.as<Reshape>()) return Reshape{node.operand(0)->shape()};
@@ -91,12 +88,7 @@ Value* before_reshapes(Value* value) {
   return value;
 }
 
-bool is_inlinable(const Op& op) {
-  return is_pointwise(op) || is_view(op) || op.as<Gather>() || op.as<Iota>() || op.as<Dims>() ||
-         op.as<Bitcast>() || op.as<Dequantize>() || unpacks(op);
-}
-
-bool rereads(const Node& anchor) { return !row_axes(anchor.op()) && !packs(anchor); }
+bool rereads(const Node& anchor) { return anchor.op().kind() == OpKind::strided_anchor; }
 
 Groups::Groups(const Graph& graph) {
   for (const Value* value : joined(graph.inputs(), graph.outputs())) store(value);

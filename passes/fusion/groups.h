@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "kiln/ir/graph.h"
-#include "kiln/ir/index_map.h"
+#include "kiln/ir/shape/index_map.h"
 
 namespace kiln::fusion {
 
@@ -52,8 +52,6 @@ class Groups {
 };
 
 Value* before_reshapes(Value* value);
-/// Whether a kernel can compute the node for one position, wherever that is needed.
-bool is_inlinable(const Op& op);
 /// Whether the anchor reads its operands many times, and so needs them in memory rather than computed.
 bool rereads(const Node& anchor);
 /// Whether the anchor's kernel does the work of the node that makes an operand, as it reads that node's own.

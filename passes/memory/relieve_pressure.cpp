@@ -1,5 +1,7 @@
-// Runs the graph in thought, as an allocator that knows the future would: when too much is live, it evicts
-// the tensor that frees most for longest at the least cost, and brings it back when it is next needed.
+// Rematerialisation and spilling, which keep the live bytes under a ceiling. The pass simulates the graph in
+// its final order. Where too much is live it evicts, as Belady's algorithm does, the tensor that frees most
+// for longest at the least cost, and brings it back at its next use. `merge_duplicates` must not follow it,
+// since that would undo each recomputation.
 //
 // An evicted tensor can be brought back at any step up to its next use. It is either in a remote buffer, or
 // follows by repeatable nodes from tensors that are themselves in use for that long.
@@ -46,9 +48,9 @@ struct Tensor {
   std::vector<const Value*> needs;
 };
 
-class Relieving {
+class Rematerializer {
  public:
-  Relieving(const Graph& graph, const Plan& plan, int64_t ceiling, Shared& shared)
+  Rematerializer(const Graph& graph, const Plan& plan, int64_t ceiling, Shared& shared)
       : graph_(graph), plan_(plan), ceiling_(ceiling), shared_(shared), rebuilt_(graph) {
     const EffectOrder effects = order_effects(graph);
     for (const Value* input : graph.inputs()) tensors_[input].is_resident = true;
@@ -163,7 +165,7 @@ class Relieving {
     std::vector<Body> bodies = bodies_of(node.op());
     for (size_t i = 0; i < bodies.size(); ++i)
       bodies[i] = std::make_shared<Graph>(
-          Relieving(*bodies[i], *frame.bodies[i], ceiling_ - live_bytes_ - result_bytes, shared_).run());
+          Rematerializer(*bodies[i], *frame.bodies[i], ceiling_ - live_bytes_ - result_bytes, shared_).run());
     return with_bodies(node.op(), bodies);
   }
 
@@ -334,7 +336,7 @@ void relieve_pressure(Module& module, const Relief& relief, Savings& savings) {
   for (Entry& entry : module.entries) {
     shared.buffers.start_entry();
     const Plan plan = plan_as_written(entry.graph);
-    entry.graph = Relieving(entry.graph, plan, relief.ceiling, shared).run();
+    entry.graph = Rematerializer(entry.graph, plan, relief.ceiling, shared).run();
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kiln/ir/remote_buffers.h"
+#include "kiln/ir/analysis/remote_buffers.h"
 
 namespace kiln {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kiln/python/native/ctrl_c.h"
-#include "kiln/runtime/signature.h"
+#include "kiln/runtime/load/signature.h"
 #include "kiln/support/concat.h"
 
 namespace kiln::python {

@@ -1,7 +1,7 @@
 // kiln._compiler: captures, imports and compiles. _compiler.pyi describes it.
 #include <nanobind/stl/string.h>
 
-#include "kiln/compiler/cache.h"
+#include "kiln/compiler/cache/cache.h"
 #include "kiln/compiler/compile.h"
 #include "kiln/compiler/load_model.h"
 #include "kiln/ir/kir.h"

@@ -1,16 +1,15 @@
 #include "kiln/python/native/context_pool.h"
 
 #include "kiln/exec_format/fields.h"
-#include "kiln/runtime/internal.h"
+#include "kiln/os/forks.h"
+#include "kiln/runtime/api/internal.h"
 #include "kiln/runtime/state/state_use.h"
-#include "kiln/runtime/threads.h"
 
 namespace kiln::python {
 namespace {
 
 namespace nb = nanobind;
 using exec_format::or_empty;
-using loader::this_process;
 
 /// Another thread may have got the signal, and then nothing interrupts the wait.
 constexpr PY_TIMEOUT_T longest_wait_in_microseconds = 100'000;

@@ -6,6 +6,7 @@
 #include <list>
 #include <memory>
 
+#include "kiln/os/forks.h"
 #include "kiln/runtime.hpp"
 
 namespace kiln::python {
@@ -39,7 +40,7 @@ class ContextPool {
 
    private:
     ContextPool& pool_;
-    const pid_t process_;
+    const ProcessId process_;
     std::list<runtime::Context> held_;
   };
 
@@ -58,7 +59,7 @@ class ContextPool {
   runtime::Options options_;
   bool can_repeat_runs_;
   std::unique_ptr<void, void (*)(void*)> turn_;  // a lock of Python's, which a signal interrupts
-  pid_t last_taker_;                             // the process that took the turn last
+  ProcessId last_taker_;                         // the process that took the turn last
   std::list<runtime::Context> idle_;       // the most recently used first, since its arena is in the cache
   std::list<runtime::Context> inherited_;  // in use when this process was forked
   const runtime::Context* first_;

@@ -5,6 +5,8 @@
 
 #include <csignal>
 
+#include "kiln/os/forks.h"
+
 namespace kiln::python {
 namespace {
 
@@ -25,7 +27,7 @@ void CtrlCWatch::beat() noexcept try {
   if (!next_look_) next_look_ = now + time_between_looks;
   if (now < *next_look_) return;
   // Python handles signals on its main thread alone.
-  const bool is_main_thread = gettid() == getpid();
+  const bool is_main_thread = gettid() == this_process();
   next_look_ = is_main_thread ? now + time_between_looks : std::chrono::steady_clock::time_point::max();
   if (!is_main_thread) return;
   const nb::gil_scoped_acquire locked;

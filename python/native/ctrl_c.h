@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "kiln/runtime.hpp"
-#include "kiln/runtime/heartbeat.h"
+#include "kiln/runtime/execute/heartbeat.h"
 
 namespace kiln::python {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kiln/runtime/signature.h"
+#include "kiln/runtime/load/signature.h"
 #include "kiln/support/concat.h"
 
 namespace kiln::python {

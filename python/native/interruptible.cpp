@@ -9,6 +9,8 @@
 #include <thread>
 #include <utility>
 
+#include "kiln/os/forks.h"
+
 namespace kiln::python {
 namespace {
 
@@ -18,7 +20,7 @@ constexpr std::chrono::milliseconds time_between_looks(20);
 
 /// The threads that are in the compiler, and the process that has them.
 std::atomic<int> working = 0;
-pid_t working_in = 0;
+ProcessId working_in = 0;
 
 class Stopper final : public Monitor {
  public:
@@ -37,15 +39,15 @@ class Stopper final : public Monitor {
 
 /// LLVM's static objects must outlive work that was left behind.
 void wait_at_exit() {
-  while (working_in == getpid() && working > 0) std::this_thread::sleep_for(time_between_looks);
+  while (working_in == this_process() && working > 0) std::this_thread::sleep_for(time_between_looks);
 }
 
 }  // namespace
 
 void run_interruptibly(std::function<void(Monitor&)> work) {
-  if (working > 0 && working_in != getpid())
+  if (working > 0 && working_in != this_process())
     fail("another thread was compiling when this process was forked, and may have left a lock taken");
-  working_in = getpid();
+  working_in = this_process();
   const auto stopper = std::make_shared<Stopper>();
   const auto end = std::make_shared<std::promise<void>>();
   std::future<void> done = end->get_future();

@@ -3,9 +3,9 @@
 #include <nanobind/stl/string.h>
 
 #include "kiln/capture/torch/import.h"
-#include "kiln/compiler/frozen_inputs.h"
-#include "kiln/compiler/options.h"
-#include "kiln/compiler/size_cases.h"
+#include "kiln/compiler/options/options.h"
+#include "kiln/compiler/specialize/frozen_inputs.h"
+#include "kiln/compiler/specialize/size_cases.h"
 #include "kiln/python/native/interruptible.h"
 #include "kiln/python/native/tracing.h"
 

@@ -6,7 +6,7 @@
 #include "kiln/python/native/caller.h"
 #include "kiln/python/native/custom_ops.h"
 #include "kiln/python/native/stream.h"
-#include "kiln/runtime/internal.h"
+#include "kiln/runtime/api/internal.h"
 #include "kiln/support/dtype.h"
 #include "kiln/support/error.h"
 

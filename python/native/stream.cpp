@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "kiln/runtime/threads.h"
+#include "kiln/os/forks.h"
 
 namespace kiln::python {
 
 Stream::Stream(const Caller& caller, int depth, bool keep_last, bool low_latency)
-    : caller_(caller), process_(loader::this_process()) {
+    : caller_(caller), process_(this_process()) {
   context_.emplace(caller.contexts());
   {
     const nb::gil_scoped_release unlocked;
@@ -63,7 +63,7 @@ void Stream::close() {
   use([](runtime::Stream& stream) { stream.close(); });
 }
 
-bool Stream::is_inherited() const { return process_ != loader::this_process(); }
+bool Stream::is_inherited() const { return process_ != this_process(); }
 
 void Stream::cancel() {
   const nb::gil_scoped_release unlocked;

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <shared_mutex>
 
+#include "kiln/os/forks.h"
 #include "kiln/python/native/caller.h"
 
 namespace kiln::python {
@@ -31,7 +32,7 @@ class Stream {
   void use(const Action& action);
 
   const Caller caller_;
-  const pid_t process_;
+  const ProcessId process_;
   bool is_destroyed_ = false;
   std::optional<ContextPool::Lease> context_;
   std::shared_mutex users_;

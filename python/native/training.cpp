@@ -7,7 +7,7 @@
 #include "kiln/capture/inclusion.h"
 #include "kiln/capture/training/training.h"
 #include "kiln/compiler/load_model.h"
-#include "kiln/compiler/options.h"
+#include "kiln/compiler/options/options.h"
 #include "kiln/python/native/op_table.h"
 #include "kiln/python/native/tracing.h"
 

@@ -14,8 +14,8 @@
 #include <thread>
 #include <vector>
 
-#include "kiln/runtime/spinning.h"
-#include "kiln/runtime/transport.h"
+#include "kiln/runtime/streams/transport.h"
+#include "kiln/runtime/threads/spinning.h"
 
 namespace kiln::loader {
 namespace {

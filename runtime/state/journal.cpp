@@ -4,8 +4,8 @@
 #include <array>
 
 #include "kiln/exec_format/container.h"
+#include "kiln/os/forks.h"
 #include "kiln/runtime/failure.h"
-#include "kiln/runtime/threads.h"
 
 namespace kiln::loader {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kiln/runtime/memory.h"
+#include "kiln/runtime/memory/memory.h"
 #include "kiln/runtime/state/journal.h"
 
 namespace kiln::loader {

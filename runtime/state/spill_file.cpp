@@ -1,15 +1,14 @@
 #include "kiln/runtime/state/spill_file.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 
 #include "kiln/exec_format/container.h"
 #include "kiln/exec_format/fields.h"
+#include "kiln/os/forks.h"
+#include "kiln/os/pages.h"
 #include "kiln/runtime/failure.h"
-#include "kiln/runtime/threads.h"
 
 namespace kiln::loader {
 
@@ -67,8 +66,7 @@ std::span<const std::byte> SpillFile::view(size_t buffer, size_t bytes) {
 
 void SpillFile::forget_views() {
   earlier_mappings_.clear();
-  if (mapping_)
-    madvise(const_cast<std::byte*>(mapping_->bytes().data()), mapping_->bytes().size(), MADV_DONTNEED);
+  if (mapping_) advise(mapping_->bytes(), Advice::not_needed);
 }
 
 }  // namespace kiln::loader

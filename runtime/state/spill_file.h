@@ -4,9 +4,9 @@
 #include <memory>
 #include <vector>
 
+#include "kiln/os/mapped_file.h"
+#include "kiln/os/open_file.h"
 #include "kiln/schema/executable_generated.h"
-#include "kiln/support/mapped_file.h"
-#include "kiln/support/open_file.h"
 
 namespace kiln::loader {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kiln/exec_format/addresses.h"
 #include "kiln/exec_format/expressions.h"
 #include "kiln/exec_format/fields.h"
 #include "kiln/support/state_names.h"
@@ -10,47 +11,11 @@
 namespace kiln::loader {
 namespace {
 
+using exec_format::for_each_address;
 using exec_format::or_empty;
 
 /// Copying this much for each run shows in no model's time, and in no budget.
 constexpr uint64_t most_kept_at_start = 64 << 10;
-
-/// Calls `visit(address, may_write)` with each address of a step.
-template <class Visit>
-void for_each_address(const fb::Step& step, const Visit& visit) {
-  if (const fb::Launch* launch = step.action_as_Launch())
-    for (uint32_t i = 0, count = launch->buffers()->size(); i < count; ++i)
-      visit(*launch->buffers()->Get(i), i + 1 == count);
-  if (const fb::Copy* copy = step.action_as_Copy()) {
-    visit(*copy->from(), false);
-    visit(*copy->to(), true);
-  }
-  if (const fb::HostCall* call = step.action_as_HostCall())
-    for (const auto* tensors : {call->inputs(), call->outputs()})
-      for (const fb::HostTensor* tensor : *tensors) visit(*tensor->address(), tensors == call->outputs());
-  if (const fb::Transfer* transfer = step.action_as_Transfer()) {
-    visit(*transfer->memory(), !transfer->is_store());
-    visit(*transfer->remote(), transfer->is_store());
-  }
-  if (const fb::Exchange* exchange = step.action_as_Exchange())
-    for (const fb::ExchangePart* part : or_empty(exchange->parts())) {
-      visit(part->from(), false);
-      visit(part->to(), true);
-    }
-  if (const fb::Feed* feed = step.action_as_Feed())
-    for (const fb::FeedMove* move : *feed->moves()) visit(move->address(), !feed->is_outfeed());
-  if (const fb::TransferRows* rows = step.action_as_TransferRows()) {
-    visit(*rows->memory(), true);
-    visit(*rows->indices(), false);
-  }
-  if (const fb::Call* call = step.action_as_Call())
-    for (const fb::Address* address : *call->arguments()) visit(*address, true);
-  if (const fb::Preserve* preserve = step.action_as_Preserve()) visit(*preserve->start(), true);
-  if (const fb::CheckIndices* check = step.action_as_CheckIndices()) visit(*check->indices(), false);
-  if (const fb::ReadSymbol* read = step.action_as_ReadSymbol()) visit(*read->from(), false);
-  if (const fb::While* loop = step.action_as_While()) visit(*loop->condition(), false);
-  if (const fb::Branch* branch = step.action_as_Branch()) visit(*branch->condition(), false);
-}
 
 /// Goes through the steps in order. Where the compiler has placed no commit, the first things that are
 /// written are kept whole while they are small, and the commit starts at the first that is not.

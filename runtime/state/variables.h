@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "kiln/runtime/buffer.h"
-#include "kiln/runtime/executable.h"
+#include "kiln/runtime/load/executable.h"
+#include "kiln/runtime/memory/buffer.h"
 #include "kiln/runtime/state/spill_file.h"
 #include "kiln/runtime/state/storage.h"
 

@@ -1,12 +1,10 @@
 #include "kiln/runtime/streams/crew.h"
 
-#include <sched.h>
-#include <unistd.h>
-
 #include <list>
 
+#include "kiln/os/forks.h"
+#include "kiln/os/threads.h"
 #include "kiln/runtime/failure.h"
-#include "kiln/runtime/threads.h"
 
 namespace kiln::loader {
 
@@ -16,14 +14,14 @@ struct Crew::Member {
 
   Shared& shared;
   const Job* job = nullptr;
-  pthread_t thread{};
+  Thread thread{};
   std::optional<Team> team;
   std::span<const int> cpus;  // that it and its team keep to
   bool has_moved = false;
 };
 
 struct Crew::Shared {
-  const pid_t process = getpid();
+  const ProcessId process = this_process();
   Monitor monitor{/*spins=*/true};
   std::list<Member> members;
   size_t busy = 0;
@@ -34,11 +32,7 @@ void Crew::Member::serve() {
   Monitor::Lock lock = shared.monitor.lock();
   while (shared.monitor.wait(lock, [&] { return job || shared.is_stopping; }) && job) {
     lock.unlock();
-    if (has_moved) {
-      cpu_set_t set{};
-      for (const int cpu : cpus) CPU_SET(cpu, &set);
-      sched_setaffinity(0, sizeof set, &set);
-    }
+    if (has_moved) keep_to_cores(cpus);
     job->work(*team);
     lock.lock();
     job = nullptr;
@@ -47,7 +41,7 @@ void Crew::Member::serve() {
   }
 }
 
-Crew::Shared* Crew::own() const { return shared_ && shared_->process == getpid() ? shared_ : nullptr; }
+Crew::Shared* Crew::own() const { return shared_ && shared_->process == this_process() ? shared_ : nullptr; }
 
 Crew::~Crew() {
   if (!own()) return;
@@ -56,7 +50,7 @@ Crew::~Crew() {
     shared_->is_stopping = true;
     shared_->monitor.notify();
   }
-  for (const Member& member : shared_->members) pthread_join(member.thread, nullptr);
+  for (const Member& member : shared_->members) join_thread(member.thread);
   delete shared_;
 }
 
@@ -64,7 +58,7 @@ void Crew::start(std::span<const Job> jobs) {
   if (!own()) shared_ = new Shared;
   std::list<Member>& members = shared_->members;
   while (members.size() < jobs.size()) {
-    const std::optional<pthread_t> thread = start_serving("kiln-device", members.emplace_back(*shared_));
+    const std::optional<Thread> thread = start_serving("kiln-device", members.emplace_back(*shared_));
     if (!thread) {
       members.pop_back();
       throw Failure(KILN_SYSTEM_ERROR, {"cannot start a thread for each of ", jobs.size(), " devices"});

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kiln/runtime/streams/monitor.h"
-#include "kiln/runtime/team.h"
+#include "kiln/runtime/threads/team.h"
 
 namespace kiln::loader {
 

@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "kiln/exec_format/fields.h"
+#include "kiln/os/cpu_topology.h"
 #include "kiln/runtime/failure.h"
-#include "kiln/runtime/streams/topology.h"
+#include "kiln/runtime/streams/core_groups.h"
 #include "kiln/runtime/streams/transports.h"
 
 namespace kiln::loader {

@@ -4,9 +4,9 @@
 #include <memory>
 
 #include "kiln/runtime/failure.h"
+#include "kiln/runtime/memory/workspace.h"
 #include "kiln/runtime/streams/crew.h"
-#include "kiln/runtime/transport.h"
-#include "kiln/runtime/workspace.h"
+#include "kiln/runtime/streams/transport.h"
 
 namespace kiln::loader {
 

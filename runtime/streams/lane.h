@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "kiln/runtime/call.h"
+#include "kiln/runtime/execute/call.h"
 #include "kiln/runtime/streams/devices.h"
 #include "kiln/runtime/streams/lane_journals.h"
 #include "kiln/runtime/streams/ring.h"

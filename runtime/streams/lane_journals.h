@@ -3,7 +3,7 @@
 #include <deque>
 #include <vector>
 
-#include "kiln/runtime/signature.h"
+#include "kiln/runtime/load/signature.h"
 #include "kiln/runtime/state/journal.h"
 
 namespace kiln::loader {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kiln/runtime/heartbeat.h"
+#include "kiln/runtime/execute/heartbeat.h"
 
 namespace kiln::loader {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "kiln/runtime/spinning.h"
+#include "kiln/runtime/threads/spinning.h"
 
 namespace kiln::loader {
 

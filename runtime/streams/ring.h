@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "kiln/runtime/buffer.h"
-#include "kiln/runtime/signature.h"
+#include "kiln/runtime/load/signature.h"
+#include "kiln/runtime/memory/buffer.h"
 
 namespace kiln::loader {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "kiln/os/forks.h"
 #include "kiln/runtime/failure.h"
-#include "kiln/runtime/threads.h"
 
 namespace kiln::loader {
 

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <sys/types.h>
-
-#include "kiln/runtime/load_options.h"
+#include "kiln/os/forks.h"
+#include "kiln/runtime/load/load_options.h"
 #include "kiln/runtime/streams/flow.h"
 #include "kiln/runtime/streams/lanes.h"
 #include "kiln/runtime/streams/monitor.h"
@@ -75,7 +74,7 @@ class Stream final : private Feeds {
   Lanes& lanes_;
   Devices& devices_;
   const StreamOptions options_;
-  const pid_t process_;
+  const ProcessId process_;
   const bool is_dealt_;
   const bool runs_by_itself_;  // It has infeeds, and no inputs of its own to wait for.
 

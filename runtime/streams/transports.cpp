@@ -1,12 +1,10 @@
 #include "kiln/runtime/streams/transports.h"
 
-#include <dlfcn.h>
-#include <link.h>
-
 #include <algorithm>
 #include <string>
 #include <vector>
 
+#include "kiln/os/optional_library.h"
 #include "kiln/runtime/failure.h"
 #include "kiln/runtime/streams/monitor.h"
 
@@ -88,28 +86,16 @@ class ThreadTransport final : public Transport {
   int64_t failed_at_ = INT64_MAX;
 };
 
-/// Of the library or the program that holds the loader, in the form that dlopen takes.
-std::string own_folder() {
-  Dl_info unused{};
-  link_map* module = nullptr;
-  dladdr1(reinterpret_cast<void*>(&own_folder), &unused, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP);
-  const std::string path = module ? module->l_name : "";
-  return path.empty() ? "$ORIGIN/" : path.substr(0, path.rfind('/') + 1);
-}
-
 }  // namespace
 
 std::unique_ptr<Transport> make_thread_transport() { return std::make_unique<ThreadTransport>(); }
 
 std::unique_ptr<Transport> open_mpi_transport() {
-  void* library = nullptr;
-  // Open MPI's plug-ins need its symbols to be global.
-  for (const std::string& folder : {own_folder(), own_folder() + "../lib/", std::string()})
-    if (!library) library = dlopen((folder + "libkiln_mpi.so").c_str(), RTLD_NOW | RTLD_GLOBAL);
-  auto* open = library ? reinterpret_cast<OpenMpi*>(dlsym(library, "kiln_open_mpi")) : nullptr;
-  if (!open)
+  const LibraryFunction found = find_in_optional_library("libkiln_mpi.so", "kiln_open_mpi");
+  if (!found.address)
     throw Failure(KILN_SYSTEM_ERROR,
-                  {"cannot use MPI, which Kiln supports if it is there when Kiln is built: ", dlerror()});
+                  {"cannot use MPI, which Kiln supports if it is there when Kiln is built: ", found.problem});
+  auto* open = reinterpret_cast<OpenMpi*>(found.address);
   Transport* transport = nullptr;
   if (const char* problem = open(kiln_version(), &transport))
     throw Failure(KILN_SYSTEM_ERROR, {"cannot use MPI: ", problem});

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "kiln/runtime/transport.h"
+#include "kiln/runtime/streams/transport.h"
 
 namespace kiln::loader {
 

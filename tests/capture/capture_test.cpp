@@ -4,7 +4,7 @@
 
 #include "kiln/capture/ops.h"
 #include "kiln/fixtures/error_of.h"
-#include "kiln/ir/interpreter.h"
+#include "kiln/ir/interpret/interpreter.h"
 
 namespace kiln {
 namespace {

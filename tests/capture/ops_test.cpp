@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "kiln/capture/capture.h"
-#include "kiln/ir/interpreter.h"
+#include "kiln/ir/interpret/interpreter.h"
 
 namespace kiln {
 namespace {

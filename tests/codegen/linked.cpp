@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "kiln/ir/interpreter.h"
-#include "kiln/runtime/cpu_features.h"
-#include "kiln/runtime/internal.h"
+#include "kiln/ir/interpret/interpreter.h"
+#include "kiln/os/cpu_features.h"
+#include "kiln/runtime/api/internal.h"
 
 namespace kiln {
 namespace {
@@ -19,9 +19,8 @@ std::string element_text(const Array& array, int64_t position) {
 }  // namespace
 
 std::vector<const Cpu*> host_levels() {
-  std::vector<const Cpu*> cpus = resolve_targets({"portable"});
-  std::erase_if(cpus,
-                [](const Cpu* cpu) { return !std::ranges::all_of(cpu->features, loader::host_has_feature); });
+  std::vector<const Cpu*> cpus = Targets({"portable"}).cpus(all_dot_products);
+  std::erase_if(cpus, [](const Cpu* cpu) { return !std::ranges::all_of(cpu->features, host_has_feature); });
   return cpus;
 }
 

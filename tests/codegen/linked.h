@@ -3,12 +3,12 @@
 #include <gmock/gmock.h>
 
 #include "kiln/compiler/compile.h"
-#include "kiln/compiler/cross_check.h"
+#include "kiln/compiler/verify/cross_check.h"
 #include "kiln/ir/text.h"
 
 namespace kiln {
 
-/// The levels that this machine can run.
+/// The levels that this machine can run, those that add dot products included.
 std::vector<const Cpu*> host_levels();
 
 /// Compiles GraphIr text ahead of time, and loads it with guard pages.

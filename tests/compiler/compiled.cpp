@@ -1,7 +1,7 @@
 #include "compiled.h"
 
 #include "kiln/compiler/compile.h"
-#include "kiln/compiler/cross_check.h"
+#include "kiln/compiler/verify/cross_check.h"
 
 namespace kiln {
 namespace {
@@ -10,7 +10,7 @@ runtime::Executable load(Module module, const runtime::CustomOps& custom_ops, co
   runtime::LoadOptions loading = runtime::to_load_options({.custom_ops = custom_ops});
   loading.allocator = loader::guarded_allocator;
   return runtime::load_owned(
-      exec_format::write_bytes(compile(std::move(module), options, resolve_targets({"host"}))), loading);
+      exec_format::write_bytes(compile(std::move(module), options, Targets({"host"}).cpus({}))), loading);
 }
 
 }  // namespace

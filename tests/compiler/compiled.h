@@ -5,9 +5,9 @@
 
 #include "kiln/capture/capture.h"
 #include "kiln/capture/ops.h"
-#include "kiln/compiler/options.h"
+#include "kiln/compiler/options/options.h"
 #include "kiln/fixtures/error_of.h"
-#include "kiln/runtime/internal.h"
+#include "kiln/runtime/api/internal.h"
 #include "kiln/schema/executable_generated.h"
 
 namespace kiln {

@@ -1,6 +1,6 @@
 // Every comparison in these tests rests on relative_error.
 
-#include "kiln/compiler/cross_check.h"
+#include "kiln/compiler/verify/cross_check.h"
 
 #include <gtest/gtest.h>
 

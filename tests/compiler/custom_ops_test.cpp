@@ -46,7 +46,7 @@ class CustomOps : public testing::Test {
   }
 
   std::vector<std::byte> as_file() {
-    return exec_format::write_bytes(compile(capture.finish(), {}, resolve_targets({"host"})));
+    return exec_format::write_bytes(compile(capture.finish(), {}, Targets({"host"}).cpus({})));
   }
 
   Capture capture;

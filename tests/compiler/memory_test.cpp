@@ -8,7 +8,7 @@
 
 #include "compiled.h"
 #include "kiln/compiler/compile.h"
-#include "kiln/compiler/cross_check.h"
+#include "kiln/compiler/verify/cross_check.h"
 #include "kiln/exec_format/fields.h"
 #include "kiln/fixtures/temporary_folder.h"
 

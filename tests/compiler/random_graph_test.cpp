@@ -9,17 +9,17 @@
 
 #include "kiln/capture/ops.h"
 #include "kiln/capture/training/training.h"
+#include "kiln/compiler/budget/memory_plan.h"
 #include "kiln/compiler/compile.h"
-#include "kiln/compiler/cross_check.h"
-#include "kiln/compiler/memory_plan.h"
 #include "kiln/compiler/pipeline.h"
-#include "kiln/ir/interpreter.h"
+#include "kiln/compiler/verify/cross_check.h"
+#include "kiln/ir/analysis/walk.h"
+#include "kiln/ir/interpret/interpreter.h"
 #include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/text.h"
-#include "kiln/ir/walk.h"
+#include "kiln/os/cpu_features.h"
 #include "kiln/passes/distribution/passes.h"
-#include "kiln/runtime/cpu_features.h"
-#include "kiln/runtime/internal.h"
+#include "kiln/runtime/api/internal.h"
 #include "random/memory.h"
 #include "random/narrow_products.h"
 #include "random/programs.h"
@@ -34,9 +34,9 @@ uint64_t from_environment(const char* name, uint64_t otherwise) {
   return text ? std::stoull(text) : otherwise;
 }
 
-const Cpu& host_level() { return *resolve_targets({"host"}).front(); }
+const Cpu& host_level() { return *Targets({"host"}).cpus({}).front(); }
 
-bool host_runs(const Cpu& cpu) { return std::ranges::all_of(cpu.features, loader::host_has_feature); }
+bool host_runs(const Cpu& cpu) { return std::ranges::all_of(cpu.features, host_has_feature); }
 
 /// Every level. One that the host cannot run keeps its schedules, but gets the host's instructions.
 std::vector<Cpu> runnable_levels(bool has_tiny_caches) {
@@ -262,6 +262,7 @@ TEST(RandomGraphs, ReachEveryPrimitive) {
   };
   for_each_node(make_training_sample().module, tick_off);
   const CompileOptions offloading{.memory = {.offload_weights = Switch::on}};
+  ScheduleTable schedules({&host_level()});
   for (uint64_t seed = 0; seed < 1000 && !missing.empty(); ++seed) {
     for_each_node(make_program(seed).module, tick_off);
     for_each_node(make_narrow_products(seed).module, tick_off);
@@ -269,7 +270,7 @@ TEST(RandomGraphs, ReachEveryPrimitive) {
     Module module = (seed % 8 == 0 ? make_network : make_sample)(seed).module;
     for_each_node(module, tick_off);
     optimize(module);
-    for_each_node(plan_memory(module, {{}}, offloading, {}).module, tick_off);
+    for_each_node(plan_memory(module, {{}}, schedules, PassRunner(offloading)).module, tick_off);
   }
   EXPECT_THAT(missing, testing::IsEmpty());
 }

@@ -1,7 +1,8 @@
 kiln_tests(kiln_compiler kiln_fixtures)
 target_sources(test_docs PRIVATE embedding.c ../passes/expect_rewrite.cpp)
 target_include_directories(test_docs PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ../passes)
-target_compile_definitions(test_docs PRIVATE KILN_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
+target_compile_definitions(test_docs PRIVATE KILN_EXAMPLES="${PROJECT_SOURCE_DIR}/examples"
+                           KILN_DOCS="${PROJECT_SOURCE_DIR}/docs")
 
 # Writes the C and C++ blocks of each page as snippets/PAGE_1.inc and so on.
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)

@@ -88,18 +88,18 @@ TEST(Verify, NamesEachKindOfFault) {
       {"pool buffer 0", [](Parts& p) { *p.copy().to = {Space::Pool, 0, 0}; }},
       {"argument 0", [](Parts& p) { *p.copy().to = {Space::Argument, 0, 0}; }},
       {"not a late one", [](Parts& p) { p.prepend(fb::RepeatT{}); }},
-      {"not a late one", [](Parts& p) { p.prepend(fb::SetSymbolsT{{}, 1, {0}}); }},
-      {"governs more steps", [](Parts& p) { p.prepend(fb::SubroutineT{{}, 3}); }},
+      {"not a late one", [](Parts& p) { p.prepend(fb::SetSymbolsT{.first = 1, .values = {0}}); }},
+      {"governs more steps", [](Parts& p) { p.prepend(fb::SubroutineT{.steps = 3}); }},
       {"custom op 0", [](Parts& p) { p.prepend(fb::HostCallT{}); }},
       {"no earlier subroutine",
        [](Parts& p) {
          p.prepend(fb::CallT{});
-         p.prepend(fb::SubroutineT{{}, 1});
+         p.prepend(fb::SubroutineT{.steps = 1});
        }},
       {"wrong number of arguments",
        [](Parts& p) {
          p.prepend(fb::CallT{});
-         p.prepend(fb::SubroutineT{{}, 0, 2});
+         p.prepend(fb::SubroutineT{.arguments = 2});
        }},
   };
   for (const auto& [message, spoil] : cases) {

@@ -1,4 +1,4 @@
 add_executable(cancel_each_kernel cancel_each_kernel.cpp)
 set_target_properties(cancel_each_kernel PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_compile_options(cancel_each_kernel PRIVATE -O0)
-target_link_libraries(cancel_each_kernel PRIVATE kiln_tools_common)
+target_link_libraries(cancel_each_kernel PRIVATE kiln_tools)

@@ -6,10 +6,10 @@
 #include <iostream>
 #include <utility>
 
-#include "kiln/runtime/handles.h"
-#include "kiln/runtime/internal.h"
+#include "kiln/runtime/api/handles.h"
+#include "kiln/runtime/api/internal.h"
 #include "kiln/schema/executable_generated.h"
-#include "kiln/tools/common/run.h"
+#include "kiln/tools/run/run.h"
 
 namespace kiln::runtime {
 namespace {

@@ -8,8 +8,8 @@
 #include "kiln/exec_format/fields.h"
 #include "kiln/exec_format/reader.h"
 #include "kiln/fixtures/released.h"
-#include "kiln/runtime/internal.h"
-#include "kiln/tools/common/inspect.h"
+#include "kiln/runtime/api/internal.h"
+#include "kiln/tools/inspect/inspect.h"
 #include "target.h"
 
 namespace {

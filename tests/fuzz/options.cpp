@@ -1,4 +1,4 @@
-#include "kiln/compiler/options.h"
+#include "kiln/compiler/options/options.h"
 
 #include "target.h"
 

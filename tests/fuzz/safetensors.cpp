@@ -1,4 +1,4 @@
-#include "kiln/runtime/safetensors.h"
+#include "kiln/runtime/state/safetensors.h"
 
 #include <cstdlib>
 

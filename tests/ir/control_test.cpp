@@ -2,7 +2,7 @@
 
 #include "kiln/fixtures/error_of.h"
 #include "kiln/fixtures/temporary_folder.h"
-#include "kiln/ir/interpreter.h"
+#include "kiln/ir/interpret/interpreter.h"
 #include "kiln/ir/kir.h"
 #include "kiln/ir/text.h"
 

@@ -1,18 +1,10 @@
 #include "helpers.h"
+#include "kiln/ir/primitives/custom.h"
 
 namespace kiln {
 namespace {
 
 using enum Effect::Kind;
-
-struct Effectful {
-  std::vector<Effect> declared;
-
-  static std::string_view name() { return "effectful"; }
-  std::vector<Effect> effects() const { return declared; }
-  static std::vector<TensorType> infer(Inference&) { return {}; }
-  static std::vector<Array> evaluate(const Evaluation&) { return {}; }
-};
 
 Effect on(const std::string& variable, Effect::Kind kind) {
   return {kind, {Resource::Kind::variable, variable}};
@@ -30,7 +22,8 @@ struct Order {
 
 Order order_of(const std::vector<std::vector<Effect>>& nodes) {
   Graph graph;
-  for (const auto& effects : nodes) graph.add(Effectful{effects}, {}, std::to_string(graph.nodes().size()));
+  for (const auto& effects : nodes)
+    graph.add(Custom{.function = "f", .declared = effects}, {}, std::to_string(graph.nodes().size()));
   const auto names = [](const std::vector<const Node*>& list) {
     std::string text;
     for (const Node* node : list) text += node->source();

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "helpers.h"
-#include "kiln/ir/interpreter.h"
+#include "kiln/ir/interpret/interpreter.h"
 
 namespace kiln {
 namespace {

@@ -1,4 +1,4 @@
-#include "kiln/ir/folding.h"
+#include "kiln/ir/interpret/folding.h"
 
 #include "helpers.h"
 #include "kiln/ir/builder.h"

@@ -1,4 +1,4 @@
-#include "kiln/ir/half.h"
+#include "kiln/ir/data/half.h"
 
 #include <gtest/gtest.h>
 

@@ -22,6 +22,15 @@ struct OlderSoftmax : Softmax {
   Attributes attributes() { return {{"axes", &axes}}; }
 };
 
+}  // namespace
+
+template <>
+size_t position_in_list<OlderSoftmax>() {
+  return position_in_list<Softmax>();
+}
+
+namespace {
+
 class Kir : public testing::Test {
  protected:
   std::string saved(const Module& module) const {

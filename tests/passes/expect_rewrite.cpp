@@ -4,10 +4,11 @@
 
 #include <random>
 
-#include "kiln/compiler/cross_check.h"
 #include "kiln/compiler/load_model.h"
 #include "kiln/compiler/pipeline.h"
-#include "kiln/ir/interpreter.h"
+#include "kiln/compiler/verify/cross_check.h"
+#include "kiln/ir/data/blocks.h"
+#include "kiln/ir/interpret/interpreter.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/text.h"
 #include "kiln/scheduler/plan.h"
@@ -17,38 +18,12 @@ namespace {
 
 /// Integers are 0 or 1, so that they serve as indices.
 Array seeded(DType dtype, const Ints& shape, std::mt19937& random) {
-  std::vector<double> values(product(shape));
+  const Ints numbers = is_block(dtype) ? evaluate(numbers_in({dtype, to_shape(shape)}).shape) : shape;
+  std::vector<double> values(product(numbers));
   for (double& x : values)
-    x = is_float(dtype) ? std::uniform_real_distribution(-2., 2.)(random) : random() % 2;
-  return Array::of(dtype, shape, values);
-}
-
-Module parse(const std::string& text) {
-  const Module module = parse_module(text);
-  const Entry& entry = module.entries[0];
-  std::mt19937 random;
-  ImportOptions options;
-  for (const Value* input : entry.graph.inputs())
-    if (const std::string& name = entry.input_names[input->index()]; name.starts_with('w'))
-      options.constants[name] = seeded(input->dtype(), evaluate(input->shape()), random);
-  return specialize(module, options);
-}
-
-/// Each interpreter runs several times, which shows what it has written to its variables.
-void expect_same_results(const Module& before, const Module& after) {
-  Interpreter reference(before), candidate(after);
-  const Graph& graph = before.entries[0].graph;
-  std::mt19937 random(1);
-  for (const int64_t size : {5, 1, 3}) {
-    SymbolValues symbols;
-    for (const Dim symbol : input_symbols(graph)) symbols[*symbol.symbol_name()] = size;
-    std::vector<Array> inputs;
-    for (const Value* input : graph.inputs())
-      inputs.push_back(seeded(input->dtype(), evaluate(input->shape(), symbols), random));
-    const std::vector<Array> expected = reference.run(inputs), actual = candidate.run(inputs);
-    for (size_t i = 0; i < expected.size(); ++i)
-      EXPECT_LE(relative_error(expected[i], actual[i]), tolerance_for(expected[i].dtype())) << to_text(after);
-  }
+    x = is_float(dtype) || is_block(dtype) ? std::uniform_real_distribution(-2., 2.)(random) : random() % 2;
+  return is_block(dtype) ? quantize(Array::of(DType::f32, numbers, values), dtype)
+                         : Array::of(dtype, shape, values);
 }
 
 std::string canonical_text(Module module) {
@@ -68,32 +43,61 @@ std::string canonical_text(Module module) {
   return to_text(ordered);
 }
 
+bool run(PassFunction pass, Module& module) { return PassRunner()(Pass("the pass", pass), module); }
+
 }  // namespace
 
+Module with_weights(const std::string& text) {
+  const Module module = parse_module(text);
+  const Entry& entry = module.entries[0];
+  std::mt19937 random;
+  ImportOptions options;
+  for (const Value* input : entry.graph.inputs())
+    if (const std::string& name = entry.input_names[input->index()]; name.starts_with('w'))
+      options.constants[name] = seeded(input->dtype(), evaluate(input->shape()), random);
+  return specialize(module, options);
+}
+
+void expect_same_results(const Module& before, const Module& after) {
+  Interpreter reference(before), candidate(after);
+  const Graph& graph = before.entries[0].graph;
+  std::mt19937 random(1);
+  for (const int64_t size : {5, 1, 3}) {
+    SymbolValues symbols;
+    for (const Dim symbol : input_symbols(graph)) symbols[*symbol.symbol_name()] = size;
+    std::vector<Array> inputs;
+    for (const Value* input : graph.inputs())
+      inputs.push_back(seeded(input->dtype(), evaluate(input->shape(), symbols), random));
+    const std::vector<Array> expected = reference.run(inputs), actual = candidate.run(inputs);
+    for (size_t i = 0; i < expected.size(); ++i)
+      EXPECT_LE(relative_error(expected[i], actual[i]), tolerance_for(expected[i].dtype())) << to_text(after);
+  }
+}
+
 Module rewritten(PassFunction pass, const std::string& text) {
-  Module module = parse(text);
-  EXPECT_TRUE(run_pass({"the pass", pass}, module)) << text;
-  expect_same_results(parse(text), module);
+  Module module = with_weights(text);
+  EXPECT_TRUE(run(pass, module)) << text;
+  expect_same_results(with_weights(text), module);
   const std::string once = to_text(module);
-  EXPECT_FALSE(run_pass({"the pass", pass}, module)) << once;
+  EXPECT_FALSE(run(pass, module)) << once;
   EXPECT_EQ(to_text(module), once);
   return module;
 }
 
 void expect_rewrite(PassFunction pass, const std::string& before, const std::string& after) {
-  EXPECT_EQ(canonical_text(rewritten(pass, before)), canonical_text(parse(after)));
+  EXPECT_EQ(canonical_text(rewritten(pass, before)), canonical_text(with_weights(after)));
 }
 
 void expect_no_rewrite(PassFunction pass, const std::string& text) {
-  Module module = parse(text);
-  EXPECT_FALSE(run_pass({"the pass", pass}, module)) << text;
-  EXPECT_EQ(canonical_text(std::move(module)), canonical_text(parse(text)));
+  Module module = with_weights(text);
+  EXPECT_FALSE(run(pass, module)) << text;
+  EXPECT_EQ(canonical_text(std::move(module)), canonical_text(with_weights(text)));
 }
 
 Module optimized(const std::string& text) {
-  Module module = parse(text);
+  Module module = with_weights(text);
   optimize(module);
-  expect_same_results(parse(text), module);
+  expect_same_results(with_weights(text), module);
   return module;
 }
 

@@ -10,6 +10,11 @@ namespace kiln {
 
 using PassFunction = bool (*)(Graph&);
 
+Module with_weights(const std::string& text);
+
+/// Each interpreter runs several times, which shows what it has written to its variables.
+void expect_same_results(const Module& before, const Module& after);
+
 /// Applies the pass, and expects the same results from the interpreter and no change from a second go.
 Module rewritten(PassFunction pass, const std::string& text);
 

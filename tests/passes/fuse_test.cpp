@@ -1,7 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "expect_rewrite.h"
-#include "kiln/ir/kernel_body.h"
+#include "kiln/ir/analysis/kernel_body.h"
 #include "kiln/ir/primitives/elementwise.h"
 #include "kiln/ir/primitives/fused.h"
 

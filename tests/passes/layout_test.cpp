@@ -5,6 +5,8 @@
 namespace kiln {
 namespace {
 
+bool winograd_for_any_cpu(Graph& graph) { return use_winograd(graph, Targets()); }
+
 using testing::HasSubstr;
 using testing::Not;
 
@@ -137,12 +139,12 @@ std::string conv_3x3(const std::string& dtype, int channels, const std::string& 
 }
 
 TEST(UseWinograd, ForAThickConvolution) {
-  EXPECT_THAT(outline(rewritten(use_winograd, conv_3x3("f32", 64, "w"))),
+  EXPECT_THAT(outline(rewritten(winograd_for_any_cpu, conv_3x3("f32", 64, "w"))),
               testing::AllOf(HasSubstr("winograd"), Not(HasSubstr("conv"))));
 }
 
 TEST(UseWinograd, TransformsAFilterThatChangesInItsPanels) {
-  EXPECT_THAT(outline(rewritten(use_winograd, conv_3x3("f32", 40, "filter"))),
+  EXPECT_THAT(outline(rewritten(winograd_for_any_cpu, conv_3x3("f32", 40, "filter"))),
               HasSubstr("winograd_filter unpack"));
 }
 
@@ -160,10 +162,10 @@ TEST(SplitLongSums, OfAProductAlongTheBatch) {
 }
 
 TEST(UseWinograd, NotWhereItIsWrongOrSlow) {
-  expect_no_rewrite(use_winograd, conv_3x3("f32", 64, "w", "strides=[1,2] dilations=[1,1]"));
-  expect_no_rewrite(use_winograd, conv_3x3("f32", 64, "w", "strides=[1,1] dilations=[2,1]"));
-  expect_no_rewrite(use_winograd, conv_3x3("f16", 64, "w"));
-  expect_no_rewrite(use_winograd, conv_3x3("f32", 2, "w"));
+  expect_no_rewrite(winograd_for_any_cpu, conv_3x3("f32", 64, "w", "strides=[1,2] dilations=[1,1]"));
+  expect_no_rewrite(winograd_for_any_cpu, conv_3x3("f32", 64, "w", "strides=[1,1] dilations=[2,1]"));
+  expect_no_rewrite(winograd_for_any_cpu, conv_3x3("f16", 64, "w"));
+  expect_no_rewrite(winograd_for_any_cpu, conv_3x3("f32", 2, "w"));
 }
 
 TEST(PackOperands, PacksAMatrixThatABatchSharesOnce) {

@@ -35,7 +35,7 @@ TEST(Allocation, NoneInLoopsOfLateSteps) {
   const auto prepend = [&](auto action) {
     (*entry.steps.insert(entry.steps.begin(), std::make_unique<fb::StepT>()))->action.Set(std::move(action));
   };
-  entry.late_symbols.push_back(std::make_unique<fb::SymbolT>(fb::SymbolT{{}, "index"}));
+  entry.late_symbols.push_back(std::make_unique<fb::SymbolT>(fb::SymbolT{.name = "index"}));
   entry.expressions.emplace_back(fb::Operator::Symbol, 1, 0);
   const uint32_t index = entry.expressions.size() - 1;
   entry.pool_buffers = 1;
@@ -45,7 +45,7 @@ TEST(Allocation, NoneInLoopsOfLateSteps) {
   reserve.bytes = index;
   prepend(std::move(reserve));
   prepend(fb::HostCallT{});
-  prepend(fb::RepeatT{{}, 2, builder.constant(9000).index, 1});
+  prepend(fb::RepeatT{.steps = 2, .count = builder.constant(9000).index, .index = 1});
 
   int64_t calls = 0;
   Context context(

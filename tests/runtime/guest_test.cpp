@@ -15,7 +15,7 @@
 #include "kiln/fixtures/executable_builder.h"
 #include "kiln/fixtures/released.h"
 #include "kiln/fixtures/temporary_folder.h"
-#include "kiln/runtime/cpu_count.h"
+#include "kiln/os/cpu_count.h"
 #include "vectors.h"
 
 namespace kiln::runtime {
@@ -67,7 +67,7 @@ struct BusyContexts {
 };
 
 TEST(Guest, ExecutablesShareOnePoolThatEndsWithThem) {
-  const int threads = loader::available_cpus() + 1;
+  const int threads = available_cpus() + 1;
   std::vector<Context> contexts;
   for (int i = 0; i < 5; ++i)
     run_on(contexts.emplace_back(add_ten().load(), threads), std::vector<float>(100'000));

@@ -5,8 +5,8 @@
 #include "kiln/fixtures/error_of.h"
 #include "kiln/fixtures/executable_builder.h"
 #include "kiln/fixtures/temporary_folder.h"
-#include "kiln/runtime/buffer.h"
-#include "kiln/runtime/cpu_features.h"
+#include "kiln/os/cpu_features.h"
+#include "kiln/runtime/memory/buffer.h"
 #include "vectors.h"
 
 namespace kiln::runtime {
@@ -133,8 +133,7 @@ TEST(ImageChoice, SaysWhatTheCpuLacks) {
 
 #ifdef __x86_64__
 TEST(CpuFeatures, AgreeWithTheCompilersOwnDetection) {
-#define EXPECT_AGREES(name) \
-  EXPECT_EQ(loader::host_has_feature(name), __builtin_cpu_supports(name) != 0) << (name)
+#define EXPECT_AGREES(name) EXPECT_EQ(host_has_feature(name), __builtin_cpu_supports(name) != 0) << (name)
   EXPECT_AGREES("sse4.2");
   EXPECT_AGREES("popcnt");
   EXPECT_AGREES("avx2");

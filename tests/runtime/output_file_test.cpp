@@ -1,4 +1,4 @@
-#include "kiln/support/output_file.h"
+#include "kiln/os/output_file.h"
 
 #include <gmock/gmock.h>
 #include <sys/stat.h>

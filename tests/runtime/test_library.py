@@ -35,3 +35,19 @@ def test_it_needs_only_small_libraries(binary: str, build: Path, output_of: Call
 def test_it_uses_no_iostreams(library: Path, output_of: Callable[..., str]) -> None:
     imported = output_of("nm", "--dynamic", "--undefined-only", "--demangle", library)
     assert not re.search(r"ios_base|stream<", imported)
+
+
+def test_only_the_os_folder_calls_the_operating_system(root: Path) -> None:
+    portable = {"fmt/core.h", "stdbool.h", "stddef.h", "stdint.h", "xxhash.h", "xxh_x86dispatch.h", "zstd.h"}
+    sources = [
+        path for folder in ("support", "exec_format", "runtime") for path in (root / folder).rglob("*.[ch]*")
+    ]
+    found = {
+        (source.name, header)
+        for source in sources
+        if source.parent.name != "mpi"
+        for header in re.findall(r"#include <(.*\.h|csignal)>", source.read_text())
+        if header not in portable and not header.startswith(("kiln/", "flatbuffers/"))
+    }
+    assert sources
+    assert found == set()

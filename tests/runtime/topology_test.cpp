@@ -1,8 +1,8 @@
-#include "kiln/runtime/streams/topology.h"
-
 #include <gmock/gmock.h>
 
 #include "kiln/fixtures/temporary_folder.h"
+#include "kiln/os/cpu_topology.h"
+#include "kiln/runtime/streams/core_groups.h"
 
 namespace kiln::loader {
 namespace {

@@ -8,8 +8,8 @@
 #include "forking.h"
 #include "kiln/fixtures/executable_builder.h"
 #include "kiln/fixtures/temporary_folder.h"
-#include "kiln/runtime/cpu_count.h"
-#include "kiln/runtime/team.h"
+#include "kiln/os/cpu_count.h"
+#include "kiln/runtime/threads/team.h"
 #include "vectors.h"
 
 namespace kiln::loader {

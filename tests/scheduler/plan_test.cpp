@@ -5,7 +5,7 @@
 #include <random>
 
 #include "kiln/fixtures/error_of.h"
-#include "kiln/ir/kernel_body.h"
+#include "kiln/ir/analysis/kernel_body.h"
 #include "kiln/ir/text.h"
 #include "kiln/passes/passes.h"
 #include "kiln/scheduler/aliases.h"

@@ -2,24 +2,11 @@
 
 #include <gmock/gmock.h>
 
-#include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/primitives/packing.h"
-#include "kiln/ir/text.h"
-#include "kiln/passes/passes.h"
+#include "last_kernel.h"
 
 namespace kiln {
 namespace {
-
-/// The body of the kernel that gives the graph's output.
-Body last_kernel(const std::string& text) {
-  Graph graph = std::move(parse_module(text).entries[0].graph);
-  pack_operands(graph);
-  fuse(graph);
-  return graph.outputs()[0]->made_by<Fused>()->body;
-}
-
-const std::string product_text =
-    "graph(%x: f32[rows,depth], %w: f32[depth,columns]) {\n%y = matmul %x, %w\nreturn %y\n}";
 
 TEST(RegisterTile, FitsTheRegistersAndNoVectorCrossesAPanel) {
   for (const Cpu& cpu : all_cpus())
@@ -46,29 +33,6 @@ TEST(RegisterTile, OfALargeProductHidesTheLatencyOfTwoUnits) {
     const RegisterTile tile = choose_register_tile(cpu, DType::f32, 512, 512, 512);
     EXPECT_GE(tile.rows * tile.vectors, 8) << cpu.name;
   }
-}
-
-TEST(Schedule, TheBlocksOfAContractionCoverItAtAnySize) {
-  const Body body = last_kernel(product_text);
-  for (const Cpu& cpu : all_cpus()) {
-    const auto s = std::get<ContractionSchedule>(choose_schedule(KernelBody(*body), cpu).family);
-    for (const int64_t rows : {1, 7, 129, 5000})
-      for (const int64_t columns : {1, 17, 5000}) {
-        const SymbolValues sizes{{"rows", rows}, {"depth", 3}, {"columns", columns}};
-        EXPECT_GE((s.row_blocks * s.block_rows * s.tile.rows).evaluate(sizes), rows);
-        EXPECT_GE((s.column_blocks * s.block_columns * s.tile.width()).evaluate(sizes), columns);
-      }
-  }
-}
-
-TEST(Schedule, LanesLieAlongWhatIsContiguous) {
-  const auto lies_across_rows = [](int axis) {
-    const Body body =
-        last_kernel(fmt::format("graph(%x: f32[n,m]) {{\n%y = reduce %x axes=[{}]\nreturn %y\n}}", axis));
-    return std::get<RowSchedule>(choose_schedule(KernelBody(*body), all_cpus().front()).family).across_rows;
-  };
-  EXPECT_TRUE(lies_across_rows(0));
-  EXPECT_FALSE(lies_across_rows(1));
 }
 
 TEST(Cost, CountsTwoFlopsForEachMultiplyAdd) {

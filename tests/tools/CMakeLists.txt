@@ -1,3 +1,3 @@
 find_package(nlohmann_json REQUIRED)
 
-kiln_tests(kiln_tools_common kiln_fixtures nlohmann_json::nlohmann_json)
+kiln_tests(kiln_tools kiln_fixtures nlohmann_json::nlohmann_json)

@@ -3,8 +3,8 @@
 
 #include "kiln/fixtures/executable_builder.h"
 #include "kiln/fixtures/temporary_folder.h"
-#include "kiln/tools/common/command_line.h"
-#include "kiln/tools/common/npy.h"
+#include "kiln/tools/cli/command_line.h"
+#include "kiln/tools/npy/npy.h"
 
 namespace kiln::tools {
 namespace {

@@ -1,4 +1,4 @@
-#include "kiln/tools/common/file_names.h"
+#include "kiln/tools/npy/file_names.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "kiln/tools/common/npy.h"
+#include "kiln/tools/npy/npy.h"
 
 #include <gmock/gmock.h>
 

@@ -199,6 +199,21 @@ def test_dumps_and_timings(kiln: Kiln) -> None:
     assert "vfmadd" in Path("a.s").read_text()
 
 
+def test_passes_of_every_kind_are_dumped_and_timed(kiln: Kiln) -> None:
+    passes = ["lower_precision", "split_stages", "stream_weights"]
+    result = kiln.call(
+        "compile layer.txt -o a.kiln --precision bf16 --offload-weights on --min-offload-size 1"
+        f" --time-passes --dump-after {','.join(passes)}"
+    )
+    assert [line.split()[-1] for line in result.stdout.splitlines() if line.startswith("// after")] == passes
+    assert set(passes) <= {line.split()[-1] for line in result.stderr.splitlines()}
+
+
+def test_opt_lowers_precision_as_one_of_its_passes(kiln: Kiln) -> None:
+    assert "bf16" in kiln("opt layer.txt --passes lower_precision --precision bf16")
+    assert "need the pass lower_precision" in kiln.refusal("opt layer.txt --passes fuse --precision bf16")
+
+
 def test_a_terminal_gets_a_progress_bar(kiln: Kiln) -> None:
     screen, terminal = pty.openpty()
     subprocess.run([kiln.program, "compile", "layer.txt", "-o", "a.kiln"], stderr=terminal, check=True)

@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(kiln ${sources})
-target_link_libraries(kiln PRIVATE kiln_tools_common kiln_compiler)
+target_link_libraries(kiln PRIVATE kiln_tools kiln_compiler)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 install(TARGETS kiln)

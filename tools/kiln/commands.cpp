@@ -1,17 +1,19 @@
 #include "kiln/tools/kiln/commands.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 
-#include "kiln/compiler/cache.h"
+#include "kiln/compiler/cache/cache.h"
 #include "kiln/compiler/compile.h"
 #include "kiln/compiler/load_model.h"
 #include "kiln/compiler/pipeline.h"
+#include "kiln/compiler/precision.h"
 #include "kiln/ir/kir.h"
 #include "kiln/ir/text.h"
-#include "kiln/support/mapped_file.h"
-#include "kiln/tools/common/inspect.h"
-#include "kiln/tools/common/npy.h"
+#include "kiln/os/mapped_file.h"
+#include "kiln/tools/inspect/inspect.h"
+#include "kiln/tools/npy/npy.h"
 
 namespace kiln::tools {
 namespace {
@@ -27,6 +29,15 @@ void expect_spare(const std::string& output, const std::string& model) {
     if (line.ends_with(' ' + path)) fail("{}: the output would replace a file that the model needs", output);
 }
 
+void run_listed(const std::vector<std::string>& passes, Module& module, const PassRunner& run) {
+  const PrecisionOptions& precision = run.options().precision;
+  if (precision.lowers() && std::ranges::count(passes, "lower_precision") == 0)
+    fail("--precision and --quantize need the pass lower_precision, or the whole pipeline");
+  check_exemptions(module, precision);
+  for (const std::string& name : passes)
+    if (name != "none") run(name, module);
+}
+
 }  // namespace
 
 kiln::Array read_array(const std::string& path, std::optional<DType> wanted) {
@@ -36,11 +47,17 @@ kiln::Array read_array(const std::string& path, std::optional<DType> wanted) {
 
 OptionTable command_line_options(CompileOptions& options) {
   OptionTable table = option_table(options);
-  table.insert(table.begin() + 1, {"const", Option::Kind::by_name, "NAME=FILE.npy", "Freeze an input",
-                                   [&](const std::string& text) {
-                                     const auto [name, path] = split_assignment(text, false);
-                                     options.constants[name] = read_array(path);
-                                   }});
+  const auto set = [&](const std::string& text) {
+    const auto [name, path] = split_assignment(text, false);
+    options.constants[name] = read_array(path);
+  };
+  // It needs no `get`: the values become part of the module, which is what gets recorded and hashed.
+  table.insert(table.begin() + 1, {.name = "const",
+                                   .kind = Option::Kind::by_name,
+                                   .value_name = "NAME=FILE.npy",
+                                   .help = "Freeze an input",
+                                   .set = set,
+                                   .shapes_graph = true});
   return table;
 }
 
@@ -76,11 +93,11 @@ void opt_command(const std::string& model, const CompileOptions& options,
                  const std::string& kir_output) {
   Module module = load_model(model, import_options(options));
   expect_spare(kir_output, model);
-  if (!passes) optimize(module, Monitor::none(), options.precision);
-  if (passes && (options.precision.lowers() || !options.precision.exempt.empty()))
-    fail("precision is lowered by the whole pipeline, and not by a list of passes");
-  for (const std::string& name : passes.value_or(std::vector<std::string>{}))
-    if (name != "none") run_pass(find_pass(name), module);
+  const PassRunner run(options);
+  if (passes)
+    run_listed(*passes, module, run);
+  else
+    optimize(module, run);
   if (!kir_output.empty()) return save_kir(module, kir_output);
   fmt::print("{}", to_text(module, {.large_constants = !elides_constants}));
 }

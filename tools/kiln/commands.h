@@ -1,9 +1,9 @@
 // The commands that need the compiler, apart from how their arguments are parsed.
 #pragma once
 
-#include "kiln/compiler/options.h"
-#include "kiln/tools/common/run.h"
+#include "kiln/compiler/options/options.h"
 #include "kiln/tools/kiln/console_monitor.h"
+#include "kiln/tools/run/run.h"
 
 namespace kiln::tools {
 

@@ -5,9 +5,22 @@
 #include <algorithm>
 
 #include "kiln/ir/text.h"
-#include "kiln/support/output_file.h"
+#include "kiln/os/output_file.h"
+#include "kiln/tools/report/printing.h"
 
 namespace kiln::tools {
+namespace {
+
+void print_schedules(const Kernels& kernels, const Cpu& cpu) {
+  Table table("<<<<");
+  table.add({"kernel", "family", "work items", "scratch bytes"});
+  for (const auto& [name, body, schedule] : kernels)
+    table.add({name, std::string(schedule.family_name()), to_string(schedule.items),
+               to_string(schedule.scratch_bytes)});
+  table.print(fmt::format("Schedules for {}", cpu.name));
+}
+
+}  // namespace
 
 ConsoleMonitor::ConsoleMonitor(Diagnostics diagnostics) : diagnostics_(std::move(diagnostics)) {}
 
@@ -40,6 +53,10 @@ void ConsoleMonitor::after_pass(std::string_view pass, const Module& module) {
 }
 
 void ConsoleMonitor::before_codegen(const Kernels& kernels, const Cpu& cpu) {
+  if (diagnostics_.dumps_schedules) {
+    clear_bar();
+    print_schedules(kernels, cpu);
+  }
   if (!diagnostics_.llvm_file.empty())
     llvm_ += fmt::format("; {}\n{}", cpu.name, print_llvm_ir(kernels, cpu));
   if (!diagnostics_.assembly_file.empty())

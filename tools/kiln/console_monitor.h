@@ -7,11 +7,13 @@ namespace kiln::tools {
 struct Diagnostics {
   bool time_passes = false;
   std::vector<std::string> dump_after;
+  bool dumps_schedules = false;
   std::string llvm_file;
   std::string assembly_file;
 
   bool any() const {
-    return time_passes || !dump_after.empty() || !llvm_file.empty() || !assembly_file.empty();
+    return time_passes || !dump_after.empty() || dumps_schedules || !llvm_file.empty() ||
+           !assembly_file.empty();
   }
 };
 

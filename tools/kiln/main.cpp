@@ -1,22 +1,23 @@
 #include <CLI/CLI.hpp>
 
-#include "kiln/compiler/pipeline.h"
+#include "kiln/compiler/pass_list.h"
 #include "kiln/support/spelling.h"
-#include "kiln/tools/common/command_line.h"
-#include "kiln/tools/common/options.h"
+#include "kiln/tools/cli/command_line.h"
+#include "kiln/tools/cli/options.h"
 #include "kiln/tools/kiln/commands.h"
 
 namespace kiln::tools {
 namespace {
 
-/// Gives a command the compile options that are named, or all of them. The command line overrides --config.
+enum class Taking : uint8_t { all_options, those_that_shape_the_graph };
+
+/// Gives a command the compile options. The command line overrides --config.
 class CompileArguments {
  public:
-  explicit CompileArguments(CLI::App& command, const std::vector<std::string>& only = {})
+  explicit CompileArguments(CLI::App& command, Taking taking = Taking::all_options)
       : table_(command_line_options(options_)) {
-    std::erase_if(table_, [&](const Option& option) {
-      return !only.empty() && std::ranges::count(only, option.name) == 0;
-    });
+    if (taking != Taking::all_options)
+      std::erase_if(table_, [](const Option& option) { return !option.shapes_graph; });
     for (const Option& option : table_) {
       const std::string name = "--" + option.name;
       if (option.kind == Option::Kind::flag) {
@@ -25,7 +26,7 @@ class CompileArguments {
       }
       given_.push_back(command.add_option(name, option.help)->type_name(option.value_name)->take_all());
     }
-    if (only.empty())
+    if (taking == Taking::all_options)
       command.add_option("--config", config_, "Read compile options from a JSON object")->type_name("FILE");
   }
 
@@ -55,7 +56,8 @@ class CompileArguments {
 
 constexpr const char* model_help = "An .onnx, .pt2, .gguf, .kir or GraphIr text file";
 
-CLI::Validator is_a_pass_or(std::vector<std::string> names) {
+/// It takes `names` too.
+CLI::Validator is_a_pass(std::vector<std::string> names = {}) {
   for (const Pass& pass : all_passes()) names.emplace_back(pass.name);
   const auto check = [names](const std::string& given) {
     return std::ranges::count(names, given) > 0 ? "" : unknown_name("pass", given, names);
@@ -77,10 +79,12 @@ void define_compile_command(CLI::App& command) {
   Diagnostics& diagnostics = given->diagnostics;
   command.add_flag("--time-passes", diagnostics.time_passes, "Report the time of each pass and phase");
   command.add_option("--dump-after", diagnostics.dump_after, "Print GraphIr after these passes")
-      ->check(is_a_pass_or({"lower_precision"}))
+      ->check(is_a_pass())
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("LIST");
+  command.add_flag("--dump-schedules", diagnostics.dumps_schedules,
+                   "Print each kernel's family, work items and scratch");
   command.add_option("--dump-llvm", diagnostics.llvm_file, "Write the kernels' LLVM IR")->type_name("FILE");
   command.add_option("--dump-asm", diagnostics.assembly_file, "Write the kernels' assembly")
       ->type_name("FILE");
@@ -110,7 +114,7 @@ void define_opt_command(CLI::App& command) {
   command
       .add_option("--passes", given->passes,
                   "Run these passes in turn, or none, instead of the whole pipeline")
-      ->check(is_a_pass_or({"none"}))
+      ->check(is_a_pass(/*names=*/{"none"}))
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("LIST");
@@ -119,8 +123,7 @@ void define_opt_command(CLI::App& command) {
   command.add_option("-o,--output", given->output, "Save a .kir file instead of printing")
       ->type_name("FILE")
       ->excludes(elide);
-  const auto options = std::make_shared<CompileArguments>(
-      command, std::vector<std::string>{"dim", "const", "keep-input", "precision", "quantize", "exempt"});
+  const auto options = std::make_shared<CompileArguments>(command, Taking::those_that_shape_the_graph);
   command.callback([=] {
     opt_command(given->model, options->parse(),
                 given->passes.empty() ? std::nullopt : std::optional(given->passes), given->elides,

@@ -1,12 +1,11 @@
 #include <algorithm>
 #include <random>
 
-#include "kiln/compiler/cross_check.h"
 #include "kiln/compiler/load_model.h"
 #include "kiln/compiler/pipeline.h"
-#include "kiln/compiler/precision.h"
-#include "kiln/compiler/rounding_check.h"
-#include "kiln/runtime/cpu_features.h"
+#include "kiln/compiler/verify/cross_check.h"
+#include "kiln/compiler/verify/rounding_check.h"
+#include "kiln/os/cpu_features.h"
 #include "kiln/tools/kiln/commands.h"
 
 namespace kiln::tools {
@@ -87,9 +86,10 @@ void verify_command(const CallOptions& call, const CompileOptions& options) {
     fail("the model has no entry point '{}'", call.entry);
   bool has_run = false;
   Module kernels = clone(module);
-  optimize(kernels, Monitor::none(), options.precision);
-  for (const Cpu* cpu : resolve_targets(options.targets, dot_products_in(kernels))) {
-    if (!std::ranges::all_of(cpu->features, loader::host_has_feature)) {
+  const PassRunner run(options);
+  optimize(kernels, run);
+  for (const Cpu* cpu : run.targets().cpus(dot_products_in(kernels))) {
+    if (!std::ranges::all_of(cpu->features, host_has_feature)) {
       fmt::print(stderr, "{}: left out, since this CPU cannot run it\n", cpu->name);
       continue;
     }

@@ -3,8 +3,8 @@
 #include "kiln/capture/onnx/operators.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
-#include "kiln/ir/blocks.h"
-#include "kiln/ir/folding.h"
+#include "kiln/ir/data/blocks.h"
+#include "kiln/ir/interpret/folding.h"
 #include "kiln/ir/primitives/generators.h"
 
 namespace kiln::onnx {

@@ -6,7 +6,7 @@
 #include "kiln/capture/onnx/scope.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
-#include "kiln/ir/symbols.h"
+#include "kiln/ir/analysis/symbols.h"
 
 namespace kiln::onnx {
 namespace {

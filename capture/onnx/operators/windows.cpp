@@ -1,8 +1,8 @@
 #include "kiln/capture/onnx/operators.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
-#include "kiln/ir/index_map.h"
 #include "kiln/ir/primitives/generators.h"
+#include "kiln/ir/shape/index_map.h"
 
 namespace kiln::onnx {
 namespace {

@@ -4,7 +4,7 @@
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/torch/operators.h"
-#include "kiln/ir/folding.h"
+#include "kiln/ir/interpret/folding.h"
 #include "kiln/ir/primitives/rows.h"
 
 namespace kiln::torch {

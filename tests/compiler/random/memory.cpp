@@ -5,7 +5,7 @@
 #include "kiln/compiler/compile.h"
 #include "kiln/compiler/load_model.h"
 #include "kiln/exec_format/expressions.h"
-#include "kiln/ir/interpreter.h"
+#include "kiln/ir/interpret/interpreter.h"
 #include "kiln/support/byte_sizes.h"
 
 namespace kiln::random {
@@ -134,7 +134,7 @@ CompileOptions draw_memory_options(const Module& module, uint64_t seed) {
     CompileOptions tried = options;
     tried.memory.budget = budget;
     tried.memory.worker_limit = options.memory.worker_limit = 3;
-    return compile(clone(module), tried, resolve_targets({"host"}));
+    return compile(clone(module), tried, Targets({"host"}).cpus({}));
   };
   try {
     if (engine() % 5 != 0) compiled_within(1);

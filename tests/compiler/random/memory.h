@@ -1,7 +1,7 @@
 // Random graphs and options that bring out the memory passes.
 #pragma once
 
-#include "kiln/compiler/options.h"
+#include "kiln/compiler/options/options.h"
 #include "kiln/schema/executable_generated.h"
 #include "sampler.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kiln/compiler/cross_check.h"
+#include "kiln/compiler/verify/cross_check.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/movement.h"
 #include "kiln/ir/primitives/products.h"
@@ -23,7 +23,7 @@ bool rounds(const Node& node) {
   if (const auto* scatter = node.as<Scatter>()) return scatter->combines;
   if (const auto* pool = node.as<Pool>()) return pool->reduction <= Reduction::product;
   if (const auto* call = node.as<Elementwise>()) return call->fn >= Fn::sqrt && call->fn <= Fn::pow;
-  return row_axes(node.op()) || node.as<Matmul>() || node.as<Conv>() || node.as<Attention>();
+  return node.op().row_axes() || node.as<Matmul>() || node.as<Conv>() || node.as<Attention>();
 }
 
 double rounding_error(DType dtype) {

@@ -1,0 +1,301 @@
+#include "kiln/compiler/budget/footprint.h"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_set>
+#include <utility>
+
+#include "kiln/exec_format/container.h"
+#include "kiln/ir/analysis/feeds.h"
+#include "kiln/ir/analysis/remote_buffers.h"
+#include "kiln/ir/analysis/walk.h"
+#include "kiln/ir/primitives/fused.h"
+#include "kiln/ir/primitives/generators.h"
+#include "kiln/scheduler/commit.h"
+
+namespace kiln {
+namespace {
+
+using Tensors = std::vector<std::pair<std::string, int64_t>>;
+
+/// The part of a thread's stack that the loader and the kernels touch.
+constexpr int64_t stack_bytes = 32 << 10;
+/// What the loader keeps for a step that it has decoded.
+constexpr int64_t bytes_per_decoded_step = 320;
+
+// Typical sizes, for a program that has not been lowered yet.
+constexpr int64_t description_bytes_per_node = 200;
+constexpr int64_t code_bytes_per_kernel = 6 << 10;
+
+/// Larger sizes are of no use to anyone, and their sums could overflow.
+constexpr int64_t largest_size = int64_t{1} << 50;
+
+/// Rounds sizes up to what the loader maps, on the system with the largest pages that a file can run on.
+class Pages {
+ public:
+  explicit Pages(std::span<const Cpu* const> cpus = {}) {
+    // Linux on Arm is built for pages of 4, 16 or 64 KiB.
+    if (std::ranges::count(cpus, "aarch64", &Cpu::architecture) > 0) bytes_ = 64 << 10;
+  }
+
+  int64_t mapped(int64_t bytes) const {
+    return static_cast<int64_t>(exec_format::mapped_bytes(std::max<int64_t>(bytes, 1), bytes_));
+  }
+  /// A late size grows by doubling, and so may reach into one more huge page.
+  int64_t mapped_by_doubling(int64_t bytes) const {
+    return std::min<int64_t>(mapped(2 * bytes), mapped(bytes) + exec_format::huge_page_bytes);
+  }
+
+ private:
+  uint64_t bytes_ = exec_format::segment_alignment;
+};
+
+int64_t at_bound(Dim bytes) {
+  if (bytes.bounds().max > largest_size)
+    fail("a memory budget needs a useful bound on every size, and {} bytes has none; give --dim NAME=MIN:MAX",
+         bytes);
+  return std::max<int64_t>(bytes.bounds().max, 0);
+}
+
+int64_t at_bound(Dim bytes, const LateSizes& late, const std::string& source) {
+  const std::optional<Dim> bound = late.upper_bound(bytes);
+  if (!bound)
+    fail("{}: a memory budget needs a bound on every size, but here one depends on data and has none",
+         source);
+  return at_bound(*bound);
+}
+
+int64_t pool_bytes(const Plan& plan, const LateSizes& late, Pages pages) {
+  Ints slots(plan.pool_slots);
+  int64_t in_bodies = 0;
+  for (const Buffer& buffer : plan.buffers) {
+    for (const auto& body : buffer.bodies) in_bodies += pool_bytes(*body, late, pages);
+    if (buffer.space != Buffer::Space::pool) continue;
+    const std::string& source = plan.order[std::min(buffer.first_step, plan.order.size() - 1)]->source();
+    slots[buffer.slot] =
+        std::max(slots[buffer.slot], pages.mapped_by_doubling(at_bound(buffer.bytes(), late, source)));
+  }
+  return std::reduce(slots.begin(), slots.end(), in_bodies);
+}
+
+void expect_bounded(const Graph& entry) {
+  std::string names, options;
+  for (const Dim symbol : input_symbols(entry)) {
+    if (symbol.bounds().max != unbounded) continue;
+    names += fmt::format("{}'{}'", names.empty() ? "" : ", ", *symbol.symbol_name());
+    options +=
+        fmt::format(" --dim {}={}:MAX", *symbol.symbol_name(), std::max<int64_t>(symbol.bounds().min, 1));
+  }
+  if (!names.empty()) fail("a memory budget needs an upper bound on {}; give{}", names, options);
+}
+
+int64_t output_bytes(const Entry& entry, size_t output, const LateSizes& late, Pages pages) {
+  const Dim bytes = entry.graph.outputs()[output]->type().bytes();
+  const int64_t most = at_bound(bytes, late, fmt::format("output '{}'", entry.output_names[output]));
+  return late.is_late(bytes) ? pages.mapped_by_doubling(most) : pages.mapped(most);
+}
+
+Tensors resident_weights(const Module& module) {
+  Tensors weights;
+  std::unordered_set<Literal> seen;
+  for_each_node(module, [&](const Node& node) {
+    if (const auto* constant = node.as<Constant>();
+        constant && !constant->is_remote && seen.insert(constant->value).second)
+      weights.emplace_back("a weight of " + node.source(),
+                           aligned(constant->value.type().bytes()).constant());
+  });
+  return weights;
+}
+
+Tensors resident_variables(const Module& module, Pages pages) {
+  Tensors variables;
+  const auto remote = remote_buffers_of(module);
+  for (const auto& [name, initial, whole] : module.variables)
+    if (!remote.contains(name))
+      variables.emplace_back(fmt::format("variable '{}'", name),
+                             pages.mapped(initial.type().bytes().constant()));
+  return variables;
+}
+
+/// The loader keeps windows of a variable until they come to its size, and then all of it.
+int64_t journal_bytes(const Module& module, const Plan& plan, const LateSizes& late) {
+  using exec_format::journal_record_bytes;
+  struct Kept {
+    int64_t windows = 0, whole = 0;
+  };
+  std::map<std::string, Kept> kept;
+  for_each_preserved_write(plan, [&](const StateWrite& write, bool is_in_loop) {
+    auto& [windows, whole] = kept[write.target.name];
+    if (write.target.kind == Resource::Kind::remote_buffer) {
+      // Only the records are in memory.
+      windows +=
+          journal_record_bytes * (is_in_loop ? remote_buffers_of(module).at(write.target.name).entries : 1);
+      return;
+    }
+    const int64_t size = std::ranges::find(module.variables, write.target.name, &Variable::name)
+                             ->initial.type()
+                             .bytes()
+                             .constant();
+    if (write.is_window) {
+      const auto most = late.upper_bound((write.bytes + journal_record_bytes) * product(write.counts));
+      windows = std::min(
+          windows + (most && !is_in_loop ? std::clamp<int64_t>(most->bounds().max, 0, size) : size), size);
+    }
+    if (!write.is_window || windows == size) whole = size + journal_record_bytes;
+  });
+  int64_t bytes = 0;
+  for (const auto& [name, each] : kept) bytes += each.windows + each.whole;
+  return bytes;
+}
+
+int64_t sum_of(const Tensors& tensors) {
+  int64_t sum = 0;
+  for (const auto& tensor : tensors) sum += tensor.second;
+  return sum;
+}
+
+/// What the loader makes of an entry for one replica.
+int64_t decoded_bytes(const fb::EntryT& entry, int64_t io_stack_bytes) {
+  int64_t bytes = std::ssize(entry.steps) * bytes_per_decoded_step +
+                  std::ssize(entry.expressions) * 2 * int64_t{sizeof(int64_t)} + io_stack_bytes;
+  for (size_t i = 0; entry.pipeline && i < entry.pipeline->stages.size(); ++i)
+    bytes += decoded_bytes(*entry.pipeline->stages[i]->entry, io_stack_bytes);
+  return bytes;
+}
+
+const Measure largest_sizes = [](Dim bytes) { return at_bound(bytes); };
+
+/// Of the plans, that with the largest arena.
+template <class Plans, class Dereference>
+const Plan& largest_of(const Plans& plans, Dereference plan_of) {
+  return plan_of(*std::ranges::max_element(
+      plans, {}, [&](const auto& plan) { return arena_bytes(plan_of(plan), largest_sizes); }));
+}
+
+void add_live_at_peak(const Plan& plan, Tensors& tensors) {
+  Ints live(plan.order.size() + 2);
+  for (const size_t index : plan.arena) {
+    const Buffer& buffer = plan.buffers[index];
+    live[buffer.first_step] += bytes_in_arena(buffer, largest_sizes);
+    live[buffer.last_step + 1] -= bytes_in_arena(buffer, largest_sizes);
+  }
+  std::partial_sum(live.begin(), live.end(), live.begin());
+  const size_t peak = std::ranges::max_element(live) - live.begin();
+  for (const size_t index : plan.arena) {
+    const Buffer& buffer = plan.buffers[index];
+    if (peak < buffer.first_step || peak > buffer.last_step) continue;
+    if (buffer.is_frame())
+      add_live_at_peak(largest_of(buffer.bodies, [](const auto& body) -> const Plan& { return *body; }),
+                       tensors);
+    else if (const Node* producer = buffer.value->producer())
+      tensors.emplace_back(fmt::format("{} at {}", buffer.value->type(), producer->source()),
+                           at_bound(buffer.room()));
+  }
+}
+
+}  // namespace
+
+std::vector<std::pair<std::string_view, int64_t>> Footprint::parts() const {
+  return {{"arena", arena},     {"inputs", inputs},       {"outputs", outputs},
+          {"weights", weights}, {"variables", variables}, {"scratch", each_worker * workers},
+          {"program", program}};
+}
+
+int64_t Footprint::total() const {
+  int64_t sum = 0;
+  for (const auto& part : parts()) sum += part.second;
+  return sum;
+}
+
+void Footprint::add_workers_within(int64_t budget) {
+  workers = static_cast<int>(std::min<int64_t>(workers + (budget - total()) / each_worker, most_workers));
+}
+
+Footprint FootprintMeter::measure(const Module& module, const std::vector<Plan>& plans) {
+  const Pages pages(schedules_.cpus());
+  Footprint footprint{.weights = pages.mapped(sum_of(resident_weights(module))) * (is_compressed_ ? 2 : 1),
+                      .variables = sum_of(resident_variables(module, pages)) * replicas_};
+  std::unordered_set<const ScheduledKernel*> kernels;
+  std::map<int, int64_t> arenas;  // by device
+  int64_t scratch = 0, pools = 0;
+  for (size_t i = 0; i < plans.size(); ++i) {
+    const Entry& entry = module.entries[i];
+    const LateSizes late(entry.graph);
+    expect_bounded(entry.graph);
+    pools += pool_bytes(plans[i], late, pages);
+    if (const int64_t bytes = journal_bytes(module, plans[i], late))
+      footprint.variables += pages.mapped(bytes) * roles_[i].journals * replicas_;
+    arenas[roles_[i].device] =
+        std::max(arenas[roles_[i].device], pages.mapped(arena_bytes(plans[i], largest_sizes)));
+    for (const Value* input : entry.graph.inputs())
+      if (const int64_t copies = roles_[i].input_copies[input->index()])
+        footprint.inputs += copies * at_bound(input->type().bytes());
+    for (const Feed& feed : feeds_of(entry.graph))
+      (feed.is_outfeed ? footprint.outputs : footprint.inputs) +=
+          (feed.depth + 1) * replicas_ * pages.mapped(feed.type.bytes().constant());
+    for (size_t output = 0; output < entry.output_names.size(); ++output)
+      footprint.outputs += roles_[i].output_copies[output] * output_bytes(entry, output, late, pages);
+    for_each_node(entry.graph, [&](const Node& node) {
+      if (!node.as<Constant>())
+        footprint.program += description_bytes_per_node + bytes_per_decoded_step * replicas_;
+      const auto* kernel = node.as<Fused>();
+      if (!kernel) return;
+      const ScheduledKernel& scheduled = schedules_[kernel->body];
+      kernels.insert(&scheduled);
+      for (const KernelSchedule& schedule : scheduled.schedules)
+        scratch = std::max(scratch, at_bound(schedule.scratch_bytes, late, node.source()));
+    });
+  }
+  for (const auto& [device, bytes] : arenas) footprint.arena += bytes * replicas_;
+  footprint.arena += pools * replicas_;
+  footprint.each_worker =
+      (pages.mapped(scratch) + pages.mapped(stack_bytes)) * std::ssize(arenas) * replicas_;
+  footprint.program += std::ssize(kernels) * code_bytes_per_kernel * (std::ssize(schedules_.cpus()) + 1);
+  return footprint;
+}
+
+int64_t program_bytes(exec_format::Contents& contents, const std::vector<const Cpu*>& cpus) {
+  const Pages pages(cpus);
+  fb::ExecutableT& description = contents.description;
+  // The options name the budget, and the smallest budget must not depend on how long that makes them.
+  std::string options = std::exchange(description.options, {});
+  const int64_t head = pages.mapped(static_cast<int64_t>(exec_format::head_bytes(contents))) +
+                       pages.mapped(std::ssize(options));
+  description.options = std::move(options);
+
+  const auto segment_bytes = [&](size_t segment) {
+    return pages.mapped(static_cast<int64_t>(contents.segments[segment].bytes));
+  };
+  // Every image is read for its checksums. One is then copied, and so is one of its overlays.
+  int64_t images = 0, copies = 0;
+  for (const auto& image : description.images) {
+    int64_t overlay = 0;
+    for (const uint32_t segment : image->overlay_segments)
+      overlay = std::max(overlay, segment_bytes(segment));
+    images += segment_bytes(image->segment);
+    copies = std::max(copies, segment_bytes(image->segment) + overlay);
+  }
+  int64_t decoded = 0;
+  for (const auto& entry : description.entries)
+    decoded += decoded_bytes(*entry, description.io_workers * pages.mapped(stack_bytes));
+  return head + images + copies + decoded * (description.replicas == 1 ? 1 : description.replicas + 1);
+}
+
+Tensors largest_tensors(const Module& module, const std::vector<Plan>& plans) {
+  const Pages pages;
+  Tensors tensors = joined(resident_weights(module), resident_variables(module, pages));
+  add_live_at_peak(largest_of(plans, std::identity()), tensors);
+  for (const Entry& entry : module.entries) {
+    const LateSizes late(entry.graph);
+    for (const Value* input : entry.graph.inputs())
+      tensors.emplace_back(fmt::format("input '{}'", entry.input_names[input->index()]),
+                           at_bound(input->type().bytes()));
+    for (size_t output = 0; output < entry.output_names.size(); ++output)
+      tensors.emplace_back(fmt::format("output '{}'", entry.output_names[output]),
+                           output_bytes(entry, output, late, pages));
+  }
+  std::ranges::stable_sort(tensors, std::greater{}, &Tensors::value_type::second);
+  return tensors;
+}
+
+}  // namespace kiln

@@ -1,0 +1,63 @@
+// What one context keeps resident at the largest sizes that its dimensions allow.
+#pragma once
+
+#include "kiln/exec_format/writer.h"
+#include "kiln/ir/module.h"
+#include "kiln/scheduler/plan.h"
+#include "kiln/target/schedule_table.h"
+
+namespace kiln {
+
+/// Unless a worker limit is given, a budget allows no more than this.
+inline constexpr int most_workers = 64;
+
+struct Footprint {
+  int64_t arena = 0;
+  int64_t inputs = 0;
+  int64_t outputs = 0;
+  int64_t weights = 0;
+  int64_t variables = 0;
+  int64_t program = 0;  // the steps, the checksums and the code
+  int64_t each_worker = 0;
+  int workers = 1;
+
+  std::vector<std::pair<std::string_view, int64_t>> parts() const;
+  int64_t total() const;
+  void add_workers_within(int64_t budget);
+};
+
+/// What an entry is to the whole: an entry point, or a stage of one.
+struct Role {
+  OrderOptions order;
+  int device = 0;
+  Ints input_copies, output_copies;  // how many of each a context holds at once
+  int64_t journals = 1;              // how many elements' writes it may have to undo at once
+  int later_stages = 0;              // of its entry point
+  bool may_fail_at_end = false;      // an output of its entry point can outgrow the caller's buffer
+};
+
+/// Measures the plans of one model.
+class FootprintMeter {
+ public:
+  /// A compressed file's weights are resident twice while they are unpacked.
+  FootprintMeter(ScheduleTable& schedules, std::vector<Role> roles, int replicas, bool is_compressed)
+      : schedules_(schedules), roles_(std::move(roles)), replicas_(replicas), is_compressed_(is_compressed) {}
+
+  /// `program` is an estimate. Throws an Error if some size has no bound.
+  Footprint measure(const Module& module, const std::vector<Plan>& plans);
+
+ private:
+  ScheduleTable& schedules_;
+  std::vector<Role> roles_;
+  int replicas_;
+  bool is_compressed_;
+};
+
+/// A footprint's `program`, once there is code.
+int64_t program_bytes(exec_format::Contents& contents, const std::vector<const Cpu*>& cpus);
+
+/// The tensors that take most of a footprint, the largest first: a description and a size for each.
+std::vector<std::pair<std::string, int64_t>> largest_tensors(const Module& module,
+                                                             const std::vector<Plan>& plans);
+
+}  // namespace kiln

@@ -1,0 +1,78 @@
+#include "kiln/compiler/pass_list.h"
+
+#include "kiln/compiler/precision.h"
+#include "kiln/passes/distribution/passes.h"
+#include "kiln/passes/passes.h"
+#include "kiln/passes/precision/passes.h"
+#include "kiln/support/spelling.h"
+
+namespace kiln {
+
+Pass::Pass(std::string_view name, bool (*plain)(Graph&))
+    : Pass(name, Rewrite([plain](Graph& graph, const PassContext&) { return plain(graph); })) {}
+
+std::span<const Pass> all_passes() {
+  using Context = const PassContext&;
+  static const std::vector<Pass> passes{
+      // Graph passes. pipeline.cpp has their order.
+      {"check_numerics", check_numerics},
+      {"drop_gradient_marks", drop_gradient_marks},
+      {"remove_dead_code", remove_dead_code},
+      {"inline_kernels", inline_kernels},
+      {"reset_placement", reset_placement},
+      {"fold_constants", fold_constants},
+      {"simplify_views", simplify_views},
+      {"simplify_arithmetic", simplify_arithmetic},
+      {"merge_duplicates", merge_duplicates},
+      {"recognize_norms", recognize_norms},
+      {"recognize_gelu", recognize_gelu},
+      {"recognize_softmax", recognize_softmax},
+      {"recognize_attention", recognize_attention},
+      {"hoist_slices", hoist_slices},
+      {"assign_layouts", assign_layouts},
+      {"pad_thin_convolutions", pad_thin_convolutions},
+      {"fold_batch_norms", fold_batch_norms},
+      {"check_indices_first", check_indices_first},
+      {"use_winograd", [](Graph& graph, Context context) { return use_winograd(graph, context.targets); }},
+      {"split_long_sums", split_long_sums},
+      {"pack_operands", pack_operands},
+      {"hoist_invariants", hoist_invariants},
+      {"assemble_in_place", assemble_in_place},
+      {"fuse", fuse},
+
+      // Precision.
+      {"use_integer_products", use_integer_products},
+      {"lower_precision",
+       [](Graph& graph, Context context) { return lower_precision(graph, context.options.precision); }},
+      {"keep_blocks_packed", keep_blocks_packed},
+
+      // Stages and replicas. distribution/distribution.cpp runs them.
+      Pass("bind_replicas"),
+      Pass("drop_stage_marks"),
+      Pass("split_training"),
+      Pass("split_stages"),
+      {"merge_transfers",
+       [](Graph& graph, Context context) {
+         return merge_transfers(graph, context.options.distribution.merge_limit);
+       }},
+
+      // Memory. budget/memory_plan.cpp decides how far each goes.
+      Pass("offload_variables"),
+      Pass("follow_order"),
+      Pass("relieve_pressure"),
+      Pass("stream_weights"),
+      Pass("place_tilesets"),
+  };
+  return passes;
+}
+
+const Pass& find_pass(std::string_view name) {
+  std::vector<std::string> names;
+  for (const Pass& pass : all_passes()) {
+    if (pass.name == name) return pass;
+    names.emplace_back(pass.name);
+  }
+  fail("{}", unknown_name("pass", name, names));
+}
+
+}  // namespace kiln

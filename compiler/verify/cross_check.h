@@ -1,0 +1,48 @@
+// Compiled code against the reference interpreter.
+#pragma once
+
+#include <unordered_map>
+
+#include "kiln/compiler/options/options.h"
+#include "kiln/ir/module.h"
+#include "kiln/runtime.hpp"
+#include "kiln/target/cpu.h"
+
+namespace kiln {
+
+inline bool is_quantized(DType dtype) { return dtype != DType::boolean && bits_of(dtype) <= 8; }
+
+/// How far results may lie from the interpreter's, as a share of its largest value.
+double tolerance_for(DType dtype);
+
+/// The largest difference as a share of the largest finite expected value. It is infinite if the types
+/// differ, or if NaNs and infinities are not in the same places.
+double relative_error(const Array& expected, const Array& actual);
+
+/// Runs the context's entry point once, and copies its outputs.
+std::vector<Array> run_once(runtime::Context& context, const std::vector<Array>& inputs);
+
+/// Compiles and links a module for `cpu`, and runs its first entry point once.
+std::vector<Array> run_linked(Module module, const std::vector<Array>& inputs, const CompileOptions& options,
+                              const Cpu& cpu);
+
+struct Difference {
+  std::string source;
+  std::string op;
+  double error;
+};
+
+struct CrossCheck {
+  std::vector<double> errors;  // of each output
+  bool agrees = true;
+  std::optional<Difference> first_difference;
+};
+
+using Tolerances = std::unordered_map<const Value*, double>;
+
+/// Links and runs an entry point on `cpu`. If an output differs, it bisects for the first node that does.
+/// Floats and quantised numbers may differ by what `least` has for them, whatever their type.
+CrossCheck cross_check(const Module& module, size_t entry, const std::vector<Array>& inputs,
+                       const CompileOptions& options, const Cpu& cpu, const Tolerances& least = {});
+
+}  // namespace kiln

@@ -1,0 +1,76 @@
+#include <algorithm>
+
+#include "kiln/ir/primitives/products.h"
+#include "kiln/target/cost_model.h"
+#include "kiln/target/families/families.h"
+
+namespace kiln {
+namespace {
+
+/// This many blocks of keys are summed apart from the earlier ones, so that small terms keep their digits.
+constexpr int64_t key_blocks_in_a_run = 64;
+
+/// Lanes across queries would be mostly idle here.
+std::optional<FewQueriesSchedule> schedule_few_queries(const Node& attention, const Cpu& cpu) {
+  constexpr int64_t most_queries = 8, widest_head = 512, block_keys = 64;
+  const int lanes = cpu.lanes(DType::f32);
+  const Dim count = part(attention.result()->shape(), -2).front();
+  const auto has_whole_vectors = [&](const Value* operand) {
+    const Dim width = operand->shape().back();
+    return width.is_constant() && width != 0 && width.constant() % lanes == 0 &&
+           width.constant() <= widest_head && StridedOperand(operand).map.strides.back() == 1;
+  };
+  if (attention.as<Attention>()->causal || attention.operands().size() != 3 ||
+      compute_type(attention.result()->dtype()) != DType::f32 || !count.is_constant() || count == 0 ||
+      count.constant() > std::min<int64_t>(most_queries, lanes) ||
+      !std::ranges::all_of(attention.operands(), has_whole_vectors))
+    return std::nullopt;
+  const auto queries = static_cast<int>(count.constant());
+  int vectors = std::min((cpu.vector_registers - 2) / (queries + 1), 8);
+  while (attention.result()->shape().back().constant() / lanes % vectors != 0) --vectors;
+  return FewQueriesSchedule{.tile = {queries, vectors, lanes},
+                            .block_keys = block_keys,
+                            .run_keys = key_blocks_in_a_run * block_keys,
+                            .prefetch_keys = block_keys};
+}
+
+}  // namespace
+
+template <>
+KernelSchedule schedule_anchor(const Attention& /*op*/, const KernelBody& body, const Cpu& cpu) {
+  expect_unpacked_operands(*body.anchor);
+  const Value* queries = body.anchor->operand(0);
+  const Shape& result = body.anchor->result()->shape();
+  if (const auto few = schedule_few_queries(*body.anchor, cpu))
+    return {*few, product(part(result, 0, -2)), 0};
+  const Dim count = result[result.size() - 2], depth = queries->shape().back(), width = result.back();
+  const Dim key_count = body.anchor->operand(1)->shape()[result.size() - 2];
+  const int64_t keys = typical_value(key_count);
+  const DType dtype = compute_type(queries->dtype());
+
+  AttentionSchedule s{
+      .tile = choose_register_tile(cpu, dtype, typical_value(width), keys, typical_value(count)),
+      .unroll = usual_unroll};
+  // The more queries share a block of keys the better, so long as there is work for several threads.
+  const bool has_many_batches =
+      typical_value(product(part(result, 0, -2))) * typical_value(count) >= 16 * 256;
+  const Blocks blocks(ceil_div(count, s.tile.width()), (has_many_batches ? 256 : 128) / s.tile.width());
+  s.query_blocks = blocks.number;
+  s.query_tiles = blocks.size;
+  const int64_t most_keys = cpu.l1_bytes / 2 / (s.tile.width() * size_of(dtype));
+  s.block_keys =
+      Blocks(ceil_div(std::max<int64_t>(keys, 1), s.tile.rows), most_keys / s.tile.rows).size.constant() *
+      s.tile.rows;
+  s.run_keys = key_blocks_in_a_run * s.block_keys;
+  s.has_runs = !provably_at_most(key_count, s.run_keys);
+  s.prefetch_keys = s.block_keys;
+  // Queries and sums, each padded to whole vectors, then the running maximum and total. Runs need those three
+  // twice.
+  s.tile_scratch =
+      (depth + s.tile.lanes + (width + s.tile.lanes + 2) * (s.has_runs ? 2 : 1)) * s.tile.width();
+  const Dim scratch = s.query_tiles * s.tile_scratch + (s.block_keys + s.tile.rows) * s.tile.width() +
+                      (depth + width) * s.block_keys;
+  return {s, product(part(result, 0, -2)) * s.query_blocks, scratch * size_of(dtype)};
+}
+
+}  // namespace kiln

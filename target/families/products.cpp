@@ -1,0 +1,160 @@
+// Register tiles and cache blocks for matmul and convolution.
+
+#include "kiln/ir/primitives/products.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "kiln/ir/primitives/packing.h"
+#include "kiln/ir/primitives/row_packing.h"
+#include "kiln/ir/primitives/widen.h"
+#include "kiln/target/cost_model.h"
+#include "kiln/target/families/families.h"
+
+namespace kiln {
+namespace {
+
+KernelSchedule schedule_contraction(const KernelBody& body, const Cpu& cpu) {
+  const Shape& result = body.anchor->result()->shape();
+  const Value* weights = body.anchor->operand(1);
+  // Blocks that lie along the columns are decoded into panels in scratch, a tile of columns at a time.
+  const bool decodes = !weights->made_by<Unpack>();
+  const Unpack packing = decodes ? Unpack{} : *weights->made_by<Unpack>();
+  ContractionSchedule s{.batches = product(part(result, 0, packing.batch_rank)),
+                        .groups = packing.groups,
+                        .rows = product(part(result, packing.batch_rank, -1)),
+                        .depth = product(part(weights->shape(), packing.batch_rank, -1)),
+                        .columns = floor_div(result.back(), packing.groups),
+                        .unroll = usual_unroll,
+                        .most_written_out = 24};
+  if (packing.in_words) s.depth = floor_div(s.depth, elements_in_word(weights->operand(0)->dtype()));
+  const int64_t depth = std::max<int64_t>(typical_value(s.depth), 1);
+  // Taking words of bf16 apart needs a mask and a temporary. With only 16 registers, spilling is cheaper.
+  const bool splits_words = packing.in_words && is_float(weights->dtype()) && !cpu.dot_products().of_bf16;
+  s.tile = choose_register_tile(cpu, weights->dtype(), typical_value(s.rows), depth, typical_value(s.columns),
+                                splits_words && cpu.vector_registers > 16 ? 2 : 0);
+
+  // The depth is never split, so sums stay in registers, and their order is the same on any thread.
+  const int64_t line_bytes = depth * size_of(weights->dtype()), tile_bytes = line_bytes * s.tile.rows;
+  const Dim row_tiles = ceil_div(s.rows, s.tile.rows), column_tiles = ceil_div(s.columns, s.tile.width());
+  const bool weights_stay =
+      !decodes && line_bytes * typical_value(s.columns) <= cpu.l2_bytes / 2 && typical_value(row_tiles) >= 8;
+  // Narrow groups share their input's cache lines, which should last until all of them have had their turn.
+  const int64_t group_bytes =
+      std::max<int64_t>(typical_value(part(weights->shape(), -2).front()) * size_of(weights->dtype()), 1);
+  const int64_t sharing_groups = std::clamp<int64_t>(cache_line_bytes / group_bytes, 1, s.groups);
+  // Weights that stay in L2 meet a few rows at a time, which stay in L1. Larger ones come by once for
+  // each block of rows that L2 holds.
+  const int64_t most_rows = weights_stay
+                                ? std::min<int64_t>(cpu.l1_bytes / 3 / (tile_bytes * sharing_groups), 4)
+                                : std::max<int64_t>(cpu.l2_bytes / 2 / tile_bytes, 12);
+  const Blocks rows(row_tiles, most_rows);
+  s.row_blocks = rows.number;
+  s.block_rows = rows.size;
+  s.column_blocks = weights_stay ? 1 : column_tiles;
+  s.block_columns = weights_stay ? column_tiles : 1;
+  const int64_t lines_in_a_trip =
+      ceil_div(s.unroll * s.tile.width() * size_of(weights->dtype()), cache_line_bytes).constant();
+  s.prefetches =
+      weights_stay ? 0 : ceil_div(lines_in_a_trip, std::max<int64_t>(typical_value(rows.size), 1)).constant();
+  if (decodes) {
+    s.prefetches = 0;
+    s.parts = 1;
+    const int64_t strips = s.tile.width() / std::gcd(s.tile.width(), panel_width);
+    return {s, s.row_blocks * s.column_blocks, s.depth * (strips * panel_width * size_of(DType::f32))};
+  }
+  // A few large blocks would leave threads idle. Parts that run one after another cost nothing extra.
+  constexpr int64_t enough_items = 48;
+  const Dim blocks = s.batches * s.groups * s.row_blocks * s.column_blocks;
+  s.parts = std::max<int64_t>(
+      std::min(enough_items / std::max<int64_t>(typical_value(blocks), 1), typical_value(rows.size) / 2), 1);
+  return {s, blocks * s.parts, 0};
+}
+
+KernelSchedule schedule_block_product(const KernelBody& body, const Cpu& cpu) {
+  const Shape& result = body.anchor->result()->shape();
+  const Value* input = body.anchor->operand(0);
+  const RowChunk& chunk = input->made_by<UnpackRows>()->chunk;
+  const Dim chunks = floor_div(input->shape()[1], RowChunk::numbers);
+  // With one vector, each multiplication would need a load of its own.
+  const int lanes = cpu.lanes(DType::f32), vectors = std::max<int>(panel_width / lanes, 2);
+  // Beside the integer sums there are a row of weights, an input and a product. With 32 registers, the f32
+  // sums fit too.
+  const RegisterTile tile{std::min((cpu.vector_registers - 2) / vectors - 1, 12 / vectors), vectors, lanes};
+  const int64_t tile_bytes = std::max<int64_t>(typical_value(chunks), 1) * chunk.bytes() * tile.rows;
+  const Blocks rows(ceil_div(result[0], tile.rows), std::max<int64_t>(cpu.l2_bytes / 2 / tile_bytes, 6));
+  const int floats = chunk.groups() * (block_format(chunk.format).m ? 2 : 1);
+  const int64_t chunk_bytes =
+      tile.width() * (RowChunk::numbers * chunk.bits / 8 + floats * size_of(DType::f32));
+  const BlockProductSchedule s{.tile = tile,
+                               .block_rows = rows.size,
+                               .most_direct_rows = 2,
+                               .chunk_bytes = chunk_bytes,
+                               // The CPU's own prefetcher stops at each page's end.
+                               .prefetch_bytes = 4096,
+                               // Written out in full, a tile's steps get reordered until they spill.
+                               .trips_in_a_run = 2};
+  return {s, rows.number * ceil_div(result[1], tile.width()),
+          provably_at_most(result[0], s.most_direct_rows) ? 0 : chunks * chunk_bytes};
+}
+
+KernelSchedule schedule_decoded_product(const KernelBody& body, const Cpu& cpu) {
+  const Shape& result = body.anchor->result()->shape();
+  const Dim depth = body.anchor->operand(0)->shape()[1];
+  const int64_t numbers = block_format(body.anchor->operand(1)->operand(0)->dtype()).numbers;
+  const RegisterTile tile = choose_register_tile(cpu, DType::f32, typical_value(result[0]), numbers,
+                                                 std::max(typical_value(result[1]), panel_width));
+  const int64_t block_bytes = numbers * tile.width() * size_of(DType::f32);
+  // Decoding a vector costs about as much as eight rows do with it.
+  constexpr int64_t most_rows = 256, deepest_f32_total = 1 << 16;
+  const Blocks rows(ceil_div(result[0], tile.rows), most_rows / tile.rows);
+  const int64_t piece_blocks = std::max<int64_t>(cpu.l1_bytes / 2 / block_bytes, 1);
+  const DecodedProductSchedule s{
+      .tile = tile,
+      .block_rows = rows.size,
+      .piece_blocks = piece_blocks,
+      .total_type = provably_at_most(depth, deepest_f32_total) ? DType::f32 : DType::f64,
+      .unroll = usual_unroll,
+      .prefetch_blocks = 2 * piece_blocks};
+  return {s, rows.number * ceil_div(result[1], tile.width()),
+          s.piece_blocks * block_bytes + rows.size * (tile.rows * tile.width() * size_of(s.total_type))};
+}
+
+void expect_matching_layouts(const Node& anchor) {
+  const Value *input = anchor.operand(0), *weights = anchor.operands().back();
+  const Unpack* packing = weights->made_by<Unpack>();
+  const DType stored = (packing ? weights->operand(0) : weights)->dtype();
+  const UnpackRows* rows = input->made_by<UnpackRows>();
+  const bool is_widened = input->made_by<Widen>() && input->operand(0)->dtype() != DType::i8;
+  if ((rows && rows->chunk.format != stored) || is_widened != (packing && packing->in_words))
+    refuse_packing(anchor);
+}
+
+bool has_rounded_rows(const Node& anchor) { return anchor.operand(0)->made_by<UnpackRows>(); }
+
+bool has_panels_of_blocks(const Node& anchor) {
+  const Value* weights = anchor.operand(1);
+  return weights->made_by<Unpack>() && is_block(weights->operand(0)->dtype());
+}
+
+}  // namespace
+
+template <>
+KernelSchedule schedule_anchor(const Matmul& /*op*/, const KernelBody& body, const Cpu& cpu) {
+  expect_matching_layouts(*body.anchor);
+  if (has_rounded_rows(*body.anchor)) return schedule_block_product(body, cpu);
+  if (has_panels_of_blocks(*body.anchor)) return schedule_decoded_product(body, cpu);
+  return schedule_contraction(body, cpu);
+}
+
+template <>
+KernelSchedule schedule_anchor(const Conv& op, const KernelBody& body, const Cpu& cpu) {
+  const Value* filter = body.anchor->operand(1);
+  expect_matching_layouts(*body.anchor);
+  if (has_rounded_rows(*body.anchor) || has_panels_of_blocks(*body.anchor)) refuse_packing(*body.anchor);
+  if (filter->made_by<Unpack>()) return schedule_contraction(body, cpu);
+  if (op.is_depthwise(filter->shape())) return schedule_window(op.window, body, cpu);
+  refuse_packing(*body.anchor);
+}
+
+}  // namespace kiln

@@ -1,0 +1,63 @@
+#include <algorithm>
+
+#include "kiln/ir/primitives/movement.h"
+#include "kiln/target/families/families.h"
+
+namespace kiln {
+namespace {
+
+int lanes_along_row(const Node& anchor, const Cpu& cpu) {
+  const DType dtype = anchor.result()->dtype();
+  // A vector is scanned as a tree, whose partial products only a wider type can keep in range. An f64 holds
+  // the product of 8 f32.
+  if (const auto* scan = anchor.as<Accumulate>();
+      scan && is_float(dtype) && scan->reduction == Reduction::product)
+    return dtype == DType::f64 ? 1 : 8;
+  // Four registers of partial sums hide the latency of adding.
+  return std::min(4 * cpu.lanes(dtype), 32);
+}
+
+KernelSchedule schedule_rows(const RowSchedule::RowOp& op, const KernelBody& body, const Cpu& cpu) {
+  const Value* input = body.anchor->operand(0);
+  const Ints& axes = *body.anchor->op().row_axes();
+  const std::vector<IndexMap> reads = body.maps_under(input), maps = joined(reads, body.result_maps());
+  RowSchedule rows{.op = op,
+                   .kept = merge_loops(input->shape(), other_axes(axes, input->rank()), maps),
+                   .reduced = merge_loops(input->shape(), axes, maps)};
+  rows.across_rows = !rows.kept.empty() &&
+                     (rows.reduced.empty() ||
+                      count_strided(rows.kept.back(), reads) < count_strided(rows.reduced.back(), reads));
+  const Dim length = trip_count(rows.reduced);
+  rows.vector_loop = take_innermost(rows.across_rows ? rows.kept : rows.reduced);
+  rows.lanes = lanes_for(rows.vector_loop.extent, rows.across_rows ? 16 : lanes_along_row(*body.anchor, cpu));
+  rows.keeps_row = body.anchor->as<Softmax>() || (body.anchor->as<Normalize>() && !input->made_by<View>());
+
+  const Dim items =
+      trip_count(rows.kept) * (rows.across_rows ? ceil_div(rows.vector_loop.extent, rows.lanes) : 1);
+  const Dim kept_elements = rows.across_rows ? length * rows.lanes : length + rows.lanes;
+  return {rows, items, rows.keeps_row ? kept_elements * size_of(compute_type(input->dtype())) : 0};
+}
+
+}  // namespace
+
+template <>
+KernelSchedule schedule_anchor(const Reduce& op, const KernelBody& body, const Cpu& cpu) {
+  return schedule_rows(op, body, cpu);
+}
+
+template <>
+KernelSchedule schedule_anchor(const Accumulate& op, const KernelBody& body, const Cpu& cpu) {
+  return schedule_rows(op, body, cpu);
+}
+
+template <>
+KernelSchedule schedule_anchor(const Softmax& op, const KernelBody& body, const Cpu& cpu) {
+  return schedule_rows(op, body, cpu);
+}
+
+template <>
+KernelSchedule schedule_anchor(const Normalize& op, const KernelBody& body, const Cpu& cpu) {
+  return schedule_rows(op, body, cpu);
+}
+
+}  // namespace kiln

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "kiln/target/schedule.h"
+
+namespace kiln {
+
+struct ScheduledKernel {
+  Body body;
+  std::vector<KernelSchedule> schedules;  // one for each of the table's CPUs
+};
+
+/// The schedules of one compilation. The planner takes scratch sizes from it, the lowering item counts and
+/// the emitter loop nests, so they agree however a schedule is chosen.
+class ScheduleTable {
+ public:
+  explicit ScheduleTable(std::vector<const Cpu*> cpus) : cpus_(std::move(cpus)) {}
+
+  const std::vector<const Cpu*>& cpus() const { return cpus_; }
+
+  /// Chooses when it first meets a body, since the memory passes make new ones as they search. Equal bodies
+  /// share one entry, which stays where it is for the table's life.
+  const ScheduledKernel& operator[](const Body& body);
+
+ private:
+  struct Hash {
+    size_t operator()(const Op& kernel) const { return kernel.hash(); }
+  };
+
+  std::vector<const Cpu*> cpus_;
+  std::unordered_map<Op, ScheduledKernel, Hash> kernels_;
+};
+
+}  // namespace kiln

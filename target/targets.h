@@ -1,0 +1,35 @@
+// The CPUs that a compilation is for. They are resolved before any pass runs.
+#pragma once
+
+#include "kiln/ir/module.h"
+#include "kiln/target/cpu.h"
+
+namespace kiln {
+
+/// The f32 lanes of the CPU that the cost model has in mind. They are AVX2's, in the middle of the levels.
+inline constexpr int nominal_lanes = 8;
+
+class Targets {
+ public:
+  /// Each name is a level, `host` or `portable`. Throws an Error for any other.
+  explicit Targets(std::vector<std::string> names = {"portable"});
+  /// Exactly these, in this order.
+  explicit Targets(std::vector<const Cpu*> cpus) : given_(std::move(cpus)) {}
+
+  /// The levels that get an image, the best first. `host` and `portable` take in one that adds dot products
+  /// only if those are `used`.
+  std::vector<const Cpu*> cpus(DotProducts used = all_dot_products) const;
+
+  /// What the passes take a vector to hold. Images share one graph and its packed weights, so this is the
+  /// same whichever levels are listed, and so are the bits that each level gives.
+  int planned_lanes() const { return nominal_lanes; }
+
+ private:
+  std::vector<std::string> names_;
+  std::vector<const Cpu*> given_;
+};
+
+/// Those that a module's kernels would gain from.
+DotProducts dot_products_in(const Module& module);
+
+}  // namespace kiln

@@ -1,0 +1,52 @@
+#include "kiln/tools/bench/generated_inputs.h"
+
+#include <algorithm>
+#include <random>
+
+#include "kiln/exec_format/expressions.h"
+#include "kiln/exec_format/fields.h"
+
+namespace kiln::tools {
+namespace {
+
+template <class Float>
+void fill_floats(const Array& array, std::minstd_rand& random) {
+  std::uniform_real_distribution<Float> uniform(-1, 1);
+  std::ranges::generate(array.elements<Float>(), [&] { return uniform(random); });
+}
+
+/// Gives the bits of 0.5 a random sign and fraction.
+void fill_halves(const Array& array, std::minstd_rand& random, uint16_t one_half, uint16_t fraction_mask) {
+  constexpr uint16_t sign_mask = 0x8000;
+  std::ranges::generate(array.elements<uint16_t>(),
+                        [&] { return one_half | (random() & (sign_mask | fraction_mask)); });
+}
+
+void fill(const Array& array, std::minstd_rand& random) {
+  switch (array.dtype()) {
+    case DType::f16: return fill_halves(array, random, 0x3800, 0x3ff);
+    case DType::bf16: return fill_halves(array, random, 0x3f00, 0x7f);
+    case DType::f32: return fill_floats<float>(array, random);
+    case DType::f64: return fill_floats<double>(array, random);
+    default:
+      for (size_t at = 0; at < array.bytes().size(); at += size_of(array.dtype()))
+        array.bytes()[at] = std::byte{1};
+  }
+}
+
+}  // namespace
+
+std::vector<Array> generate_inputs(const fb::Entry& entry, const DimensionValues& dims) {
+  const std::vector<int64_t> values = exec_format::evaluate(entry, choose_dimensions(entry, dims));
+  std::minstd_rand random;
+  std::vector<Array> inputs;
+  for (const auto* specs : {entry.inputs(), entry.streamed_inputs()})
+    for (const fb::TensorSpec* spec : exec_format::or_empty(specs)) {
+      std::vector<int64_t> shape;
+      for (const uint32_t size : *spec->shape()) shape.push_back(values[size]);
+      fill(inputs.emplace_back(exec_format::dtype_of(spec->type()), std::move(shape)), random);
+    }
+  return inputs;
+}
+
+}  // namespace kiln::tools

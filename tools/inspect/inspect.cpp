@@ -1,0 +1,162 @@
+#include "kiln/tools/inspect/inspect.h"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "kiln/os/mapped_file.h"
+#include "kiln/os/output_file.h"
+#include "kiln/support/concat.h"
+#include "kiln/tools/inspect/description.h"
+#include "kiln/tools/inspect/html_report.h"
+#include "kiln/tools/inspect/steps.h"
+
+namespace kiln::tools {
+namespace {
+
+void print_signature(const Json& report) {
+  Table signature("<<<");
+  for (const auto& [key, role] : {std::pair{"inputs", "input"},
+                                  {"outputs", "output"},
+                                  {"streamed_inputs", "streamed input"},
+                                  {"streamed_outputs", "streamed output"},
+                                  {"variables", "variable"}})
+    for (const Json& tensor : report[key])
+      signature.add({role, plain(tensor["name"]),
+                     fmt::format("{}[{}]", plain(tensor["dtype"]), comma_separated(tensor["shape"], plain))});
+  for (const Json& dimension : report["dimensions"])
+    signature.add({"dimension", plain(dimension["name"]),
+                   plain(dimension["min"]) +
+                       (dimension["max"].is_null() ? " or more" : " to " + plain(dimension["max"]))});
+  const std::string among =
+      report["entries"].size() > 1 ? " (of " + comma_separated(report["entries"], plain) + ")" : "";
+  signature.print("Entry point " + plain(report["entry"]) + among);
+
+  Table checks("<<");
+  for (const Json& check : report["checks"]) checks.add({plain(check["text"]), plain(check["source"])});
+  checks.print("Checked in each call");
+}
+
+void print_segments(const Json& report) {
+  std::vector<std::string> contents(report["segments"].size(), "weights");
+  for (const Json& image : report["images"]) {
+    if (image["segment"] >= 0)
+      contents[image["segment"].get<size_t>()] = "code for " + plain(image["target"]);
+    auto overlay = report["overlays"].begin();
+    for (const size_t segment : image["overlay_segments"])
+      contents[segment] = fmt::format("overlay {} for {}", plain(*overlay++), plain(image["target"]));
+  }
+
+  Table segments("<><");
+  auto content = contents.begin();
+  for (const Json& segment : report["segments"])
+    segments.add({*content++, size_text(segment["bytes"]),
+                  segment["compressed"] ? "compressed to " + size_text(segment["stored_bytes"])
+                  : segment["remote"]   ? "read as it is needed"
+                                        : ""});
+  segments.print("Segments");
+}
+
+void print_memory_plan(const Json& report) {
+  const std::string assumed = comma_separated(report["dimensions"], [](const Json& dimension) {
+    return plain(dimension["name"]) + " = " + plain(dimension["assumed"]);
+  });
+  Table plan("<><");
+  plan.add({"arena", size_text(report["arena_bytes"]),
+            fmt::format("for {} buffers, of which at most {} are live at once", report["allocations"].size(),
+                        size_text(report["peak_live_bytes"]))});
+  plan.add({"scratch", size_text(report["scratch_bytes"]), "for each thread"});
+  plan.print(assumed.empty() ? "Memory plan" : "Memory plan at " + assumed);
+
+  constexpr size_t most_listed = 12;
+  std::vector<Json> buffers = report["allocations"];
+  std::ranges::stable_sort(buffers, std::greater<>(),
+                           [](const Json& buffer) { return buffer["bytes"].get<int64_t>(); });
+  buffers.resize(std::min(buffers.size(), most_listed));
+  Table largest(">>><");
+  if (!buffers.empty()) largest.add({"size", "offset", "steps", "source"});
+  for (const Json& buffer : buffers)
+    largest.add({size_text(buffer["bytes"]), plain(buffer["offset"]),
+                 plain(buffer["first_step"]) + "-" + plain(buffer["last_step"]), plain(buffer["source"])});
+  largest.print("Largest buffers");
+}
+
+void print_stages(const Json& report) {
+  if (report["replicas"] > 1) fmt::print("\n{} replicas\n", plain(report["replicas"]));
+  if (report["stages"].size() == 1) return;
+  Table stages(">>>>>>");
+  for (const auto& row : stage_rows(report)) stages.add(row);
+  stages.print(fmt::format("Pipeline, {}{}", plain(report["schedule"]["name"]),
+                           report["can_stall"] ? ", which can stall" : ""));
+}
+
+void print_budget(const Json& report) {
+  Table uses("<><");
+  int64_t total = 0;
+  for (const Json& use : report["memory_uses"]) {
+    total += use["bytes"].get<int64_t>();
+    if (use["bytes"] > 0)
+      uses.add({use["kind"], size_text(use["bytes"]),
+                use["kind"] == "scratch" ? "for a worker limit of " + plain(report["worker_limit"]) : ""});
+  }
+  if (total > 0)
+    uses.print(
+        fmt::format("Resident: {} of a budget of {}", size_text(total), size_text(report["memory_budget"])));
+
+  std::map<std::string, std::pair<int64_t, int64_t>> counts_and_bytes;
+  for (const Json& saving : report["memory_savings"]) {
+    auto& [count, bytes] = counts_and_bytes[saving["kind"]];
+    ++count;
+    bytes += saving["bytes"].get<int64_t>();
+  }
+  Table savings("<><");
+  for (const auto& [kind, sum] : counts_and_bytes)
+    savings.add(
+        {kind, size_text(sum.second), fmt::format("in {} tensor{}", sum.first, sum.first == 1 ? "" : "s")});
+  int64_t spill_bytes = 0;
+  for (const Json& buffer : report["remote_buffers"]) spill_bytes += buffer["bytes"].get<int64_t>();
+  if (spill_bytes > 0) savings.add({"spill file", size_text(spill_bytes), "for each context"});
+  if (report["io_workers"] > 0) savings.add({"IO workers", plain(report["io_workers"]), "for each context"});
+  savings.print("Not kept in memory");
+}
+
+}  // namespace
+
+void print_choices(const std::string& path) {
+  const MappedFile file(path);
+  const Json report = describe_executable(exec_format::Reader(file.bytes(), path), "", {});
+  print_stages(report);
+  print_budget(report);
+}
+
+void inspect(const InspectOptions& options) {
+  const MappedFile file(options.file);
+  const exec_format::Reader reader(file.bytes(), options.file);
+  for (const exec_format::Reader::Block& block : reader.blocks()) reader.check(block);
+
+  const Json report = describe_executable(reader, options.entry, options.dims);
+  if (!options.html_file.empty()) {
+    std::error_code missing;
+    if (std::filesystem::equivalent(options.file, options.html_file, missing))
+      refuse({options.html_file, ": the page would replace the executable"});
+    write_text(options.html_file, html_report(options.file, report));
+  }
+  if (options.json) fmt::print("{}\n", json_text(report));
+  if (options.lists_steps)
+    for (const fb::Entry* entry : *reader.description().entries())
+      if (entry->name()->str() == report["entry"]) print_steps(reader.description(), *entry, options.dims);
+  if (options.json || options.lists_steps || !options.html_file.empty()) return;
+
+  fmt::print("{}: {}, {} kernels in {} steps, compiled by Kiln {}\n", options.file,
+             size_text(report["file_bytes"]), report["kernels"].size(), step_count(report),
+             plain(report["compiler_version"]));
+  print_signature(report);
+  print_segments(report);
+  print_stages(report);
+  print_memory_plan(report);
+  print_budget(report);
+}
+
+}  // namespace kiln::tools

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "kiln/tools/report/free_dimensions.h"
+
+namespace kiln::tools {
+
+struct InspectOptions {
+  std::string file;
+  std::string entry;
+  DimensionValues dims;
+  bool json = false;
+  bool lists_steps = false;
+  std::string html_file;
+};
+
+/// Checks a .kiln file and describes it on standard output, without running its code.
+void inspect(const InspectOptions& options);
+
+/// The part of that which says where the stages are cut, how the file keeps to its budget, and what it
+/// offloads.
+void print_choices(const std::string& path);
+
+}  // namespace kiln::tools
