@@ -1,7 +1,7 @@
 # Short cuts for Debian. With the packages in place, plain CMake does the same: see CMakePresets.json.
 
 .PHONY: build python demo test torch test-install test-arm test-memory test-threads fuzz bench docs keep-release
-.PHONY: lint format clean packages arm-packages lint-packages sanitizer-packages build-tests
+.PHONY: loader-size lint format clean packages arm-packages lint-packages sanitizer-packages build-tests
 .NOTPARALLEL:
 
 list_cpp_files = git ls-files -z --cached --others --exclude-standard '*.c' '*.cpp' '*.h' '*.hpp'
@@ -27,6 +27,11 @@ docs:
 # Adds this version's files to those that every later one must run.
 keep-release: build python
 	PYTHONPATH=build/python .venv/bin/python -m tests.compatibility.keep_release
+
+loader-size: | packages
+	cmake --preset release -B build-loader -DKILN_COMPILER=OFF -DCMAKE_CXX_FLAGS=-g1
+	cmake --build build-loader --target kiln_runtime
+	python3 -B scripts/loader_size.py build-loader/lib/libkiln_runtime.so
 
 # Without it, the tests that need PyTorch are skipped.
 torch: .venv/installed

@@ -18,13 +18,6 @@ function(kiln_folder)
   target_link_libraries(kiln_${folder} ${ARGN})
 endfunction()
 
-# kiln_keep_small(target [cold sources...]) is for what goes into the loader. Cold sources are built for size, and
-# the checks of a development build name their functions without the template arguments.
-function(kiln_keep_small target)
-  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -Os)
-  target_compile_definitions(${target} PRIVATE __PRETTY_FUNCTION__=__func__)
-endfunction()
-
 # kiln_precompile(target headers...) precompiles the standard library and `headers`, which halves the time
 # that a source takes. Sources still include what they use: clang-tidy reads them without it.
 function(kiln_precompile target)

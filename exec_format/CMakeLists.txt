@@ -2,4 +2,3 @@ pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 kiln_folder(PUBLIC kiln_schema kiln_os PRIVATE PkgConfig::zstd PkgConfig::xxhash)
-kiln_keep_small(kiln_exec_format reader.cpp route.cpp verify.cpp verify_entry.cpp)

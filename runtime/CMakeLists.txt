@@ -1,13 +1,17 @@
 file(GLOB sources CONFIGURE_DEPENDS api/*.cpp execute/*.cpp load/*.cpp memory/*.cpp state/*.cpp streams/*.cpp threads/*.cpp)
 
-# Only these run for every step.
-set(cold ${sources})
-list(FILTER cold EXCLUDE REGEX "/(launch|memory|parallel_loop|program|team|worker)\\.cpp$")
+# The parts of the folders below that a loader needs.
+file(GLOB foundations CONFIGURE_DEPENDS ../support/concat.cpp ../os/*.cpp ../exec_format/*.cpp)
+list(FILTER foundations EXCLUDE REGEX "/writer\\.cpp$")
+
+# Only these run for every call or every step. The others are built for size.
+set(cold ${sources} ${foundations})
+list(FILTER cold EXCLUDE REGEX "/(expressions|launch|memory|parallel_loop|program|team|worker)\\.cpp$")
+set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS -Os)
 
 # For Kiln's own programs, which also get api/internal.h.
 add_library(kiln_runtime_static STATIC ${sources})
 kiln_expose_headers(kiln_runtime_static PUBLIC)
-kiln_keep_small(kiln_runtime_static ${cold})
 # That check of UBSan's reads a mark before the function, which generated kernels lack.
 set_source_files_properties(execute/launch.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 target_include_directories(kiln_runtime_static PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
@@ -18,11 +22,17 @@ target_link_libraries(kiln_runtime_static PUBLIC kiln_exec_format
 # For applications: the same sources, of which only the C API is visible. They are compiled again, since
 # optimising at link time makes it much smaller, and would tie a static library to one compiler.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-add_library(kiln_runtime SHARED ${sources})
+add_library(kiln_runtime SHARED ${sources} ${foundations})
 kiln_expose_headers(kiln_runtime PRIVATE)
-kiln_keep_small(kiln_runtime)
+target_include_directories(kiln_runtime PRIVATE $<TARGET_PROPERTY:kiln_exec_format,INCLUDE_DIRECTORIES>)
+# The checks of a development build name their functions without the template arguments.
+target_compile_definitions(kiln_runtime PRIVATE __PRETTY_FUNCTION__=__func__)
+target_compile_options(kiln_runtime PRIVATE -fno-plt)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_target_properties(kiln_runtime PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+  # A function that is split in two has two records for unwinding, and each partition its own copies of templates.
+  target_compile_options(kiln_runtime PRIVATE -fno-reorder-blocks-and-partition)
+  target_link_options(kiln_runtime PRIVATE -flto-partition=one)
 endif()
 target_include_directories(kiln_runtime PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_definitions(kiln_runtime PRIVATE KILN_VERSION="${PROJECT_VERSION}")

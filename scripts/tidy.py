@@ -49,11 +49,11 @@ def inputs_by_object(build: Path) -> dict[str, list[Path]]:
 def translation_units(build: Path, wanted: list[Path]) -> list[Unit]:
     inputs = inputs_by_object(build)
     not_ours = (build, ROOT / ".venv")  # generated code, and nanobind
-    units = []
+    units: dict[Path, Unit] = {}  # A source that two targets compile is checked once.
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"]).resolve()
         is_wanted = any(source.is_relative_to(path.resolve()) for path in wanted)
-        if not is_wanted or any(map(source.is_relative_to, not_ours)):
+        if source in units or not is_wanted or any(map(source.is_relative_to, not_ours)):
             continue
         words = shlex.split(entry["command"])
         built = words[words.index("-o") + 1]
@@ -63,8 +63,8 @@ def translation_units(build: Path, wanted: list[Path]) -> list[Unit]:
         for header in PRECOMPILED_HEADER.findall(entry["command"]):
             precompiled = inputs[f"{Path(header).relative_to(build)}.gch"]
             read += [path for path in precompiled if "cmake_pch" not in path.name]
-        units.append(Unit(source, PRECOMPILED_HEADER.sub("", entry["command"]), read))
-    return units
+        units[source] = Unit(source, PRECOMPILED_HEADER.sub("", entry["command"]), read)
+    return list(units.values())
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """Runs the manual's blocks that are not Python."""
 
+import re
 import shlex
 import subprocess
 import sys
@@ -15,6 +16,14 @@ mpirun() {{ eval "command $MPIRUN" '"$@"'; }}
 
 def run_sh(text):
     subprocess.run(["bash", "-ec", PROLOGUE + text], check=True)
+
+
+def run_console(text):
+    """Each command follows `$ `, goes on after `> `, and prints the lines below. `...` is any text."""
+    for command, shown in re.findall(r"^\$ (.*\n(?:> .*\n)*)((?:(?!\$ ).*\n)*)", text, re.M):
+        printed = subprocess.check_output(["bash", "-ec", command.replace("\n> ", "\n")], text=True)
+        pattern = ".*?".join(map(re.escape, shown.split("...")))
+        assert re.fullmatch(pattern, printed, re.S), f"{command} prints:\n{printed}"
 
 
 def run_json(text):

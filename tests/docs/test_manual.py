@@ -61,7 +61,7 @@ def as_python(block):
     return f"languages.run_{language}({text!r})"
 
 
-RUNNABLE = ("sh", "python", "json", "graphir")
+RUNNABLE = ("sh", "console", "python", "json", "graphir")
 
 
 @each([page for page in PAGES if blocks(page, *RUNNABLE)])

@@ -214,6 +214,15 @@ def test_opt_lowers_precision_as_one_of_its_passes(kiln: Kiln) -> None:
     assert "need the pass lower_precision" in kiln.refusal("opt layer.txt --passes fuse --precision bf16")
 
 
+def test_steps_are_listed_for_each_stage(kiln: Kiln) -> None:
+    Path("two.txt").write_text(
+        "graph(%x: f32[n,8]) {\n%a = softmax %x axes=[1]\n%y = normalize %a axes=[1]\nreturn %y\n}"
+    )
+    kiln("compile two.txt -o two.kiln --stages 2")
+    first, second = kiln("inspect two.kiln --steps --dim n=3").split("Steps of stage 1")
+    assert "launch softmax_0" in first and "launch normalize_1" in second
+
+
 def test_a_terminal_gets_a_progress_bar(kiln: Kiln) -> None:
     screen, terminal = pty.openpty()
     subprocess.run([kiln.program, "compile", "layer.txt", "-o", "a.kiln"], stderr=terminal, check=True)
