@@ -23,9 +23,9 @@ PassRunner::PassRunner(const CompileOptions& options, Targets targets, Monitor& 
 bool PassRunner::operator()(const Pass& pass, Module& module) const {
   if (!pass.stands_alone())
     fail(
-        "the pass {} carries out a plan that only a whole compilation makes; to see what it does, use kiln "
-        "compile --dump-after {}",
-        pass.name, pass.name);
+        "the pass {} cannot run alone, since it carries out a plan; --dump-after shows it in a compile that "
+        "makes one",
+        pass.name);
   const PassContext context{options_, targets_};
   return run(pass, module, [&] {
     bool changed = false;

@@ -38,15 +38,19 @@ void canonicalize(Module& module, const PassRunner& run) {
   run("check_indices_first", module);
 }
 
-void form_kernels(Module& module, const PassRunner& run) {
+bool lower_precision(Module& module, const PassRunner& run) {
   const PrecisionOptions& precision = run.options().precision;
-  if (precision.lowers() && run("lower_precision", module)) {
-    simplify(module, run);
-  } else if (precision.lowers() && precision.exempt.empty()) {
+  if (!precision.lowers()) fail("lower_precision has no effect without quantize or a precision of bf16");
+  const bool changed = run("lower_precision", module);
+  if (!changed && precision.exempt.empty())
     fail("{} has no effect: the model has no {}", precision.quantize ? "quantize" : "a precision of bf16",
          precision.quantize ? "product or table with float weights that fit blocks"
                             : "product that can use it");
-  }
+  return changed;
+}
+
+void form_kernels(Module& module, const PassRunner& run) {
+  if (run.options().precision.lowers() && lower_precision(module, run)) simplify(module, run);
 
   // Simplifying from here on would undo what these arrange for the kernels.
   run("use_winograd", module);

@@ -7,7 +7,9 @@ namespace kiln {
 
 /// The passes that come before precision is lowered. They leave each layer with its final weights.
 void canonicalize(Module& module, const PassRunner& run = {});
-/// Those from there on.
+/// Runs that pass, and throws an Error if the options that ask for it have no effect.
+bool lower_precision(Module& module, const PassRunner& run);
+/// The passes from there on.
 void form_kernels(Module& module, const PassRunner& run);
 
 /// Both, from a captured module to one of kernels.

@@ -67,12 +67,13 @@ bool drop_every_stage_mark(Module& module) {
 }
 
 void expect_no_marks_in_bodies(const Module& module) {
-  for_each_node(module, [](const Node& node) {
-    for (const Body& body : bodies_of(node.op()))
-      for (const Node* inner : body->nodes())
-        if (inner->as<StageCopy>())
-          fail("{}: a stage cannot start inside a call, a branch or a loop", inner->source());
-  });
+  const auto expect_no_mark = [](const Node& node) {
+    if (node.as<StageCopy>())
+      fail("{}: a stage cannot start inside a call, a branch or a loop", node.source());
+  };
+  for (const Entry& entry : module.entries)
+    for (const Node* node : entry.graph.nodes())
+      for (const Body& body : bodies_of(node->op())) for_each_node(*body, expect_no_mark);
 }
 
 bool has_late_outputs(const Graph& graph) {

@@ -80,7 +80,7 @@ ImportOptions import_options(const CompileOptions& options) {
 }
 
 OptionTable option_table(CompileOptions& options) {
-  // Each table names every member, so a new one does not compile until it is described.
+  // Each table names every member, so a new one cannot be overlooked.
   auto& [dims, constants, targets, compress, check_numerics, memory, distribution, precision, kept_inputs] =
       options;
   Option compression =

@@ -137,20 +137,6 @@ Array Pad::evaluate(const Evaluation& in) const {
   return result;
 }
 
-std::optional<IndexMap> map_through(const Op& view, const IndexMap& operand) {
-  if (const auto* reshape = view.as<Reshape>()) return operand.reshaped(reshape->shape);
-  if (const auto* transpose = view.as<Transpose>()) return operand.transposed(transpose->permutation);
-  if (const auto* broadcast = view.as<Broadcast>()) return operand.broadcast(broadcast->shape);
-  if (const auto* slice = view.as<Slice>()) return operand.sliced(slice->starts, slice->steps, slice->shape);
-  // A general view counts elements, so they must be evenly spaced.
-  const auto flat = operand.reshaped({product(operand.shape)});
-  if (!flat) return std::nullopt;
-  IndexMap map = view.as<View>()->map;
-  for (Dim& stride : map.strides) stride *= flat->strides[0];
-  map.offset = flat->offset + map.offset * flat->strides[0];
-  return map;
-}
-
 IndexMap block_of(const Shape& whole, const Shape& starts, const Shape& shape) {
   return IndexMap::dense(whole).sliced(starts, Ints(whole.size(), 1), shape);
 }

@@ -5,10 +5,7 @@
 #include <ranges>
 
 #include "kiln/ir/analysis/kernel_body.h"
-#include "kiln/ir/primitives/dequantize.h"
-#include "kiln/ir/primitives/fused.h"
-#include "kiln/ir/primitives/indexing.h"
-#include "kiln/ir/primitives/scatter.h"
+#include "kiln/ir/primitives/all.h"
 #include "kiln/passes/fusion/groups.h"
 #include "kiln/passes/passes.h"
 #include "kiln/passes/rewrite.h"
@@ -26,9 +23,7 @@ class KernelBuilder {
     const Epilogue* epilogue = groups_.epilogue_ending_in(last.result());
     const Path path = epilogue ? epilogue->paths_back.at(last.result()) : Path{};
     const auto* update = last.as<Update>();
-    Value* result = epilogue ? add_epilogue(*epilogue)
-                    : update ? pull(last.operand(1), {})
-                             : compute(last, {});
+    Value* result = epilogue ? add_epilogue(*epilogue) : compute(last, {});
     if (obstacle_) return nullptr;
 
     const TensorType& type = last.result()->type();
@@ -88,27 +83,55 @@ class KernelBuilder {
 
   Value* compute(const Node& node, const Path& path) {
     if (is_view(node.op())) return pull(node.operand(0), joined({{node.op(), node.operand(0)}}, path));
-    if (node.as<Dims>()) return view_of(add(node.op(), {}, node), node.result()->shape(), path);
-    if (node.as<Dequantize>()) return view_of(decoded(node), node.result()->shape(), path);
-    if (const auto* iota = node.as<Iota>()) {
-      const IndexMap map = moved({iota->shape, iota->strides, iota->offset}, path);
-      return add(Iota{map.shape, map.strides, map.offset}, {}, node);
-    }
-    if (const auto* gather = node.as<Gather>()) {
-      Gather seen = *gather;
-      seen.map = moved(gather->map, path);
-      Value* table = before_reshapes(node.operand(0));
-      return add(seen,
-                 {groups_.is_stored(table) ? input_for(table) : decoded(*table->producer()),
-                  pull(node.operand(1), path)},
-                 node);
-    }
-    if (node.as<Scatter>())
-      return add(node.op(),
-                 {input_for(node.operand(0)), pull(node.operand(1), {}), pull(node.operand(2), {})}, node);
+    return visit_primitive(node.op(), [&]<class P>(const P& op) {
+      if constexpr (P::kind == OpKind::element || P::kind == OpKind::table || P::kind == OpKind::store)
+        return compute(op, node, path);
+      else
+        return compute_pointwise(node, path);
+    });
+  }
+
+  Value* compute_pointwise(const Node& node, const Path& path) {
     Values operands;
     for (Value* operand : node.operands()) operands.push_back(pull(operand, path));
     return add(node.op(), operands, node);
+  }
+
+  // Views cannot simply pass through these kinds, so a primitive of one does not compile without its rule.
+
+  Value* compute(const Bitcast& /*op*/, const Node& node, const Path& path) {
+    return compute_pointwise(node, path);
+  }
+
+  Value* compute(const Dims& op, const Node& node, const Path& path) {
+    return view_of(add(op, {}, node), node.result()->shape(), path);
+  }
+
+  Value* compute(const Dequantize& /*op*/, const Node& node, const Path& path) {
+    return view_of(decoded(node), node.result()->shape(), path);
+  }
+
+  Value* compute(const Iota& op, const Node& node, const Path& path) {
+    const IndexMap map = moved({op.shape, op.strides, op.offset}, path);
+    return add(Iota{map.shape, map.strides, map.offset}, {}, node);
+  }
+
+  Value* compute(Gather op, const Node& node, const Path& path) {
+    op.map = moved(op.map, path);
+    Value* table = before_reshapes(node.operand(0));
+    return add(op,
+               {groups_.is_stored(table) ? input_for(table) : decoded(*table->producer()),
+                pull(node.operand(1), path)},
+               node);
+  }
+
+  /// Only its values: `build` adds the store itself, last.
+  Value* compute(const Update& /*op*/, const Node& node, const Path& path) {
+    return pull(node.operand(1), path);
+  }
+
+  Value* compute(const Scatter& op, const Node& node, const Path& /*path*/) {
+    return add(op, {input_for(node.operand(0)), pull(node.operand(1), {}), pull(node.operand(2), {})}, node);
   }
 
   /// An operand that the anchor reads from memory, through the views that lead to it from its stored base.

@@ -71,7 +71,7 @@ TEST(PassRunner, VerifiesWhatEitherKindOfPassLeaves) {
 TEST(PassRunner, APassThatNeedsAPlanDoesNotRunAlone) {
   Module module = two_layers();
   EXPECT_THAT(fixtures::error_of([&] { PassRunner()("stream_weights", module); }),
-              HasSubstr("--dump-after stream_weights"));
+              HasSubstr("stream_weights cannot run alone"));
 }
 
 }  // namespace

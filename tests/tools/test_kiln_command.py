@@ -199,19 +199,34 @@ def test_dumps_and_timings(kiln: Kiln) -> None:
     assert "vfmadd" in Path("a.s").read_text()
 
 
+def save_wide_layer() -> str:
+    """Gives the arguments for a layer that is large enough to have its precision lowered."""
+    Path("wide.txt").write_text("graph(%x: f32[n,64], %w: f32[64,64]) {\n%y = matmul %x, %w\nreturn %y\n}")
+    np.save("wide.npy", np.linspace(-1, 1, 4096, dtype=np.float32).reshape(64, 64))
+    return "wide.txt --const w=wide.npy"
+
+
 def test_passes_of_every_kind_are_dumped_and_timed(kiln: Kiln) -> None:
     passes = ["lower_precision", "split_stages", "stream_weights"]
     result = kiln.call(
-        "compile layer.txt -o a.kiln --precision bf16 --offload-weights on --min-offload-size 1"
+        f"compile {save_wide_layer()} -o a.kiln --precision bf16 --offload-weights on"
         f" --time-passes --dump-after {','.join(passes)}"
     )
     assert [line.split()[-1] for line in result.stdout.splitlines() if line.startswith("// after")] == passes
     assert set(passes) <= {line.split()[-1] for line in result.stderr.splitlines()}
 
 
+def test_a_dump_of_a_pass_that_did_not_run_says_so(kiln: Kiln) -> None:
+    result = kiln.call("compile layer.txt -o a.kiln --dump-after stream_weights")
+    assert (result.stdout, result.returncode) == ("", 0)
+    assert "stream_weights did not run" in result.stderr
+
+
 def test_opt_lowers_precision_as_one_of_its_passes(kiln: Kiln) -> None:
-    assert "bf16" in kiln("opt layer.txt --passes lower_precision --precision bf16")
+    assert "bf16" in kiln(f"opt {save_wide_layer()} --passes lower_precision --precision bf16")
     assert "need the pass lower_precision" in kiln.refusal("opt layer.txt --passes fuse --precision bf16")
+    assert "no effect" in kiln.refusal("opt layer.txt --passes lower_precision --quantize q4_0")
+    assert "no effect" in kiln.refusal("opt layer.txt --passes lower_precision")
 
 
 def test_steps_are_listed_for_each_stage(kiln: Kiln) -> None:

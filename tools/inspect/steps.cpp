@@ -19,12 +19,19 @@ std::string text_of(const fb::Address& address, std::span<const int64_t> values)
                  offset == 0 ? "" : concat({"+", offset})});
 }
 
-std::string action_of(const fb::Executable& file, const fb::Step& step) {
-  const std::string action = lower_case(EnumNameAction(step.action_type()));
+/// What tells the step from others of its action, beside its addresses.
+std::string detail_of(const fb::Executable& file, const fb::Step& step, std::span<const int64_t> values) {
   if (const fb::Launch* launch = step.action_as_Launch())
-    return concat({action, " ", file.kernel_names()->Get(launch->kernel())->string_view()});
+    return file.kernel_names()->Get(launch->kernel())->str();
+  if (const fb::HostCall* call = step.action_as_HostCall())
+    return file.functions()->Get(call->function())->str();
+  if (const fb::Check* check = step.action_as_Check()) return check->text()->str();
+  if (const fb::Call* call = step.action_as_Call()) return concat({"step ", call->subroutine()});
+  if (const fb::Wait* wait = step.action_as_Wait()) return concat({"for step ", wait->transfer()});
+  if (const fb::Transfer* transfer = step.action_as_Transfer())
+    return concat({values[transfer->bytes()], " bytes", transfer->on_io_worker() ? " on an IO worker" : ""});
   const uint32_t governed = exec_format::governed_steps(step);
-  return governed == 0 ? action : concat({action, " over the next ", governed});
+  return governed == 0 ? "" : concat({"over the next ", governed});
 }
 
 Table table_of_steps(const fb::Executable& file, const fb::Entry& entry, std::span<const int64_t> values) {
@@ -35,8 +42,9 @@ Table table_of_steps(const fb::Executable& file, const fb::Entry& entry, std::sp
     exec_format::for_each_address(*step, [&](const fb::Address& address, bool may_write) {
       (may_write ? written : read).push_back(text_of(address, values));
     });
-    table.add(
-        {std::to_string(number++), action_of(file, *step), comma_separated(read), comma_separated(written)});
+    const std::string action =
+        concat({lower_case(EnumNameAction(step->action_type())), " ", detail_of(file, *step, values)});
+    table.add({std::to_string(number++), action, comma_separated(read), comma_separated(written)});
   }
   return table;
 }

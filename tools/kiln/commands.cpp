@@ -34,8 +34,12 @@ void run_listed(const std::vector<std::string>& passes, Module& module, const Pa
   if (precision.lowers() && std::ranges::count(passes, "lower_precision") == 0)
     fail("--precision and --quantize need the pass lower_precision, or the whole pipeline");
   check_exemptions(module, precision);
-  for (const std::string& name : passes)
-    if (name != "none") run(name, module);
+  for (const std::string& name : passes) {
+    if (name == "lower_precision")
+      lower_precision(module, run);
+    else if (name != "none")
+      run(name, module);
+  }
 }
 
 }  // namespace

@@ -67,6 +67,9 @@ void ConsoleMonitor::finish() {
   clear_bar();
   if (!diagnostics_.llvm_file.empty()) write_text(diagnostics_.llvm_file, llvm_);
   if (!diagnostics_.assembly_file.empty()) write_text(diagnostics_.assembly_file, assembly_);
+  for (const std::string& pass : diagnostics_.dump_after)
+    if (std::ranges::count(seconds_, pass, &decltype(seconds_)::value_type::first) == 0)
+      fmt::print(stderr, "{} did not run, since neither the model nor the options need it\n", pass);
   if (!diagnostics_.time_passes) return;
   for (const auto& [phase, seconds] : seconds_) fmt::print(stderr, "{:10.1f} ms  {}\n", 1e3 * seconds, phase);
 }
