@@ -21,7 +21,7 @@ std::string text_of_size(std::optional<int64_t> bytes);
 Option flag_option(std::string name, bool& member, std::string help);
 
 template <class Enum>
-Option choice_option(std::string name, Enum& member, std::span<const std::string_view> names,
+Option choice_option(const std::string& name, Enum& member, std::span<const std::string_view> names,
                      const std::string& help) {
   const auto set = [&member, names](const std::string& text) {
     const auto found = std::ranges::find(names, text == "true" ? "on" : text == "false" ? "off" : text);
@@ -30,7 +30,7 @@ Option choice_option(std::string name, Enum& member, std::span<const std::string
   };
   const auto get = [&member, names] { return std::string(names[static_cast<size_t>(member)]); };
   const bool fits_beside_name = names.size() <= 3;
-  return {.name = std::move(name),
+  return {.name = name,
           .kind = Option::Kind::single,
           .value_name = fits_beside_name ? joined_by("|", names) : "NAME",
           .help = with_default(fits_beside_name ? help : help + ": " + joined_by(", ", names), get()),
@@ -39,8 +39,8 @@ Option choice_option(std::string name, Enum& member, std::span<const std::string
 }
 
 template <class Member>
-Option size_option(std::string name, Member& member, const std::string& help) {
-  return {.name = std::move(name),
+Option size_option(const std::string& name, Member& member, const std::string& help) {
+  return {.name = name,
           .kind = Option::Kind::single,
           .value_name = "SIZE",
           .help = with_default(help, text_of_size(member)),
@@ -49,7 +49,7 @@ Option size_option(std::string name, Member& member, const std::string& help) {
 }
 
 template <class Member>
-Option count_option(std::string name, Member& member, Bounds allowed, const std::string& help) {
+Option count_option(const std::string& name, Member& member, Bounds allowed, const std::string& help) {
   const auto set = [&member, allowed](const std::string& text) {
     int value = 0;
     const char* end = text.data() + text.size();
@@ -58,7 +58,7 @@ Option count_option(std::string name, Member& member, Bounds allowed, const std:
       fail("expected a number from {} to {}, got '{}'", allowed.min, allowed.max, text);
     member = value;
   };
-  return {.name = std::move(name),
+  return {.name = name,
           .kind = Option::Kind::single,
           .value_name = "N",
           .help = with_default(help, text_of(member)),

@@ -146,7 +146,8 @@ void inspect(const InspectOptions& options) {
   if (options.json) fmt::print("{}\n", json_text(report));
   if (options.lists_steps)
     for (const fb::Entry* entry : *reader.description().entries())
-      if (entry->name()->str() == report["entry"]) print_steps(reader.description(), *entry, options.dims);
+      if (entry->name()->str() == plain(report["entry"]))
+        print_steps(reader.description(), *entry, options.dims);
   if (options.json || options.lists_steps || !options.html_file.empty()) return;
 
   fmt::print("{}: {}, {} kernels in {} steps, compiled by Kiln {}\n", options.file,
