@@ -1,5 +1,7 @@
 #include "kiln/compiler/pass_list.h"
 
+#include <algorithm>
+
 #include "kiln/compiler/precision.h"
 #include "kiln/passes/distribution/passes.h"
 #include "kiln/passes/passes.h"
@@ -67,11 +69,10 @@ std::span<const Pass> all_passes() {
 }
 
 const Pass& find_pass(std::string_view name) {
+  const auto found = std::ranges::find(all_passes(), name, &Pass::name);
+  if (found != all_passes().end()) return *found;
   std::vector<std::string> names;
-  for (const Pass& pass : all_passes()) {
-    if (pass.name == name) return pass;
-    names.emplace_back(pass.name);
-  }
+  for (const Pass& pass : all_passes()) names.emplace_back(pass.name);
   fail("{}", unknown_name("pass", name, names));
 }
 

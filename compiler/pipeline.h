@@ -12,7 +12,7 @@ bool lower_precision(Module& module, const PassRunner& run);
 /// The passes from there on.
 void form_kernels(Module& module, const PassRunner& run);
 
-/// Both, from a captured module to one of kernels.
+/// All of them, from a captured module to one of kernels.
 void optimize(Module& module, const PassRunner& run = {});
 
 }  // namespace kiln

@@ -213,8 +213,9 @@ void Footprint::add_workers_within(int64_t budget) {
 
 Footprint FootprintMeter::measure(const Module& module, const std::vector<Plan>& plans) {
   const Pages pages(schedules_.cpus());
-  Footprint footprint{.weights = pages.mapped(sum_of(resident_weights(module))) * (is_compressed_ ? 2 : 1),
-                      .variables = sum_of(resident_variables(module, pages)) * replicas_};
+  Footprint footprint{
+      .weights = pages.mapped(sum_of(resident_weights(module))) * weight_copies(is_compressed_),
+      .variables = sum_of(resident_variables(module, pages)) * replicas_};
   std::unordered_set<const ScheduledKernel*> kernels;
   std::map<int, int64_t> arenas;  // by device
   int64_t scratch = 0, pools = 0;

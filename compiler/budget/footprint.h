@@ -11,6 +11,9 @@ namespace kiln {
 /// Unless a worker limit is given, a budget allows no more than this.
 inline constexpr int most_workers = 64;
 
+/// A compressed file's weights are resident twice while they are unpacked.
+constexpr int weight_copies(bool is_compressed) { return is_compressed ? 2 : 1; }
+
 struct Footprint {
   int64_t arena = 0;
   int64_t inputs = 0;
@@ -39,7 +42,6 @@ struct Role {
 /// Measures the plans of one model.
 class FootprintMeter {
  public:
-  /// A compressed file's weights are resident twice while they are unpacked.
   FootprintMeter(ScheduleTable& schedules, std::vector<Role> roles, int replicas, bool is_compressed)
       : schedules_(schedules), roles_(std::move(roles)), replicas_(replicas), is_compressed_(is_compressed) {}
 

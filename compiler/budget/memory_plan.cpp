@@ -46,9 +46,6 @@ constexpr std::array transfer_rooms{
 /// Unless a worker limit is given, scratch gets this part of the budget before any weight does.
 constexpr int64_t scratch_share = 16;
 
-/// A compressed file's weights are resident twice while they are unpacked.
-constexpr int compressed_weight_copies = 2;
-
 /// Of lowering the ceiling, and of giving room back. Each attempt plans the whole module.
 constexpr int most_attempts = 6;
 
@@ -112,7 +109,7 @@ class Search {
         replicas_(run.options().distribution.replicas),
         meter_(schedules, roles, replicas_, run.options().compress),
         limit_(options_.budget.value_or(unbounded) - margin),
-        weight_copies_(run.options().compress ? compressed_weight_copies : 1) {}
+        weight_copies_(weight_copies(run.options().compress)) {}
 
   /// The trials are neither verified nor shown, so the best is made again.
   MemoryPlan run() {

@@ -6,6 +6,7 @@
 
 #include "kiln/compiler/options/option.h"
 #include "kiln/support/byte_sizes.h"
+#include "kiln/support/concat.h"
 
 namespace kiln {
 
@@ -33,7 +34,7 @@ Option choice_option(const std::string& name, Enum& member, std::span<const std:
   return {.name = name,
           .kind = Option::Kind::single,
           .value_name = fits_beside_name ? joined_by("|", names) : "NAME",
-          .help = with_default(fits_beside_name ? help : help + ": " + joined_by(", ", names), get()),
+          .help = with_default(fits_beside_name ? help : help + ": " + comma_separated(names), get()),
           .set = set,
           .get = get};
 }

@@ -67,7 +67,7 @@ Option target_option(std::vector<std::string>& names) {
   return {.name = "target",
           .kind = Option::Kind::single,
           .value_name = "LIST",
-          .help = with_default("The CPUs to compile for: " + joined_by(", ", known), comma_separated(names)),
+          .help = with_default("The CPUs to compile for: " + comma_separated(known), comma_separated(names)),
           .set = set,
           .get = [&names] { return names; },
           .is_always_recorded = true};
