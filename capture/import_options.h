@@ -21,11 +21,16 @@ struct TrainingMode {
 struct ImportOptions {
   /// Bounds a free dimension, or fixes it where `min == max`.
   std::map<std::string, Bounds> dims;
+  /// Fixes the whole shapes of ONNX inputs, whatever their axes are called.
+  std::map<std::string, Ints> shapes;
   /// Freezes inputs, which then leave the signature.
   std::map<std::string, Array> constants;
   /// Asked for the value of each input that decides a rank, an axis or a shape, to freeze it.
   /// Without an answer, such an input is an error.
   std::function<std::optional<Array>(const std::string& input)> freeze_on_demand;
+  /// Asked for the shape of an ONNX input whose rank the model leaves open, or whose free dimensions decide a
+  /// rank. Without an answer, such an input is an error.
+  std::function<std::optional<Ints>(const std::string& input)> shape_on_demand;
   /// The model's parameters become variables, and its dropout and batch norm may be in training mode.
   std::optional<TrainingMode> training;
   /// ONNX inputs that stay inputs although an initializer gives them a default. The others are frozen at it.

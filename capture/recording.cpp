@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/interpret/folding.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/support/limits.h"
@@ -58,10 +57,19 @@ Recording::Level Recording::record_body(const std::function<void()>& record) {
 
 Dim Recording::new_symbol(std::string_view stem, Bounds bounds) {
   const std::string name = fmt::format("{}#{}", stem, late_symbols_.size());
-  return late_symbols_.emplace_back(Dim::symbol(name, {bounds.min, std::max(bounds.max, bounds.min + 1)}));
+  const Dim symbol = Dim::symbol(name, {bounds.min, std::max(bounds.max, bounds.min + 1)});
+  late_symbols_.emplace(symbol, late_symbols_.size());
+  return symbol;
 }
 
-bool Recording::is_late(Dim size) const { return mentions(size, late_symbols_); }
+bool Recording::is_newer(Dim size, size_t symbol_count) const {
+  if (late_symbols_.size() == symbol_count) return false;
+  Shape symbols;
+  size.collect_symbols(symbols);
+  return std::ranges::any_of(symbols, [&](Dim symbol) {
+    return late_symbols_.contains(symbol) && late_symbols_.at(symbol) >= symbol_count;
+  });
+}
 
 bool Recording::is_input(const Value* value) const {
   return std::ranges::count(levels_.front().graph->inputs(), value) > 0;

@@ -39,7 +39,10 @@ class Recording {
   /// One that differs from all others, and from any constant.
   Dim new_symbol(std::string_view stem, Bounds bounds = {});
   /// Whether `size` depends on such a symbol.
-  bool is_late(Dim size) const;
+  bool is_late(Dim size) const { return is_newer(size, 0); }
+  /// The same, leaving out those that had been made when there were `symbol_count`.
+  bool is_newer(Dim size, size_t symbol_count) const;
+  size_t symbol_count() const { return late_symbols_.size(); }
 
   Tensor add_input(const std::string& name, TensorType type);
   bool is_input(const Value* value) const;
@@ -64,7 +67,7 @@ class Recording {
   std::vector<Level> levels_;
   std::vector<Body> called_bodies_;
   std::map<std::string, std::pair<Op, TensorType>> streams_;
-  Shape late_symbols_;
+  std::unordered_map<Dim, size_t> late_symbols_;  // with their numbers
   std::vector<std::string> input_names_;
   std::source_location call_;
   std::optional<std::string> source_name_;

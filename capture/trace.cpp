@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kiln/capture/ops/emit.h"
 #include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/module.h"
 
@@ -52,6 +53,49 @@ Body Trace::close(const Tensors& captures) const {
       arguments[input->index()] = body.inputs()[argument_count_ + position_of(outer, captures)];
   body.set_outputs(copy_into(body, recorded, arguments));
   return std::make_shared<Graph>(std::move(body));
+}
+
+Tensors Trace::replay(const Tensors& arguments, const std::map<std::string, Dim>& replacements) const {
+  Recording& recording = Recording::current();
+  Values values(level_.graph->inputs().size());
+  for (size_t i = 0; i < argument_count_; ++i) values[i] = recording.value_of(arguments[i]);
+  for (const auto& [outer, input] : level_.captures)
+    if (input->use_count() > 0) values[input->index()] = recording.value_of(outer);
+  Tensors outputs;
+  for (Value* output : copy_into(recording.graph(), *level_.graph, values, replacements))
+    outputs.push_back(recording.tensor_of(output));
+  return outputs;
+}
+
+LoopTrace::LoopTrace(const std::function<Tensors(const Tensors&)>& body, const Tensors& initial, Axes known)
+    : carried_(types_of(initial)) {
+  while (!trace_ || !known.empty()) {
+    for (const auto& [value, axis] : known)
+      carried_[value].shape[axis] = Recording::current().new_symbol("size");
+    varying_.merge(known);
+    const Types next = trace_.emplace(carried_, body).output_types();
+    if (next.size() < carried_.size())
+      ops::refuse("expected {} carried values, got {}", carried_.size(), next.size());
+    for (size_t i = 0; i < carried_.size(); ++i) {
+      if (carried_[i].dtype != next[i].dtype || carried_[i].rank() != next[i].rank())
+        ops::refuse("carried value {} cannot be both {} and {}", i, carried_[i], next[i]);
+      for (size_t axis = 0; axis < next[i].shape.size(); ++axis)
+        if (carried_[i].shape[axis] != next[i].shape[axis] && !varying_.contains({i, axis}))
+          known.emplace(i, axis);
+    }
+  }
+}
+
+Shape LoopTrace::varying_sizes() const {
+  Shape sizes;
+  for (const auto& [value, axis] : varying_) sizes.push_back(carried_[value].shape[axis]);
+  return sizes;
+}
+
+Tensors LoopTrace::replay(const Tensors& carried, std::map<std::string, Dim> replacements) const {
+  for (const auto& [value, axis] : varying_)
+    replacements[*carried_[value].shape[axis].symbol_name()] = carried[value].shape()[axis];
+  return trace_->replay(carried, replacements);
 }
 
 Types types_of(const Tensors& tensors) {

@@ -10,6 +10,7 @@
 #include "kiln/ir/kir.h"
 #include "kiln/ir/text.h"
 #include "kiln/os/mapped_file.h"
+#include "kiln/support/git_lfs.h"
 
 namespace kiln {
 
@@ -27,6 +28,7 @@ Module completed(Module imported, const ImportOptions& options) {
 Module load_model(const std::string& path, const ImportOptions& options) {
   if (is_executable_file(path)) fail("{}: expected a model, got a compiled .kiln file", path);
   const MappedFile file(path);
+  refuse_git_lfs_pointer(file.bytes(), path);
   if (is_kir(file.bytes()) || path.ends_with(".kir")) return specialize(load_kir(path), options);
   const std::string_view text(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size());
   if (path.ends_with(".pt2") || text.starts_with("PK\x03\x04"))
@@ -39,6 +41,11 @@ Module load_model(const std::string& path, const ImportOptions& options) {
   if (text.find('\0') != std::string_view::npos)
     fail("{}: expected ONNX, .pt2, GGUF, .kir or GraphIr text, got another kind of file", path);
   return specialize(parse_module(text, path), options);
+}
+
+Module load_onnx(std::shared_ptr<const std::string> model, const std::string& path,
+                 const ImportOptions& options) {
+  return completed(import_onnx(std::move(model), path, options), options);
 }
 
 bool is_executable_file(const std::string& path) {

@@ -8,6 +8,10 @@ namespace kiln {
 /// Reads ONNX, .pt2, GGUF, .kir or GraphIr text, with the options' dimensions and constants applied.
 Module load_model(const std::string& path, const ImportOptions& options = {});
 
+/// The same for an ONNX model in memory. Its external data lies beside `path`, which is empty if it has none.
+Module load_onnx(std::shared_ptr<const std::string> model, const std::string& path,
+                 const ImportOptions& options = {});
+
 /// Applies them to a module that has been captured already.
 Module specialize(const Module& module, const ImportOptions& options);
 

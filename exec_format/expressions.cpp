@@ -39,13 +39,18 @@ std::optional<int64_t> value_of(const fb::Expression& expression, std::span<cons
 
 }  // namespace
 
-void evaluate(const fb::Entry& entry, std::span<const int64_t> symbols, std::span<int64_t> values) {
-  size_t next = 0;
-  for (const fb::Expression* expression : *entry.expressions()) {
-    const std::optional<int64_t> value = value_of(*expression, symbols, values);
-    if (!value) refuse({"a size overflows 64 bits when the free dimensions are ", comma_separated(symbols)});
-    values[next++] = *value;
+bool try_to_evaluate(const fb::Entry& entry, std::span<const int64_t> symbols, std::span<int64_t> values) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    const std::optional<int64_t> value = value_of(*entry.expressions()->Get(i), symbols, values);
+    if (!value) return false;
+    values[i] = *value;
   }
+  return true;
+}
+
+void evaluate(const fb::Entry& entry, std::span<const int64_t> symbols, std::span<int64_t> values) {
+  if (!try_to_evaluate(entry, symbols, values))
+    refuse({"a size overflows 64 bits when the free dimensions are ", comma_separated(symbols)});
 }
 
 std::vector<int64_t> evaluate(const fb::Entry& entry, std::span<const int64_t> symbols) {

@@ -16,7 +16,15 @@ namespace kiln::exec_format {
 void evaluate(const fb::Entry& entry, std::span<const int64_t> symbols, std::span<int64_t> values);
 std::vector<int64_t> evaluate(const fb::Entry& entry, std::span<const int64_t> symbols);
 
-/// The same for just these expressions, which are ascending.
+/// The same for as many of the first expressions as there are `values`. False on overflow.
+bool try_to_evaluate(const fb::Entry& entry, std::span<const int64_t> symbols, std::span<int64_t> values);
+
+inline bool holds(const fb::Check& check, std::span<const int64_t> values) {
+  const int64_t left = values[check.left()], right = values[check.right()];
+  return check.relation() == fb::Relation::Equal ? left == right : left <= right;
+}
+
+/// Evaluates just these expressions, which are ascending.
 void reevaluate(const fb::Entry& entry, std::span<const uint32_t> expressions,
                 std::span<const int64_t> symbols, std::span<int64_t> values);
 

@@ -9,12 +9,14 @@
 #include "kiln/exec_format/verify.h"
 #include "kiln/support/concat.h"
 #include "kiln/support/error.h"
+#include "kiln/support/git_lfs.h"
 
 namespace kiln::exec_format {
 namespace {
 
 Header read_header(std::span<const std::byte> bytes) {
   if (bytes.empty()) refuse({"expected a Kiln executable, but the file is empty"});
+  refuse_git_lfs_pointer(bytes);
   if (std::memcmp(bytes.data(), file_magic.data(), std::min(bytes.size(), file_magic.size())) != 0)
     refuse({"not a Kiln executable; 'kiln compile' makes one from a model"});
   if (bytes.size() < sizeof(Header))

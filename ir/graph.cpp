@@ -45,10 +45,6 @@ void require_usable_rank(const TensorType& type) {
     fail("a tensor may have at most {} axes, not {}", highest_rank, type.rank());
 }
 
-[[noreturn]] void fail_at(const std::string& source, std::string_view message) {
-  fail("{}{}{}", source, source.empty() ? "" : ": ", message);
-}
-
 }  // namespace
 
 Types types_of(const Values& values) {
@@ -64,7 +60,7 @@ Value* Graph::add_input(TensorType type) {
 
 Node* Graph::add(Op op, Values operands, std::string source, const Node* before) {
   if (std::ssize(order_) == most_nodes)
-    fail_at(source, fmt::format("a graph may have at most {} nodes", most_nodes));
+    rethrow_at(source, Error(fmt::format("a graph may have at most {} nodes", most_nodes)));
   Inference inference{types_of(operands)};
   std::vector<TensorType> types;
   try {
@@ -77,7 +73,7 @@ Node* Graph::add(Op op, Values operands, std::string source, const Node* before)
   } catch (const Error& error) {
     std::string given;
     for (const Value* operand : operands) given += (given.empty() ? "" : ", ") + to_string(operand->type());
-    fail_at(source, fmt::format("{}({}): {}", op.name(), given, error.what()));
+    rethrow_at(fmt::format("{}{}{}({})", source, source.empty() ? "" : ": ", op.name(), given), error);
   }
   for (Check& check : inference.checks) {
     check.source = source;
@@ -100,7 +96,7 @@ void Graph::set_outputs(Values outputs) {
 
 void Graph::add_check(Check check) {
   if (check.is_disproved())
-    fail_at(check.source, fmt::format("{} (needs {})", check.reason, to_string(check)));
+    rethrow_at(check.source, Misfit(fmt::format("{} (needs {})", check.reason, to_string(check))));
   const auto is_same = [&](const Check& kept) { return same_relation(kept, check); };
   if (!check.is_proved() && std::ranges::none_of(checks_, is_same)) checks_.push_back(std::move(check));
 }

@@ -30,10 +30,14 @@ struct Variable {
   std::optional<Shape> whole;
 };
 
+/// What a model says about itself, such as its labels. It reaches the executable unchanged.
+using Metadata = std::map<std::string, std::string>;
+
 /// A whole program in GraphIr.
 struct Module {
   std::vector<Entry> entries;
   std::vector<Variable> variables;
+  Metadata metadata;
 };
 
 /// What an output is called when nobody names it: output0, output1 and so on.

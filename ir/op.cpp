@@ -36,7 +36,7 @@ size_t hash_field(const Body* body) { return hash_computation(**body); }
 size_t hash_field(Choice choice) { return *choice.value; }
 
 void require(Inference& inference, Check check) {
-  if (check.is_disproved()) fail("{} (needs {})", check.reason, to_string(check));
+  if (check.is_disproved()) misfit("{} (needs {})", check.reason, to_string(check));
   if (!check.is_proved()) inference.checks.push_back(std::move(check));
 }
 
@@ -77,7 +77,7 @@ void Inference::expect_float(size_t operand) const {
 void Inference::expect_axes(const Ints& axes, size_t operand) const {
   const bool ascending = std::ranges::adjacent_find(axes, std::greater_equal{}) == axes.end();
   if (!ascending || (!axes.empty() && (axes.front() < 0 || axes.back() >= operands[operand].rank())))
-    fail("{} are not ascending axes of {}", to_string(axes), operands[operand]);
+    misfit("{} are not ascending axes of {}", to_string(axes), operands[operand]);
 }
 
 void Inference::require_equal(Dim left, Dim right, std::string_view reason) {
@@ -89,7 +89,7 @@ void Inference::require_at_most(Dim left, Dim right, std::string_view reason) {
 }
 
 void Inference::require_equal(const Shape& left, const Shape& right, std::string_view reason) {
-  if (left.size() != right.size()) fail("{} (ranks {} and {})", reason, left.size(), right.size());
+  if (left.size() != right.size()) misfit("{} (ranks {} and {})", reason, left.size(), right.size());
   for (size_t axis = 0; axis < left.size(); ++axis) require_equal(left[axis], right[axis], reason);
 }
 

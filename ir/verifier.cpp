@@ -10,11 +10,14 @@
 #include "kiln/ir/module.h"
 #include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/elementwise.h"
+#include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/primitives/gradients.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/replicas.h"
 #include "kiln/ir/primitives/scatter.h"
+#include "kiln/ir/primitives/sizes.h"
 #include "kiln/ir/primitives/state.h"
+#include "kiln/ir/shape/dim_walk.h"
 #include "kiln/support/limits.h"
 
 namespace kiln {
@@ -86,40 +89,59 @@ void verify_graph(const Module& module, const Graph& graph) {
   if (!all_defined(graph.outputs())) fail("an output is not defined in its graph");
 }
 
-/// `known` has the symbols that have their values when the graph starts.
-void verify_symbols(const Graph& graph, Shape known, const std::string& entry) {
-  const auto use = [&](const Shape& dims) {
-    Shape symbols;
-    for (const Dim dim : dims) dim.collect_symbols(symbols);
-    for (const Dim symbol : symbols)
-      if (std::ranges::count(known, symbol) == 0)
-        fail("dimension {} is not the size of an axis of any input of '{}', and no earlier node defines it",
-             symbol, entry);
-  };
-  const auto with = [&](const Node& node, Shape symbols, const Shape& more) {
-    for (const Dim symbol : more) {
-      if (std::ranges::count(symbols, symbol) > 0) fail("{}: {} already has a value", node.source(), symbol);
-      symbols.push_back(symbol);
-    }
-    return symbols;
-  };
-  for (const Value* input : graph.inputs()) use(input->shape());
-  for (const Node* node : graph.nodes()) {
-    const Op& op = node->op();
+/// Checks that each symbol has its value before it is used, and gets only one.
+class SymbolScope {
+ public:
+  SymbolScope(const Shape& known, const std::string& entry)
+      : known_(known.begin(), known.end()), entry_(entry) {}
+
+  void verify(const Graph& graph) {
+    for (const Value* input : graph.inputs()) use(input->shape());
+    for (const Node* node : graph.nodes()) verify(*node);
+    for (const Check& check : graph.checks()) use({check.left, check.right});
+  }
+
+ private:
+  void verify(const Node& node) {
+    const Op& op = node.op();
     const Shape defined = defined_symbols(op);
-    use(free_symbols(op));
     Shape inside = is_loop(op) ? defined : Shape{};
     if (const auto* repeat = op.as<Repeat>()) {
       use({repeat->count});
       inside.push_back(repeat->index);
     }
-    for (const Body& body : bodies_of(op)) verify_symbols(*body, with(*node, known, inside), entry);
-    if (!defined.empty()) known = with(*node, known, defined);
+    for (const Body& body : bodies_of(op)) {
+      SymbolScope inner = *this;
+      inner.define(node, inside);
+      inner.verify(*body);
+    }
+    if (op.as<Fused>() || op.as<WithGradient>() || op.as<DefineSize>())
+      use(free_symbols(op));
+    else if (!is_control_flow(op))
+      for (const Attribute& attribute : op.attributes())
+        for_each_dim(attribute, [&](Dim dim) { use({dim}); });
+    define(node, defined);
     if (is_control_flow(op))
-      for (const Value* result : node->results()) use(result->shape());
+      for (const Value* result : node.results()) use(result->shape());
   }
-  for (const Check& check : graph.checks()) use({check.left, check.right});
-}
+
+  void use(const Shape& dims) {
+    size_t next = used_.symbols().size();
+    for (used_.add(dims); next < used_.symbols().size(); ++next)
+      if (const Dim symbol = used_.symbols()[next]; !known_.contains(symbol))
+        fail("dimension {} is not the size of an axis of any input of '{}', and no earlier node defines it",
+             symbol, entry_);
+  }
+
+  void define(const Node& node, const Shape& symbols) {
+    for (const Dim symbol : symbols)
+      if (!known_.insert(symbol).second) fail("{}: {} already has a value", node.source(), symbol);
+  }
+
+  std::unordered_set<Dim> known_;
+  SymbolSet used_;
+  std::string_view entry_;
+};
 
 void verify_entry(const Module& module, const Entry& entry) {
   const Graph& graph = entry.graph;
@@ -138,7 +160,7 @@ void verify_entry(const Module& module, const Entry& entry) {
   std::vector<std::string> names;
   for (const Dim symbol : all_symbols(graph)) names.push_back(*symbol.symbol_name());
   verify_unique(names, "dimensions with different bounds");
-  verify_symbols(graph, joined(input_symbols(graph), {replica_count_symbol()}), entry.name);
+  SymbolScope(joined(input_symbols(graph), {replica_count_symbol()}), entry.name).verify(graph);
   verify_graph(module, graph);
 }
 
@@ -160,6 +182,7 @@ void verify(const Module& module) {
           return size.constant() < 0;
         })))
       fail("variable '{}' cannot be part of {}", variable.name, to_string(*variable.whole));
+  for (const auto& [key, value] : module.metadata) verify_unique({key}, "keys of the metadata");
   for (const Entry& entry : module.entries) verify_entry(module, entry);
   remote_buffers_of(module);
 }

@@ -1,16 +1,21 @@
 #include "kiln/lowering/expression_table.h"
 
-#include <algorithm>
 #include <array>
 
 namespace kiln {
 
+ExpressionTable::ExpressionTable(std::vector<fb::Expression>& expressions, const std::vector<Dim>& symbols)
+    : expressions_(expressions),
+      fold_({[this](int64_t value) { return intern(fb::Operator::Constant, value); },
+             [this](Dim symbol) { return intern(fb::Operator::Symbol, number_of(symbol)); },
+             [this](DimOp op, Id a, Id b) { return combine(op, a, b); }}) {
+  for (const Dim symbol : symbols) define(symbol);
+}
+
 ExpressionTable::Id ExpressionTable::operator()(Dim dim) {
   if (const auto found = dims_.find(dim); found != dims_.end()) return found->second;
-  return dims_[dim] =
-             dim.fold<Id>([&](int64_t value) { return intern(fb::Operator::Constant, value); },
-                          [&](Dim symbol) { return intern(fb::Operator::Symbol, number_of(symbol)); },
-                          [&](DimOp op, Id a, Id b) { return combine(op, a, b); });
+  const Id id = fold_(dim);
+  return dims_[dim] = id;
 }
 
 ExpressionTable::Id ExpressionTable::combine(DimOp op, Id a, Id b) {
@@ -28,16 +33,18 @@ ExpressionTable::Id ExpressionTable::round_up(Id size, int64_t multiple) {
 }
 
 uint32_t ExpressionTable::define(Dim symbol) {
-  if (std::ranges::count(symbols_, symbol) > 0) dims_.clear();
-  symbols_.push_back(symbol);
-  return symbols_.size() - 1;
+  if (!symbol_numbers_.insert_or_assign(symbol, symbol_count_).second) {
+    dims_.clear();
+    fold_.forget();
+  }
+  return symbol_count_++;
 }
 
 int64_t ExpressionTable::number_of(Dim symbol) const {
-  const auto latest = std::find(symbols_.rbegin(), symbols_.rend(), symbol);
-  if (latest == symbols_.rend())
+  const auto found = symbol_numbers_.find(symbol);
+  if (found == symbol_numbers_.end())
     throw std::logic_error(fmt::format("{} is used before it has a value", symbol));
-  return symbols_.rend() - latest - 1;
+  return found->second;
 }
 
 ExpressionTable::Id ExpressionTable::intern(fb::Operator op, int64_t a, int64_t b) {

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "kiln/ir/shape/dim_walk.h"
 #include "kiln/ir/shape/type.h"
 #include "kiln/schema/executable_generated.h"
 
@@ -12,8 +13,9 @@ class ExpressionTable {
  public:
   using Id = uint32_t;
 
-  ExpressionTable(std::vector<fb::Expression>& expressions, std::vector<Dim> symbols)
-      : expressions_(expressions), symbols_(std::move(symbols)) {}
+  ExpressionTable(std::vector<fb::Expression>& expressions, const std::vector<Dim>& symbols);
+  ExpressionTable(const ExpressionTable&) = delete;
+  ExpressionTable& operator=(const ExpressionTable&) = delete;
 
   Id operator()(Dim dim);
   /// For sums that would be too large as polynomials.
@@ -22,16 +24,18 @@ class ExpressionTable {
 
   /// Makes `symbol` stand for the next number from here on, and gives that.
   uint32_t define(Dim symbol);
-  uint32_t symbol_count() const { return symbols_.size(); }
+  uint32_t symbol_count() const { return symbol_count_; }
 
  private:
   int64_t number_of(Dim symbol) const;
   Id intern(fb::Operator op, int64_t a, int64_t b = 0);
 
   std::vector<fb::Expression>& expressions_;
-  std::vector<Dim> symbols_;
+  std::unordered_map<Dim, uint32_t> symbol_numbers_;
+  uint32_t symbol_count_ = 0;
   std::map<std::tuple<fb::Operator, int64_t, int64_t>, Id> ids_;
   std::unordered_map<Dim, Id> dims_;
+  DimFold<Id> fold_;
 };
 
 }  // namespace kiln

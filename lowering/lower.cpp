@@ -20,7 +20,7 @@ void describe_tensor(EntryTables& tables, fb::TensorSpecT& spec, const std::stri
   spec.type = static_cast<fb::ElementType>(type.dtype);
   for (const Dim size : type.shape) {
     spec.shape.push_back(tables.expression(size));
-    spec.shape_text.push_back(size.symbol_name().value_or(to_string(size)));
+    spec.shape_text.push_back(brief(size));
   }
 }
 
@@ -155,6 +155,7 @@ LoweredProgram lower(const Module& module, const std::vector<Plan>& plans, Sched
     append(out.images) = {.target = std::string(cpu->name),
                           .architecture = std::string(cpu->architecture),
                           .features = cpu->features};
+  for (const auto& [key, value] : module.metadata) append(out.metadata) = {.key = key, .value = value};
   out.kernel_names = std::move(shared.kernel_names);
   out.functions = std::move(shared.functions);
   out.overlays = std::move(shared.overlays);

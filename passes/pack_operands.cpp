@@ -2,6 +2,8 @@
 #include <tuple>
 
 #include "kiln/ir/primitives/dequantize.h"
+#include "kiln/ir/primitives/forest.h"
+#include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/products.h"
 #include "kiln/ir/primitives/widen.h"
@@ -73,11 +75,25 @@ Value* with_queries_last(const Builder& build, Value* bias) {
   return build.broadcast(build.add_unfolded(Transpose{swap}, {stored}), bias->shape());
 }
 
+/// A forest's kernel follows its tables unchecked, and reads them as they are stored.
+void check_tables(const Node& forest) try {
+  const auto table = [&](size_t operand) {
+    const auto* constant = forest.operand(operand)->made_by<Constant>();
+    if (!constant) fail("the tables of a forest must be constants");
+    return constant->value.array();
+  };
+  Forest::expect_well_formed(table(1), table(3), table(2).shape()[0],
+                             forest.operand(0)->shape()[1].constant());
+} catch (const Error& error) {
+  rethrow_at(forest.source(), error);
+}
+
 }  // namespace
 
 bool pack_operands(Graph& graph) {
   Packings packings;
   return rewrite(graph, [&](const Builder& build, const Node& node) -> Value* {
+    if (node.as<Forest>()) check_tables(node);
     Values operands = node.operands();
     if (operands.size() < 2 || operands[1]->made_by<Unpack>()) return nullptr;
     if (node.as<Matmul>() && operands[1]->made_by<Dequantize>() && operands[1]->rank() == 2) return nullptr;

@@ -4,6 +4,7 @@
 
 #include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/sizes.h"
+#include "kiln/ir/shape/dim_walk.h"
 #include "kiln/target/cost_model.h"
 
 namespace kiln {
@@ -102,10 +103,10 @@ void LateSizes::define(Dim symbol, std::optional<Dim> most) {
 Range LateSizes::range_of(Dim dim) const {
   if (!is_late(dim)) return {dim, dim};
   try {
-    return dim.fold<Range>(
-        [](int64_t value) { return Range{value, value}; },
-        [&](Dim symbol) { return ranges_.contains(symbol) ? ranges_.at(symbol) : Range{symbol, symbol}; },
-        combine);
+    return DimFold<Range>(
+        {[](int64_t value) { return Range{value, value}; },
+         [&](Dim symbol) { return ranges_.contains(symbol) ? ranges_.at(symbol) : Range{symbol, symbol}; },
+         combine})(dim);
   } catch (const Error&) {
     return {};  // A bound that overflows is no bound.
   }

@@ -62,7 +62,7 @@ def families(declarations: Declarations) -> Iterator[str]:
 def operator_names(importer: str) -> str:
     tables = (
         table
-        for source in (ROOT / "capture" / importer / "operators").glob("*.cpp")
+        for source in (ROOT / "capture" / importer / "operators").rglob("*.cpp")
         for table in re.findall(r"(?ms)^Operators \w+\(\) \{$.*?^\}$", source.read_text())
     )
     rows = (row for table in tables for row in re.findall(r'(?m)^ {6}\{((?:\s*"[^"]*")+),', table))

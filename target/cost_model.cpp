@@ -6,6 +6,7 @@
 #include "kiln/ir/primitives/movement.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/winograd.h"
+#include "kiln/ir/shape/dim_walk.h"
 
 namespace kiln {
 namespace {
@@ -18,11 +19,8 @@ constexpr int64_t cache_bytes_per_cycle = 16;
 constexpr double memory_bytes_per_cycle = 6;
 
 int64_t value_with(Dim dim, int64_t (*choose)(Bounds)) {
-  std::vector<Dim> symbols;
-  dim.collect_symbols(symbols);
-  SymbolValues values;
-  for (const Dim symbol : symbols) values[*symbol.symbol_name()] = choose(symbol.bounds());
-  return dim.evaluate(values);
+  return dim.is_constant() ? dim.constant()
+                           : evaluation([&](Dim symbol) { return choose(symbol.bounds()); })(dim);
 }
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }

@@ -178,12 +178,25 @@ struct WinogradSchedule {
   int64_t direct_pixels;  // that the last transform computes together where it convolves a marked tile
 };
 
+/// `forest`. A *walk* takes one row down several trees at once. A *sweep* takes all rows of a block past
+/// every split of a tree, with the lanes across rows. A work item is one block of rows.
+struct ForestSchedule {
+  static constexpr std::string_view name = "forest";
+
+  int lanes;
+  int vectors;                          // of rows in a block
+  int walked_trees;                     // at once, to hide the latency of each step
+  std::optional<int64_t> fewest_swept;  // rows of a block; nothing if the trees are too large to sweep
+
+  int block_rows() const { return lanes * vectors; }
+};
+
 /// How one kernel runs on one CPU.
 struct KernelSchedule {
   using Family =
       std::variant<MapSchedule, RowSchedule, ContractionSchedule, WindowSchedule, AttentionSchedule,
                    PackSchedule, WinogradSchedule, BlockProductSchedule, RowPackSchedule, FewQueriesSchedule,
-                   ScatterSchedule, SortSchedule, DecodedProductSchedule>;
+                   ScatterSchedule, SortSchedule, DecodedProductSchedule, ForestSchedule>;
 
   Family family;
   Dim items;          // that the loader shares out between threads

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kiln/capture/onnx/operators.h"
 #include "kiln/capture/onnx/scope.h"
 #include "kiln/capture/ops/elementwise.h"
 #include "kiln/capture/ops/emit.h"
@@ -45,7 +46,7 @@ Call::Call(const NodeProto& node, Scope& scope)
       used_inputs_(node.inputs.size()),
       attributes_(scope.attributes_of(node)) {}
 
-int64_t Call::opset() const { return scope_.opset(node_.domain); }
+int64_t Call::opset() const { return opset_of(node_.domain, scope_.opsets()); }
 
 bool Call::has(size_t input) const {
   return input < node_.inputs.size() && scope_.is_given(node_.inputs[input]);
@@ -54,6 +55,7 @@ bool Call::has(size_t input) const {
 Tensor Call::operator[](size_t input) {
   if (!has(input)) fail("input {} of {} is missing", input, node_.op_type);
   used_inputs_[input] = true;
+  if (replaced_inputs_.contains(input)) return replaced_inputs_.at(input);
   const Tensor x = scope_.tensor(node_.inputs[input]);
   return is_in_half_chain_ ? scope_.half_chains().unrounded(node_.inputs[input], x) : x;
 }
@@ -64,10 +66,38 @@ Tensors Call::inputs() {
   return all;
 }
 
-Tensors Call::sequence(size_t input) {
-  if (!has(input)) fail("input {} of {} is missing", input, node_.op_type);
+Datum Call::datum(size_t input) {
+  if (!has(input)) return Absent{};
   used_inputs_[input] = true;
-  return scope_.sequence(node_.inputs[input]);
+  const Datum found = scope_.datum(node_.inputs[input]);
+  const bool is_changed =
+      replaced_inputs_.contains(input) || (is_in_half_chain_ && std::holds_alternative<Tensor>(found));
+  return is_changed ? (*this)[input] : found;
+}
+
+Sequence Call::sequence(size_t input) {
+  const Datum found = datum(input);
+  if (!std::holds_alternative<Sequence>(found))
+    fail("expected a sequence as input {} of {}", input, node_.op_type);
+  return std::get<Sequence>(found);
+}
+
+void Call::replace(size_t input, const Tensor& tensor) { replaced_inputs_.insert_or_assign(input, tensor); }
+
+std::optional<bool> Call::answer_to(const Question& question) {
+  if (const auto known = ops::known_array(question.condition)) return known->values<int64_t>()[0] != 0;
+  const std::vector<bool> assumed = scope_.decisions_of(node_);
+  return answers_taken_ < assumed.size() ? std::optional<bool>(assumed[answers_taken_++]) : std::nullopt;
+}
+
+bool Call::decide(const Question& question) {
+  if (const auto answer = answer_to(question)) return *answer;
+  throw Question(question);
+}
+
+void Call::assume(std::string_view name, int64_t usual) {
+  if (const int64_t given = integer(name, usual); given != usual)
+    fail("{} {} of {} is not supported", name, given, node_.op_type);
 }
 
 Array Call::array(size_t input) {

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "kiln/capture/onnx/proto.h"
+#include "kiln/capture/onnx/control/cases.h"
+#include "kiln/capture/onnx/datum.h"
+#include "kiln/capture/onnx/file/proto.h"
 #include "kiln/capture/onnx/unknown_value.h"
 
 namespace kiln::onnx {
@@ -13,6 +15,7 @@ class Call {
  public:
   Call(const NodeProto& node, Scope& scope);
 
+  const NodeProto& proto() const { return node_; }
   int64_t opset() const;
   Scope& scope() const { return scope_; }
   /// Whether its f16 inputs come as f32.
@@ -22,7 +25,12 @@ class Call {
   Tensor operator[](size_t input);
   OptionalTensor optional(size_t input) { return has(input) ? OptionalTensor((*this)[input]) : std::nullopt; }
   Tensors inputs();
-  Tensors sequence(size_t input);
+  size_t input_count() const { return node_.inputs.size(); }
+  /// Of any kind; absent if it is left out.
+  Datum datum(size_t input);
+  Sequence sequence(size_t input);
+  /// From now on, this tensor stands for the input.
+  void replace(size_t input, const Tensor& tensor);
   /// Whether the elements of an input that decides a shape are left for the run to find out.
   bool is_late(size_t input);
   /// One scalar for each element of such an input. Some may be known.
@@ -36,6 +44,10 @@ class Call {
   Dim dim(size_t input);
   int64_t integer(size_t input);
   double number(size_t input);
+
+  /// Throws the question unless its answer is known, or has been assumed for this conversion of the node.
+  bool decide(const Question& question);
+  std::optional<bool> answer_to(const Question& question);
 
   size_t output_count() const { return node_.outputs.size(); }
   bool wants(size_t output) const { return output < output_count() && !node_.outputs[output].empty(); }
@@ -67,6 +79,8 @@ class Call {
   std::optional<Shape> moved_dims(std::string_view name, size_t input, int64_t since);
   std::optional<Ints> moved_ints(std::string_view name, size_t input, int64_t since);
 
+  /// For a setting that is supported only at its default, which a file may spell out.
+  void assume(std::string_view name, int64_t usual);
   /// For what cannot change the results.
   void ignore(std::string_view attribute) { take_attribute(attribute); }
   void ignore(size_t input) { optional(input); }
@@ -85,6 +99,8 @@ class Call {
   Scope& scope_;
   bool is_in_half_chain_;
   std::vector<bool> used_inputs_;
+  std::map<size_t, Tensor> replaced_inputs_;
+  size_t answers_taken_ = 0;
   std::map<std::string_view, const AttributeProto*> attributes_;
   Names used_attributes_;
 };

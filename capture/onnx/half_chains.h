@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "kiln/capture/onnx/proto.h"
+#include "kiln/capture/onnx/file/proto.h"
 #include "kiln/capture/tensor.h"
 
 namespace kiln::onnx {

@@ -1,13 +1,19 @@
 #include "kiln/capture/onnx/operators.h"
 
+#include "kiln/capture/onnx/file/node_order.h"
 #include "kiln/capture/onnx/scope.h"
 #include "kiln/support/limits.h"
 
 namespace kiln::onnx {
 namespace {
 
-std::map<std::string_view, Operator> all_operators() {
-  std::map<std::string_view, Operator> table;
+const std::map<std::string_view, int64_t> newest_opsets{{"", 29}, {"ai.onnx.ml", 5}, {"com.microsoft", 1}};
+
+/// By name, and by the opset in which each gives way to the next.
+using Table = std::map<std::pair<std::string_view, int64_t>, Operator>;
+
+Table all_operators() {
+  Table table;
   for (const auto family : {elementwise_operators,
                             indexing_operators,
                             network_operators,
@@ -28,11 +34,26 @@ std::map<std::string_view, Operator> all_operators() {
                             text_operators,
                             region_operators,
                             product_operators,
-                            contrib_operators,
+                            legacy_operators,
+                            packed_weight_operators,
+                            contrib_fused_operators,
                             contrib_attention_operators,
-                            contrib_quantization_operators})
-    for (const Operator& row : family()) table.emplace(row.name, row);
+                            contrib_quantization_operators,
+                            contrib_weight_operators,
+                            contrib_tensor_operators,
+                            ml_feature_operators,
+                            ml_label_operators,
+                            ml_linear_operators,
+                            ml_svm_operators,
+                            ml_tree_operators})
+    for (const Operator& row : family()) table.emplace(std::pair(row.name, row.until), row);
   return table;
+}
+
+const Operator* find_row(std::string_view name, int64_t opset) {
+  static const Table table = all_operators();
+  const auto found = table.upper_bound({name, opset});
+  return found != table.end() && found->second.name == name ? &found->second : nullptr;
 }
 
 std::string qualified_type(const NodeProto& node) {
@@ -64,9 +85,8 @@ class Survey {
         if (!inlined_nodes_.contains(function))
           inlined_nodes_.emplace(function, visit(function->nodes, function->opsets, depth + 1));
         count += inlined_nodes_.at(function);
-      } else if (const Operator* row = find_operator(node)) {
-        expect_known_opset(*row, node.domain, opsets);
-      } else {
+      } else if (!newest_opsets.contains(node.domain) ||
+                 !find_operator(node, opset_of(node.domain, opsets))) {
         Uses& uses = unsupported_[qualified_type(node)];
         if (uses.count++ == 0) uses.first_node = name_of(node);
       }
@@ -76,15 +96,6 @@ class Survey {
     return count;
   }
 
-  static void expect_known_opset(const Operator& row, std::string_view domain, const Opsets& opsets) {
-    const auto opset = opsets.find(domain);
-    if (opset == opsets.end()) fail("the model uses {} but states no opset for it", row.name);
-    if (!domain.empty() && opset->second != 1) fail("expected opset 1 of {}, got {}", domain, opset->second);
-    if (domain.empty() && (opset->second < row.oldest || opset->second > newest_opset))
-      fail("expected an opset from {} to {}, got {}; onnx.version_converter can convert the model",
-           oldest_opset, newest_opset, opset->second);
-  }
-
   const ModelProto& model_;
   std::map<const FunctionProto*, int64_t> inlined_nodes_;
   std::map<std::string, Uses> unsupported_;
@@ -92,10 +103,21 @@ class Survey {
 
 }  // namespace
 
-const Operator* find_operator(const NodeProto& node) {
-  static const std::map<std::string_view, Operator> table = all_operators();
-  const auto found = table.find(qualified_type(node));
-  return found != table.end() ? &found->second : nullptr;
+int64_t opset_of(std::string_view domain, const Opsets& opsets) {
+  const int64_t newest = newest_opsets.at(domain),
+                stated = opsets.contains(domain) ? opsets.at(domain) : newest;
+  if (stated < 1 || stated > newest)
+    fail("expected an opset from 1 to {}{}{}, got {}; onnx.version_converter can convert the model", newest,
+         domain.empty() ? "" : " of ", domain, stated);
+  return stated;
+}
+
+const Operator* find_operator(const NodeProto& node, int64_t opset) {
+  return find_row(qualified_type(node), opset);
+}
+
+Results convert_as(std::string_view name, Call& node) {
+  return find_row(name, newest_opsets.at(""))->convert(node);
 }
 
 void expect_supported(const ModelProto& model) {
@@ -105,6 +127,10 @@ void expect_supported(const ModelProto& model) {
     list += fmt::format("{}{} ({} '{}')", list.empty() ? "" : ", ", name,
                         uses.count == 1 ? "1 node," : fmt::format("{} nodes, such as", uses.count),
                         uses.first_node);
+  if (list.find("com.microsoft.nchwc.") != std::string::npos)
+    fail(
+        "ONNX Runtime has laid this model's filters out for one CPU, and the file does not say how; use the "
+        "original, or save it at the level ORT_ENABLE_EXTENDED");
   if (!list.empty()) fail("unsupported ONNX operators: {}", list);
 }
 

@@ -6,25 +6,26 @@
 
 namespace kiln::onnx {
 
-inline constexpr int64_t oldest_opset = 7;
-inline constexpr int64_t newest_opset = 29;
-
-/// A node's outputs, in order. Those after the last one that it wants may be left out.
+/// A node's outputs, in order. Those at the end that Kiln does not compute are left out.
 struct Results {
-  Results(Tensor only) : tensors{std::move(only)} {}
-  Results(Tensors all) : tensors(std::move(all)) {}
-  Results(std::initializer_list<Tensor> all) : tensors(all) {}
+  Results(Datum only) : data{std::move(only)} {}
+  Results(const Tensor& only) : data{only} {}
+  Results(const Sequence& only) : data{only} {}
+  Results(const Labelled& only) : data{only} {}
+  Results(Data all) : data(std::move(all)) {}
+  Results(const Tensors& all) : data(all.begin(), all.end()) {}
+  Results(std::initializer_list<Tensor> all) : data(all.begin(), all.end()) {}
 
-  Tensors tensors;
-  /// Whether they are the items of the only output.
-  bool is_sequence = false;
+  Tensor first() const { return std::get<Tensor>(data.front()); }
+
+  Data data;
 };
 
 struct Operator {
   std::string_view name;  // after its domain and a dot, unless that is the default one
   Results (*convert)(Call&);
-  /// Lower for an operator that has never changed, since models of just that one may state it.
-  int64_t oldest = oldest_opset;
+  /// For an old form: the opset in which the next row of this name takes over.
+  int64_t until = unbounded;
 };
 using Operators = std::vector<Operator>;
 
@@ -48,9 +49,18 @@ Operators bit_operators();
 Operators text_operators();
 Operators region_operators();
 Operators product_operators();
-Operators contrib_operators();
+Operators legacy_operators();
+Operators packed_weight_operators();
+Operators contrib_fused_operators();
 Operators contrib_attention_operators();
 Operators contrib_quantization_operators();
+Operators contrib_weight_operators();
+Operators contrib_tensor_operators();
+Operators ml_feature_operators();
+Operators ml_label_operators();
+Operators ml_linear_operators();
+Operators ml_svm_operators();
+Operators ml_tree_operators();
 
 /// These read the attributes that operators on windows share.
 ops::WindowOptions window_options(Call& node, const Tensor& x, const Shape& size);
@@ -60,8 +70,15 @@ Tensor convolve(Call& node, const Tensor& x, const Tensor& weight, const Optiona
 
 Results reshape_to(Call& node);
 
+/// The version of a domain's operators. As in ONNX Runtime, it is the newest if the model states none.
+int64_t opset_of(std::string_view domain, const Opsets& opsets);
+
 /// Null for an operator that Kiln lacks.
-const Operator* find_operator(const NodeProto& node);
+const Operator* find_operator(const NodeProto& node, int64_t opset);
+/// Converts a node as the newest form of one of ONNX's own operators.
+Results convert_as(std::string_view name, Call& node);
+/// An operator that only moves elements moves strings too, as their positions among the labels.
+Results convert_with_labels(const Operator& row, Call& node);
 
 /// Throws an Error that lists every operator of the model that Kiln lacks.
 void expect_supported(const ModelProto& model);

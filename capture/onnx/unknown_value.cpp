@@ -4,6 +4,7 @@
 #include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/movement.h"
+#include "kiln/support/dimension_names.h"
 
 namespace kiln::onnx {
 
@@ -22,7 +23,7 @@ UnknownValue::UnknownValue(const Tensor& tensor) : source(Recording::current().s
           !(node->operands().empty() || is_view(op) || op.as<Cast>() || op.as<Concat>() || op.as<Gather>());
       for (const Dim symbol : free_symbols(op)) {
         arises_in_run |= recording.is_late(symbol);
-        dimensions.insert(*symbol.symbol_name());
+        dimensions.emplace(declared_name(*symbol.symbol_name()));
       }
     } else if (recording.is_input(value)) {
       inputs.insert(recording.name_of(value));

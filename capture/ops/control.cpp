@@ -44,16 +44,12 @@ struct LoopParts {
 };
 
 LoopParts record_loop(const Function& body, const Tensors& initial) {
-  Types carried = types_of(initial);
-  for (Shape sizes;;) {
-    const Trace trace(carried, body);
-    const size_t known = sizes.size();
-    generalize(carried, trace.output_types(), [](Dim) { return false; }, sizes, "carried value");
-    if (sizes.size() > known) continue;
-    Tensors captures;
-    trace.add_captures(captures);
-    return {trace.close(captures), sizes, joined(initial, captures)};
-  }
+  const LoopTrace loop(body, initial);
+  if (const size_t count = loop.trace().output_types().size(); count != initial.size())
+    refuse("expected {} carried values, got {}", initial.size(), count);
+  Tensors captures;
+  loop.trace().add_captures(captures);
+  return {loop.trace().close(captures), loop.varying_sizes(), joined(initial, captures)};
 }
 
 /// The first carried value is the condition.
@@ -87,8 +83,6 @@ struct Stacks {
 
   Stacks(const Function& body, const Tensors& initial, Dim index = 0) {
     const Trace first(types_of(initial), body);
-    if (first.output_types().size() < initial.size())
-      refuse("expected {} carried values, got {}", initial.size(), first.output_types().size());
     items = part(first.output_types(), std::ssize(initial));
     for (TensorType& item : items)
       for (Dim& size : item.shape) {
@@ -180,9 +174,11 @@ Tensors repeat_stacking(Dim count, const IndexedFunction& body, const Tensors& i
   const int64_t carried = std::ssize(initial);
   // No index from 0 on fits an empty sequence, so that a loop without trips needs a wider one to be recorded.
   const Dim some_index = count == 0 ? Recording::current().new_symbol("index", {-1, 0}) : new_index(count);
-  const Stacks stacks([&](const Tensors& values) { return body(some_index, values); }, initial, some_index);
+  const LoopTrace loop([&](const Tensors& values) { return body(some_index, values); }, initial);
+  const Stacks stacks([&](const Tensors& values) { return loop.replay(values); }, initial, some_index);
   const auto trip = [&](Dim index, const Tensors& values) {
-    return stacks.put(body(index, part(values, 0, carried)), part(values, carried), index);
+    const Tensors outputs = loop.replay(part(values, 0, carried), {{*some_index.symbol_name(), index}});
+    return stacks.put(outputs, part(values, carried), index);
   };
   return repeat(count, trip, joined(initial, stacks.with_room(count)));
 }
@@ -193,8 +189,9 @@ Tensors while_stacking(const Function& body, const Tensors& initial, CallSite) {
     if (!values.empty()) values[0] = as_condition(values[0]);
     return values;
   };
-  const auto trip = [&](const Tensors& carried) { return with_condition(body(carried)); };
   const Tensors first = with_condition(initial);
+  const LoopTrace loop([&](const Tensors& carried) { return with_condition(body(carried)); }, first);
+  const auto trip = [&](const Tensors& carried) { return loop.replay(carried); };
   const Stacks stacks(trip, first);
   if (stacks.items.empty()) return emit_while(trip, first);
 

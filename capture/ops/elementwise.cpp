@@ -6,6 +6,7 @@
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/ops/shape.h"
 #include "kiln/ir/primitives/bitcast.h"
+#include "kiln/support/limits.h"
 
 namespace kiln::ops {
 namespace {
@@ -24,6 +25,25 @@ Tensor truth(const Operand& x) { return cast(x, DType::boolean); }
 /// Where truncating division differs from flooring division, given its remainder.
 Tensor rounds_up(const Tensor& rest, const Tensor& divisor) {
   return (rest != 0) & ((rest < 0) != (divisor < 0));
+}
+
+/// The floored quotient, if both are a few sizes and the divisors are positive.
+std::optional<Tensor> quotient_of_sizes(const Operand& a, const Operand& b) {
+  const DType dtype = common_type({a, b});
+  if (dtype != DType::i64 && dtype != DType::i32) return std::nullopt;
+  const auto is_list = [](const Tensor& x) {
+    return x.rank() <= 1 && is_static(x.shape()) && x.type().elements().constant() <= highest_rank;
+  };
+  if (!is_list(a) || !is_list(b) || !known_dims(a) || !known_dims(b)) return std::nullopt;
+  const Tensors both = broadcast_tensors({a.as(dtype), b.as(dtype)});
+  auto sizes = known_dims(both[0]);
+  const auto divisors = sizes ? known_dims(both[1]) : std::nullopt;
+  if (!divisors || is_static(joined(*sizes, *divisors))) return std::nullopt;
+  for (size_t i = 0; i < sizes->size(); ++i) {
+    if (!provably_at_most(1, (*divisors)[i])) return std::nullopt;
+    (*sizes)[i] = floor_div((*sizes)[i], (*divisors)[i]);
+  }
+  return cast(from_dims(*sizes, evaluate(both[0].shape())), dtype);
 }
 
 }  // namespace
@@ -59,6 +79,7 @@ Tensor divide(const Operand& a, const Operand& b) {
 Tensor trunc_divide(const Operand& a, const Operand& b) { return trunc(binary(Fn::div, a, b)); }
 
 Tensor floor_divide(const Operand& a, const Operand& b) {
+  if (const auto quotient = quotient_of_sizes(a, b)) return *quotient;
   const Tensor rest = fmod(a, b), divisor = b.as(rest.dtype());
   const Tensor excess = cast(rounds_up(rest, divisor), rest.dtype());
   if (!is_float(rest.dtype())) return trunc_divide(a, b) - excess;
@@ -67,6 +88,7 @@ Tensor floor_divide(const Operand& a, const Operand& b) {
 }
 
 Tensor remainder(const Operand& a, const Operand& b) {
+  if (const auto quotient = quotient_of_sizes(a, b)) return a - *quotient * b;
   const Tensor rest = fmod(a, b), divisor = b.as(rest.dtype());
   return is_unsigned_integer(rest.dtype()) ? rest : where(rounds_up(rest, divisor), rest + divisor, rest);
 }

@@ -2,7 +2,9 @@
 
 #include "kiln/capture/ops/elementwise.h"
 #include "kiln/capture/ops/shape.h"
+#include "kiln/capture/ops/sizes.h"
 #include "kiln/ir/interpret/folding.h"
+#include "kiln/ir/interpret/size_arithmetic.h"
 
 namespace kiln::ops {
 namespace {
@@ -50,14 +52,20 @@ void require_at_most(Dim left, Dim right, std::string_view reason) {
   require(left, Check::Relation::at_most, right, reason);
 }
 
+void require_true(const Tensor& condition, std::string_view reason) {
+  const Tensor scalar = reshape(cast(condition, DType::boolean), {});
+  const std::optional<Dim> truth = known_truth(Recording::current().value_of(scalar));
+  require_at_most(1, truth ? *truth : to_size(cast(scalar, DType::i64), 1), reason);
+}
+
 void require_rank(const Tensor& x, int64_t least, int64_t most, std::string_view what) {
   if (x.rank() >= least && x.rank() <= most) return;
   const std::string range = most == least ? "" : most == unbounded ? " or more" : fmt::format(" to {}", most);
-  refuse("expected {} of rank {}{}, got {}", what, least, range, x.type());
+  refuse_misfit("expected {} of rank {}{}, got {}", what, least, range, x.type());
 }
 
 int64_t axis_index(int64_t axis, int64_t rank) {
-  if (axis < -rank || axis >= rank) refuse("axis {} is out of range for rank {}", axis, rank);
+  if (axis < -rank || axis >= rank) refuse_misfit("axis {} is out of range for rank {}", axis, rank);
   return axis < 0 ? axis + rank : axis;
 }
 

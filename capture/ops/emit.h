@@ -16,9 +16,16 @@ template <class... Args>
   fail("{}: {}", Recording::current().source(), fmt::format(message, std::forward<Args>(args)...));
 }
 
+/// The same for operands that no framework would take.
+template <class... Args>
+[[noreturn]] void refuse_misfit(fmt::format_string<Args...> message, Args&&... args) {
+  misfit("{}: {}", Recording::current().source(), fmt::format(message, std::forward<Args>(args)...));
+}
+
 /// These fail at once where the relation cannot hold, and leave a check where it is unknown.
 void require_equal(Dim left, Dim right, std::string_view reason);
 void require_at_most(Dim left, Dim right, std::string_view reason);
+void require_true(const Tensor& condition, std::string_view reason);
 void require_rank(const Tensor& x, int64_t least, int64_t most, std::string_view what);
 
 /// `axis` as a number in [0, rank).

@@ -35,6 +35,8 @@ struct LstmOptions {
   OptionalTensor projection;
   /// Makes the forget gate one minus the input gate.
   bool couples_gates = false;
+  /// Rounds the state as `quantize_dynamically` does, where it meets the hidden weights.
+  bool quantizes_state = false;
 };
 
 /// Gives the states of all steps, [time, batch, hidden], and the last one.

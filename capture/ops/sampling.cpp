@@ -42,7 +42,8 @@ Tensor clamped_index(const Tensor& position, Dim length) {
   return clip(cast(position, DType::i64), 0, length - 1);
 }
 
-Tensor rounded(const Tensor& position, Rounding rounding) {
+Tensor rounded(const Tensor& position, Rounding rounding, const Tensor& shrinks) {
+  if (rounding == Rounding::up_if_shrinking) return where(shrinks, ceil(position), floor(position));
   if (rounding == Rounding::half_down) return ceil(position - 0.5);
   if (rounding == Rounding::half_up) return floor(position + 0.5);
   return rounding == Rounding::down ? floor(position) : ceil(position);
@@ -50,7 +51,8 @@ Tensor rounded(const Tensor& position, Rounding rounding) {
 
 /// Whether taking the nearest element just repeats each, under a whole scale.
 bool repeats_elements(const ResizeOptions& options) {
-  if (options.alignment == Alignment::origin) return options.rounding == Rounding::down;
+  if (options.alignment == Alignment::origin)
+    return options.rounding == Rounding::down || options.rounding == Rounding::up_if_shrinking;
   return options.alignment == Alignment::centres &&
          (options.rounding == Rounding::half_down || options.rounding == Rounding::half_up);
 }
@@ -64,8 +66,9 @@ Tensor source_positions(Dim length, Dim size, const ResizeOptions& options) {
            first * (length - 1);
   }
   const auto unscaled = [&](const Tensor& t) {
-    if (!options.scale) return t * length / size;  // Multiplying first keeps whole and half positions exact.
-    const Tensor position = t / *options.scale;
+    // Multiplying first keeps whole and half positions exact.
+    if (!options.scale && !options.late_scale) return t * length / size;
+    const Tensor position = options.scale ? t / *options.scale : t / cast(*options.late_scale, DType::f64);
     // A scale is an f32 that stands for a fraction: 1 / 0.33333334 means element 3, not 2.9999999.
     return options.mode == Interpolation::nearest ? cast(cast(position, DType::f32), DType::f64) : position;
   };
@@ -114,7 +117,8 @@ std::vector<Tap> grid_taps(const Tensor& coordinate, Dim length, Interpolation m
 Tensor resize(const Operand& x, int64_t axis, Dim size, const ResizeOptions& options) {
   axis = axis_index(axis, x.rank());
   const Dim length = x.size(axis), factor = floor_div(size, length);
-  const bool is_multiple = !options.crop && factor.is_constant() && factor * length == size &&
+  const bool is_multiple = !options.crop && !options.late_scale && factor.is_constant() &&
+                           factor * length == size &&
                            options.scale.value_or(factor.constant()) == factor.constant();
   if (is_multiple && factor == 1) return x;
   const bool is_nearest = options.mode == Interpolation::nearest;
@@ -126,8 +130,11 @@ Tensor resize(const Operand& x, int64_t axis, Dim size, const ResizeOptions& opt
     const Tensor is_within = along_axis((sources >= 0) & (sources <= length - 1), axis, x.rank());
     return where(is_within, y, cast(options.outside, y.dtype()));
   };
-  if (is_nearest) return bounded(take(x, clamped_index(rounded(sources, options.rounding), length), axis));
+  if (is_nearest)
+    return bounded(
+        take(x, clamped_index(rounded(sources, options.rounding, full({}, size) < length), length), axis));
 
+  if (options.antialias && options.late_scale) refuse("antialiasing needs a fixed scale");
   double squeeze_by = 1;
   if (options.antialias)
     squeeze_by = std::min(

@@ -17,7 +17,7 @@ struct ResizeOptions {
     origin,     // their first elements meet
     symmetric,  // their middles meet; differs from `centres` only under a given `scale`
   };
-  enum class Rounding : uint8_t { down, up, half_down, half_up };
+  enum class Rounding : uint8_t { down, up, half_down, half_up, up_if_shrinking };
 
   Interpolation mode = Interpolation::nearest;
   Alignment alignment = Alignment::centres;
@@ -34,6 +34,8 @@ struct ResizeOptions {
   /// that fall outside it take the value `outside`.
   OptionalTensor crop;
   double outside = 0;
+  /// In place of `scale`, a scalar that the run computes.
+  OptionalTensor late_scale;
 };
 
 /// Resamples one axis to `size` elements.

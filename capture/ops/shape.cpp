@@ -32,7 +32,7 @@ Dim broadcast_sizes(Dim a, Dim b) {
   if (is_capped(a, b)) return b;
   if (is_capped(b, a)) return a;
   // One order, whichever operand came first, so that equal shapes stay equal expressions.
-  if (to_string(b) < to_string(a)) std::swap(a, b);
+  if (precedes(b, a)) std::swap(a, b);
   return stretch(b, a) == b ? b : stretch(a, b);
 }
 
@@ -58,8 +58,7 @@ Tensor flatten(const Operand& x, int64_t first, int64_t last) {
 Tensor unflatten(const Operand& x, int64_t axis, Shape sizes) {
   axis = axis_index(axis, x.rank());
   sizes = completed(std::move(sizes), x.size(axis));
-  require_equal(product(sizes), x.size(axis),
-                fmt::format("axis {} must split into {}", axis, to_string(sizes)));
+  require_equal(product(sizes), x.size(axis), fmt::format("axis {} must split into {}", axis, brief(sizes)));
   return reshape(x, joined(joined(part(x.shape(), 0, axis), sizes), part(x.shape(), axis + 1)));
 }
 
@@ -100,7 +99,7 @@ Shape broadcast_shapes(const Shape& a, const Shape& b, CallSite) {
     const Dim left = result[axis], right = other[axis];
     if (left == right) continue;
     if (provably_different(left, right) && provably_different(left, 1) && provably_different(right, 1))
-      refuse("cannot broadcast {} with {}", to_string(a), to_string(b));
+      refuse_misfit("cannot broadcast {} with {}", to_string(a), to_string(b));
     result[axis] = broadcast_sizes(left, right);
   }
   return result;
@@ -108,7 +107,7 @@ Shape broadcast_shapes(const Shape& a, const Shape& b, CallSite) {
 
 Tensor broadcast_to(const Operand& x, const Shape& shape) {
   if (x.rank() > std::ssize(shape))
-    refuse("cannot broadcast {} to {}", to_string(x.shape()), to_string(shape));
+    refuse_misfit("cannot broadcast {} to {}", to_string(x.shape()), to_string(shape));
   Shape source = with_rank(x.shape(), shape.size());
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (source[axis].is_constant() || !is_capped(source[axis], shape[axis])) continue;

@@ -77,7 +77,13 @@ Tensor slice(const Operand& x, int64_t axis, Dim start, Dim stop, int64_t step) 
   step = std::max(-far, std::min(step, far));
   const Dim size = x.size(axis), first = step > 0 ? 0 : -1;
   const Dim begin = clamped(start, size, first), end = clamped(stop, size, first);
-  const Dim count = ceil_div(max(step > 0 ? end - begin : begin - end, 0), std::abs(step));
+  Dim span = step > 0 ? end - begin : begin - end;
+  // Cutting a few off each end is written without the clamps, so that x[1:] and x[:-1] have one size.
+  const bool starts_near = start.is_constant() && start.constant() >= 0 && start.constant() < INT32_MAX;
+  const bool stops_near =
+      end == size || (stop.is_constant() && stop.constant() < 0 && stop.constant() > -INT32_MAX);
+  if (step > 0 && starts_near && stops_near) span = size - start + (end == size ? 0 : stop);
+  const Dim count = ceil_div(max(span, 0), std::abs(step));
   return strided(x, axis, begin, count, provably_at_most(count, 1) ? 1 : step);
 }
 
@@ -87,7 +93,7 @@ Tensor narrow(const Operand& x, int64_t axis, Dim start, Dim length) {
 
 Tensor select(const Operand& x, int64_t axis, Dim index) {
   const std::string reason =
-      fmt::format("index {} must be in range for an axis of size {}", index, x.size(axis));
+      fmt::format("index {} must be in range for an axis of size {}", brief(index), brief(x.size(axis)));
   require_at_most(-x.size(axis), index, reason);
   require_at_most(index, x.size(axis) - 1, reason);
   return squeeze(narrow(x, axis, index, 1), {axis});
@@ -103,7 +109,7 @@ Tensor flip(const Operand& x, const Ints& axes) {
 Tensors split(const Operand& x, const Shape& sizes, int64_t axis) {
   Dim total;
   for (const Dim size : sizes) total += size;
-  require_equal(total, x.size(axis), fmt::format("the pieces {} must add up to the axis", to_string(sizes)));
+  require_equal(total, x.size(axis), fmt::format("the pieces {} must add up to the axis", brief(sizes)));
   Tensors pieces;
   Dim start;
   for (const Dim size : sizes) {

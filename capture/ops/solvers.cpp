@@ -77,14 +77,26 @@ Tensor factor(const Tensor& a) {
   return tril(transpose(repeat(a.size(-1), eliminate, {transpose(a)})[0]), 0);
 }
 
+struct Pivot {
+  Tensor row;
+  Tensor others;  // the matrix, with row `j` in the place of that row
+  Tensor position;
+};
+
+/// The row from `j` on that has the largest element in column `j`.
+Pivot choose_pivot(const Tensor& matrix, Dim j) {
+  const Tensor rows = row_numbers(matrix);
+  const Tensor best = topk(where(rows >= j, abs(column_of(matrix, j)), -1), 1, -2).indices;
+  return {gather(matrix, broadcast_to(best, with_size(matrix.shape(), -2, 1)), -2),
+          where(rows == best, row_of(matrix, j), matrix), best};
+}
+
 /// `unit` times the signed pivots of Gaussian elimination, in which `for_zero` stands for a pivot of 0.
 Tensor pivot_product(const Tensor& a, const Tensor& unit, const Tensor& for_zero) {
   const auto eliminate = [&](Dim j, const Tensors& carried) -> Tensors {
-    const Tensor &matrix = carried[0], &product = carried[1], rows = row_numbers(matrix);
-    const Tensor best = topk(where(rows >= j, abs(column_of(matrix, j)), -1), 1, -2).indices;
-    const Tensor pivot_row = gather(matrix, broadcast_to(best, with_size(matrix.shape(), -2, 1)), -2);
+    const Tensor &product = carried[1], rows = row_numbers(carried[0]);
+    const auto [pivot_row, rest, best] = choose_pivot(carried[0], j);
     const Tensor found = column_of(pivot_row, j), pivot = found + where(found == 0, for_zero, 0);
-    const Tensor rest = where(rows == best, row_of(matrix, j), matrix);
     const Tensor shares =
         where((pivot == 0) | (rows <= j), 0, column_of(rest, j)) / where(pivot == 0, 1, pivot);
     return {rest - shares * pivot_row, product * where(best == j, pivot, -pivot)};
@@ -110,6 +122,29 @@ Tensor solve_triangular(const Operand& a, const Operand& b, bool upper) {
       upper ? flip(solve_lower(flip(left, {-2, -1}), flip(right, {-2})), {-2}) : solve_lower(left, right),
       dtype);
 }
+
+Tensor solve(const Operand& a, const Operand& b) {
+  require_rank(b, 2, unbounded, "right-hand sides");
+  const Dim order = order_of(a);
+  require_equal(b.size(-2), order, "the right-hand sides must have a row for each equation");
+  const DType dtype = float_type(common_type({a, b}));
+  const Shape batch = broadcast_shapes(part(a.shape(), 0, -2), part(b.shape(), 0, -2));
+  const auto batched = [&](const Operand& x) {
+    return broadcast_to(widened(x.as(dtype)), joined(batch, part(x.shape(), -2)));
+  };
+  // Gauss and Jordan's: each pivot clears its whole column.
+  const auto eliminate = [](Dim j, const Tensors& carried) -> Tensors {
+    const Tensor rows = row_numbers(carried[0]);
+    const auto [pivot_row, others, best] = choose_pivot(carried[0], j);
+    const Tensor scaled = pivot_row / column_of(pivot_row, j);
+    return {where(rows == j, scaled, others - column_of(others, j) * scaled)};
+  };
+  return cast(
+      narrow(repeat(order, eliminate, {concat({batched(a), batched(b)}, -1)})[0], -1, order, b.size(-1)),
+      dtype);
+}
+
+Tensor inverse(const Operand& a) { return solve(a, eye(order_of(a), order_of(a), 0, float_type(a.dtype()))); }
 
 Tensor det(const Operand& a) {
   const Dim order = order_of(a);

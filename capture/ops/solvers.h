@@ -10,7 +10,12 @@ namespace kiln::ops {
 Tensor cholesky(const Operand& a);
 /// The matrix `x` with `a * x = b`. It reads only the lower or the upper triangle of `a`.
 Tensor solve_triangular(const Operand& a, const Operand& b, bool upper = false);
-/// By elimination with partial pivoting.
+/// These work by elimination with partial pivoting. A singular matrix gives infinities or NaNs in `solve`,
+/// which is the matrix `x` with `a * x = b`, and in `inverse`.
+///@{
 Tensor det(const Operand& a);
+Tensor solve(const Operand& a, const Operand& b);
+Tensor inverse(const Operand& a);
+///@}
 
 }  // namespace kiln::ops

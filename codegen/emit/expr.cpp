@@ -74,8 +74,11 @@ Expr value_of(Dim dim) {
   if (const auto found = known.find(dim); found != known.end()) return found->second;
   const llvm::IRBuilderBase::InsertPointGuard guard(builder());
   builder().SetInsertPoint(session().entry_end);
-  const Expr value = dim.fold<Expr>([](int64_t number) { return Expr(number); },
-                                    [&](Dim symbol) { return known.at(symbol); }, combine_dims);
+  std::optional<DimFold<Expr>>& fold = session().dim_fold;
+  if (!fold)
+    fold.emplace(DimFold<Expr>::Algebra{[](int64_t number) { return Expr(number); },
+                                        [&](Dim symbol) { return known.at(symbol); }, combine_dims});
+  const Expr value = (*fold)(dim);
   return known.emplace(dim, value).first->second;
 }
 

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "kiln/codegen/emit/expr.h"
+#include "kiln/ir/shape/dim_walk.h"
 #include "kiln/target/cpu.h"
 
 namespace kiln::emit {
@@ -24,6 +25,7 @@ struct Session {
   llvm::IRBuilder<> builder;
   llvm::Instruction* entry_end;  // stack slots and dimensions go before this
   std::unordered_map<Dim, Expr> dims;
+  std::optional<DimFold<Expr>> dim_fold;
 };
 
 Session& session();

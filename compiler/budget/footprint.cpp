@@ -12,6 +12,7 @@
 #include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/scheduler/commit.h"
+#include "kiln/support/dimension_names.h"
 
 namespace kiln {
 namespace {
@@ -83,8 +84,8 @@ void expect_bounded(const Graph& entry) {
   for (const Dim symbol : input_symbols(entry)) {
     if (symbol.bounds().max != unbounded) continue;
     names += fmt::format("{}'{}'", names.empty() ? "" : ", ", *symbol.symbol_name());
-    options +=
-        fmt::format(" --dim {}={}:MAX", *symbol.symbol_name(), std::max<int64_t>(symbol.bounds().min, 1));
+    options += fmt::format(" --dim {}={}:MAX", declared_name(*symbol.symbol_name()),
+                           std::max<int64_t>(symbol.bounds().min, 1));
   }
   if (!names.empty()) fail("a memory budget needs an upper bound on {}; give{}", names, options);
 }

@@ -4,6 +4,7 @@
 #include "kiln/compiler/load_model.h"
 #include "kiln/compiler/specialize/frozen_inputs.h"
 #include "kiln/ir/primitives/generators.h"
+#include "kiln/support/dimension_names.h"
 
 namespace kiln {
 namespace {
@@ -31,7 +32,8 @@ Replacements new_dimensions(const Entry& entry, const ImportOptions& options) {
         Dim::symbol(name, {std::max(wanted.min, allowed.min), std::min(wanted.max, allowed.max)});
   };
   for (const Dim symbol : input_symbols(entry.graph))
-    if (const auto found = options.dims.find(*symbol.symbol_name()); found != options.dims.end())
+    if (const auto found = options.dims.find(std::string(declared_name(*symbol.symbol_name())));
+        found != options.dims.end())
       narrow(symbol, found->second);
   for (const Value* input : entry.graph.inputs()) {
     const auto found = options.constants.find(entry.input_names[input->index()]);
@@ -72,11 +74,12 @@ Module specialize(const Module& module, const ImportOptions& options) {
   std::set<std::string> inputs, dimensions;
   for (const Entry& entry : module.entries) {
     inputs.insert(entry.input_names.begin(), entry.input_names.end());
-    for (const Dim symbol : input_symbols(entry.graph)) dimensions.insert(*symbol.symbol_name());
+    for (const Dim symbol : input_symbols(entry.graph))
+      dimensions.emplace(declared_name(*symbol.symbol_name()));
   }
   expect_known(options.dims, dimensions, "free dimension");
   expect_known(options.constants, inputs, "input");
-  Module result{{}, module.variables};
+  Module result{{}, module.variables, module.metadata};
   for (const Entry& entry : module.entries) result.entries.push_back(specialize(entry, options));
   expect_kept(result, options.kept_inputs);
   verify(result);

@@ -5,18 +5,47 @@
 #include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/primitives/sizes.h"
+#include "kiln/ir/shape/dim_walk.h"
 
 namespace kiln {
 namespace {
 
 Shape without(Shape symbols, const Shape& removed) {
-  std::erase_if(symbols, [&](Dim symbol) { return std::ranges::count(removed, symbol) > 0; });
+  if (removed.empty()) return symbols;
+  const std::unordered_set<Dim> unwanted(removed.begin(), removed.end());
+  std::erase_if(symbols, [&](Dim symbol) { return unwanted.contains(symbol); });
   return symbols;
 }
 
-void collect(const Shape& dims, Shape& found) {
-  for (const Dim dim : dims) dim.collect_symbols(found);
+/// Those that have a value only within the op's body, or after the op.
+Shape own_symbols(const Op& op) {
+  if (const auto* repeat = op.as<Repeat>()) return joined(repeat->sizes, {repeat->index});
+  return op.as<Fused>() ? Shape{Fused::start_symbol()} : defined_symbols(op);
 }
+
+/// A symbol is never defined where it has a value already, so the free ones are those that nothing defines.
+class SymbolUses {
+ public:
+  void add(const Op& op) {
+    for (const Attribute& attribute : op.attributes()) {
+      for_each_dim(attribute, [&](Dim dim) { used_.add(dim); });
+      if (Body* const* body = std::get_if<Body*>(&attribute.field)) add(***body);
+    }
+    for (const Dim symbol : own_symbols(op)) defined_.push_back(symbol);
+  }
+
+  void add(const Graph& graph) {
+    for (const Value* input : graph.inputs()) used_.add(input->shape());
+    for (const Node* node : graph.nodes()) add(node->op());
+    for (const Check& check : graph.checks()) used_.add({check.left, check.right});
+  }
+
+  Shape free() const { return without(used_.symbols(), defined_); }
+
+ private:
+  SymbolSet used_;
+  Shape defined_;
+};
 
 }  // namespace
 
@@ -30,25 +59,15 @@ Shape defined_symbols(const Op& op) {
 }
 
 Shape free_symbols(const Op& op) {
-  Shape found;
-  for (const Attribute& attribute : op.attributes()) {
-    for_each_dim(attribute, [&](Dim dim) { dim.collect_symbols(found); });
-    if (Body* const* body = std::get_if<Body*>(&attribute.field)) collect(free_symbols(***body), found);
-  }
-  if (const auto* repeat = op.as<Repeat>()) std::erase(found, repeat->index);
-  if (op.as<Fused>()) std::erase(found, Fused::start_symbol());
-  return without(std::move(found), defined_symbols(op));
+  SymbolUses uses;
+  uses.add(op);
+  return uses.free();
 }
 
 Shape free_symbols(const Graph& graph) {
-  Shape found, defined;
-  for (const Value* input : graph.inputs()) collect(input->shape(), found);
-  for (const Node* node : graph.nodes()) {
-    collect(free_symbols(node->op()), found);
-    collect(defined_symbols(node->op()), defined);
-  }
-  for (const Check& check : graph.checks()) collect({check.left, check.right}, found);
-  return without(std::move(found), defined);
+  SymbolUses uses;
+  uses.add(graph);
+  return uses.free();
 }
 
 void for_each_dim(const Attribute& attribute, const std::function<void(Dim&)>& visit) {
@@ -59,6 +78,7 @@ void for_each_dim(const Attribute& attribute, const std::function<void(Dim&)>& v
 }
 
 bool mentions(Dim dim, const Shape& symbols) {
+  if (symbols.empty()) return false;
   Shape found;
   dim.collect_symbols(found);
   return std::ranges::find_first_of(found, symbols) != found.end();
@@ -67,7 +87,8 @@ bool mentions(Dim dim, const Shape& symbols) {
 PendingChecks::PendingChecks(const Graph& graph) {
   for (const Check& check : graph.checks()) pending_.push_back(&check);
   if (pending_.empty()) return;
-  for (const Node* node : graph.nodes()) collect(defined_symbols(node->op()), undefined_);
+  for (const Node* node : graph.nodes())
+    for (const Dim symbol : defined_symbols(node->op())) undefined_.push_back(symbol);
 }
 
 std::vector<const Check*> PendingChecks::take_ready(const Node* node) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kiln/ir/analysis/failure.h"
+#include "kiln/ir/interpret/size_arithmetic.h"
 #include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/custom.h"
 #include "kiln/ir/primitives/dequantize.h"
@@ -11,7 +12,6 @@
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/movement.h"
 #include "kiln/ir/primitives/packing.h"
-#include "kiln/ir/primitives/rows.h"
 
 namespace kiln {
 namespace {
@@ -22,22 +22,8 @@ constexpr int64_t small_elements = 16384;
 /// worth of the interpreter's terms.
 constexpr int64_t table_elements = 1 << 20;
 constexpr double table_terms = 1 << 26;
-constexpr int64_t most_dims = 64;
 /// Recipes that share recipes would take time exponential in their depth.
 constexpr int deepest_recipe = 12;
-
-bool has_static_attributes(const Op& op) {
-  return std::ranges::all_of(op.attributes(), [](const Attribute& attribute) {
-    if (Dim* const* dim = std::get_if<Dim*>(&attribute.field)) return (*dim)->is_constant();
-    Shape* const* shape = std::get_if<Shape*>(&attribute.field);
-    return shape == nullptr || is_static(**shape);
-  });
-}
-
-Array evaluate_node(const Op& op, std::vector<Array> operands, const TensorType& type) {
-  Environment environment;
-  return op.evaluate({std::move(operands), {type}, environment}).front();
-}
 
 std::optional<Literal> recipe_for(const Node& node) {
   if (!is_static(node.result()->shape()) || !has_static_attributes(node.op())) return std::nullopt;
@@ -55,7 +41,7 @@ std::optional<Literal> recipe_for(const Node& node) {
     try {
       return evaluate_node(op, std::move(arrays), type);
     } catch (const Error& error) {
-      fail("{}: {}", source, error.what());
+      rethrow_at(source, error);
     }
   };
   return Literal(type, recipe, node.op(), operands);
@@ -108,103 +94,20 @@ std::optional<Op> fold_constant(const Node& node) {
   return Constant{recipe->recipe_depth() > deepest_recipe ? recipe->computed() : *recipe};
 }
 
-std::optional<Dim> apply_to_dims(Fn fn, Dim a, Dim b) {
-  const auto decided = [](bool is_true, bool is_false) {
-    return is_true || is_false ? std::optional<Dim>(is_true) : std::nullopt;
-  };
-  // Truncating division is floor division only where nothing is negative.
-  const bool divides_sizes = fn == Fn::div && provably_at_most(0, a);
-  switch (fn) {
-    case Fn::neg: return -a;
-    case Fn::abs: return max(a, -a);
-    case Fn::add: return a + b;
-    case Fn::sub: return a - b;
-    case Fn::mul: return a * b;
-    case Fn::div: return divides_sizes ? floor_div(a, b) : floor_div(max(a, 0), b) - floor_div(max(-a, 0), b);
-    case Fn::rem: return (a - *apply_to_dims(Fn::div, a, b) * b);
-    case Fn::min: return min(a, b);
-    case Fn::max: return max(a, b);
-    case Fn::equal: return decided(a == b, provably_different(a, b));
-    case Fn::not_equal: return decided(provably_different(a, b), a == b);
-    case Fn::less: return decided(provably_at_most(a + 1, b), provably_at_most(b, a));
-    case Fn::less_equal: return decided(provably_at_most(a, b), provably_at_most(b + 1, a));
-    default: return std::nullopt;
-  }
-}
-
-std::optional<Shape> map_dims(Fn fn, const std::vector<Shape>& operands) {
-  Shape results;
-  for (size_t i = 0; i < operands[0].size(); ++i) {
-    const Dim a = operands[0][i], b = operands.back()[i];
-    if ((fn == Fn::div || fn == Fn::rem) && (!provably_at_most(0, b) || provably_at_most(b, 0)))
-      return std::nullopt;
-    const auto result = fn == Fn::select ? (a == 0 ? b : operands[1][i]) : apply_to_dims(fn, a, b);
-    if (!result) return std::nullopt;
-    results.push_back(*result);
-  }
-  return results;
-}
-
-/// Runs a node that only moves elements on their positions, to see where each one goes.
-std::optional<Shape> move_dims(const Node& node, const std::vector<Shape>& operands) {
-  Shape pool;
-  std::vector<Array> positions;
-  for (size_t i = 0; i < operands.size(); ++i) {
-    Ints values = first_axes(std::ssize(operands[i]));
-    for (int64_t& value : values) value += std::ssize(pool);
-    if (node.as<Gather>() && i == 1) {
-      if (!is_static(operands[i])) return std::nullopt;
-      values = evaluate(operands[i]);
-    }
-    positions.push_back(Array::of(DType::i64, evaluate(node.operand(i)->shape()), values));
-    pool = joined(pool, operands[i]);
-  }
-  return pick(pool,
-              evaluate_node(node.op(), positions, {DType::i64, node.result()->shape()}).values<int64_t>());
-}
-
-std::optional<Shape> compute_dims(const Node& node, const std::vector<Shape>& operands) {
-  if (const auto* elementwise = node.as<Elementwise>()) return map_dims(elementwise->fn, operands);
-  if (const auto* cast = node.as<Cast>(); cast && cast->to != DType::boolean) return operands[0];
-  if (const auto* reduce = node.as<Reduce>();
-      reduce && node.result()->type().elements() == 1 && !operands[0].empty()) {
-    Dim total = operands[0][0];
-    for (const Dim dim : part(operands[0], 1))
-      total = *apply_to_dims(combiner(reduce->reduction), total, dim);
-    return Shape{total};
-  }
-  const bool moves =
-      is_view(node.op()) || node.as<Concat>() || node.as<Gather>() || node.as<Pad>() || node.as<Update>();
-  return moves && has_static_attributes(node.op()) ? move_dims(node, operands) : std::nullopt;
-}
-
-bool may_hold_dims(const Value* value) {
-  const DType dtype = value->dtype();
-  return (dtype == DType::i64 || dtype == DType::i32 || dtype == DType::boolean) &&
-         is_static(value->shape()) && value->type().elements().constant() <= most_dims;
-}
-
-std::optional<Op> fold_dims(Graph& graph, const Node& node) {
-  const Value* result = node.result();
-  if (!may_hold_dims(result)) return std::nullopt;
-  std::vector<Shape> operands;
-  for (const Value* operand : node.operands()) {
-    const auto dims = known_dims(operand);
-    if (!dims) return std::nullopt;
-    operands.push_back(*dims);
-  }
-  const auto* given = node.as<Dims>();
-  const auto values = given ? given->values : compute_dims(node, operands);
-  if (!values) return std::nullopt;
-  if (may_divide_by_zero(node))
-    for (const Dim divisor : operands[1])
-      graph.add_check({1, Check::Relation::at_most, divisor, "integer division by zero", node.source()});
-  const Ints shape = evaluate(result->shape());
-  if (is_static(*values)) return Constant{Array::of(result->dtype(), shape, evaluate(*values))};
-  return given ? std::nullopt : std::optional<Op>(Dims{result->dtype(), shape, *values});
-}
-
 }  // namespace
+
+bool has_static_attributes(const Op& op) {
+  return std::ranges::all_of(op.attributes(), [](const Attribute& attribute) {
+    if (Dim* const* dim = std::get_if<Dim*>(&attribute.field)) return (*dim)->is_constant();
+    Shape* const* shape = std::get_if<Shape*>(&attribute.field);
+    return shape == nullptr || is_static(**shape);
+  });
+}
+
+Array evaluate_node(const Op& op, std::vector<Array> operands, const TensorType& type) {
+  Environment environment;
+  return op.evaluate({std::move(operands), {type}, environment}).front();
+}
 
 std::optional<Op> fold(Graph& graph, const Node& node) {
   const bool stays = node.as<Constant>() || node.as<Empty>() || unpacks(node.op()) || node.as<Dequantize>() ||
@@ -226,12 +129,6 @@ std::optional<Array> known_array(const Value* value) {
   if (!literal || !(value->made_by<Constant>() || is_affordable(*value->producer(), *literal)))
     return std::nullopt;
   return literal->array();
-}
-
-std::optional<Shape> known_dims(const Value* value) {
-  if (const auto* dims = value->made_by<Dims>()) return dims->values;
-  const auto array = may_hold_dims(value) ? known_array(value) : std::nullopt;
-  return array ? std::optional(to_shape(array->values<int64_t>())) : std::nullopt;
 }
 
 std::optional<Array> known_scalar(const Value* value) {

@@ -18,11 +18,12 @@ std::optional<Literal> known_literal(const Value* value);
 /// The elements of such a value, unless computing them would take far more than the constants behind it hold.
 std::optional<Array> known_array(const Value* value);
 
-/// The elements of a small integer tensor that follows from constants and dimensions.
-std::optional<Shape> known_dims(const Value* value);
-
 /// The scalar that a value repeats, if it is a one-element constant or a view of one.
 std::optional<Array> known_scalar(const Value* value);
+
+bool has_static_attributes(const Op& op);
+/// The one result of an op whose attributes are static.
+Array evaluate_node(const Op& op, std::vector<Array> operands, const TensorType& type);
 
 /// The value beneath any chain of reshapes, transposes, broadcasts, slices and views.
 const Value* strip_views(const Value* value);

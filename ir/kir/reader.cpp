@@ -71,6 +71,9 @@ class Decoder {
       bodies_.emplace_back(std::move(body), extent_);
     }
     Module module;
+    if (stored.metadata())
+      for (const kir::MetadataItem* item : *stored.metadata())
+        module.metadata[item->key()->str()] = item->value()->str();
     for (const kir::Variable* variable : *stored.variables()) {
       Variable& added = module.variables.emplace_back(
           Variable{variable->name()->str(), item(constants_, variable->initial(), "constant")});

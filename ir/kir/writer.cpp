@@ -2,6 +2,7 @@
 
 #include "kiln/ir/kir.h"
 #include "kiln/ir/kir/layout.h"
+#include "kiln/ir/shape/dim_walk.h"
 #include "kiln/os/output_file.h"
 #include "kiln/schema/graph_generated.h"
 
@@ -18,8 +19,13 @@ class Encoder {
     builder_.ForceDefaults(true);
     const auto variables = encode_each(module.variables);
     const auto entries = encode_each(module.entries);
-    kir::FinishModuleBuffer(
-        builder_, kir::CreateModuleDirect(builder_, &dims_, &constants_, &bodies_, &variables, &entries));
+    std::vector<Offset<kir::MetadataItem>> metadata;
+    for (const auto& [key, value] : module.metadata) {
+      const auto stored_key = text(key);
+      metadata.push_back(kir::CreateMetadataItem(builder_, stored_key, text(value)));
+    }
+    kir::FinishModuleBuffer(builder_, kir::CreateModuleDirect(builder_, &dims_, &constants_, &bodies_,
+                                                              &variables, &entries, &metadata));
   }
 
   std::span<const std::byte> graph() const {
@@ -43,20 +49,21 @@ class Encoder {
 
   uint32_t encode(Dim dim) {
     if (const auto known = dim_indices_.find(dim); known != dim_indices_.end()) return known->second;
-    const uint32_t index = dim.fold<uint32_t>(
-        [&](int64_t value) {
-          return dim == value ? add_dim(kir::CreateInteger(builder_, value)) : encode(Dim(value));
-        },
-        [&](Dim symbol) {
-          if (symbol != dim) return encode(symbol);
-          return add_dim(
-              kir::CreateSymbol(builder_, text(*dim.symbol_name()), dim.bounds().min, dim.bounds().max));
-        },
-        [&](DimOp op, uint32_t left, uint32_t right) {
-          return add_dim(
-              kir::CreateOperation(builder_, text(kir::operation_names[static_cast<int>(op)]), left, right));
-        });
+    const uint32_t index =
+        dim.is_constant() ? add_dim(kir::CreateInteger(builder_, dim.constant())) : fold_(dim);
     return dim_indices_[dim] = index;
+  }
+
+  DimFold<uint32_t>::Algebra dim_algebra() {
+    return {[this](int64_t value) { return encode(Dim(value)); },
+            [this](Dim symbol) {
+              return add_dim(kir::CreateSymbol(builder_, text(*symbol.symbol_name()), symbol.bounds().min,
+                                               symbol.bounds().max));
+            },
+            [this](DimOp op, uint32_t left, uint32_t right) {
+              return add_dim(kir::CreateOperation(builder_, text(kir::operation_names[static_cast<int>(op)]),
+                                                  left, right));
+            }};
   }
 
   Offset<kir::TensorType> encode(const TensorType& type) {
@@ -182,6 +189,7 @@ class Encoder {
   std::vector<Offset<kir::Constant>> constants_;
   std::vector<Offset<kir::Graph>> bodies_;
   std::unordered_map<Dim, uint32_t> dim_indices_;
+  DimFold<uint32_t> fold_{dim_algebra()};
   std::unordered_map<Literal, uint32_t> constant_indices_;
   std::unordered_map<Body, uint32_t> body_indices_;
   std::vector<Literal> literals_;

@@ -6,6 +6,7 @@
 #include "kiln/ir/primitives/custom.h"
 #include "kiln/ir/primitives/dequantize.h"
 #include "kiln/ir/primitives/elementwise.h"
+#include "kiln/ir/primitives/forest.h"
 #include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/gradients.h"
@@ -37,7 +38,7 @@ using AllPrimitives = PrimitiveList<
     Elementwise, Cast, Bitcast,
     Reshape, Transpose, Broadcast, Slice, View, Update, Concat, Pad,
     Gather, Scatter, CheckIndices,
-    Reduce, Softmax, Normalize, Accumulate, Argsort,
+    Reduce, Softmax, Normalize, Accumulate, Argsort, Forest,
     Matmul, Attention, Conv, Pool, WinogradInput, WinogradFilter, WinogradOutput,
     Pack, Unpack, PackRows, UnpackRows, Dequantize, Widen,
     Fused, Custom, DefineSize, Invoke, Conditional, Repeat, While,

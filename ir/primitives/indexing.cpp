@@ -9,7 +9,7 @@ namespace {
 
 int64_t checked_position(int64_t index, int64_t limit, bool wraps) {
   const std::optional<int64_t> position = position_of(index, limit, wraps);
-  if (!position) fail("index {} is out of range for an axis of size {}", index, limit);
+  if (!position) misfit("index {} is out of range for an axis of size {}", index, limit);
   return *position;
 }
 

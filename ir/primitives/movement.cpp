@@ -22,14 +22,14 @@ TensorType Reshape::infer(Inference& in) const {
   in.expect_operands(1);
   if (product(shape) != in[0].elements())
     in.require_equal(product(shape), in[0].elements(),
-                     fmt::format("{} must hold as many elements", to_string(shape)));
+                     fmt::format("{} must hold as many elements", brief(shape)));
   return {in[0].dtype, shape};
 }
 
 TensorType Transpose::infer(Inference& in) const {
   in.expect_operands(1);
   if (!std::ranges::is_permutation(permutation, first_axes(in[0].rank())))
-    fail("{} is not a permutation of the axes", to_string(permutation));
+    misfit("{} is not a permutation of the axes", to_string(permutation));
   return {in[0].dtype, pick(in[0].shape, permutation)};
 }
 
@@ -98,7 +98,7 @@ TensorType Concat::infer(Inference& in) const {
   TensorType result = in[0];
   for (size_t i = 1; i < in.operands.size(); ++i) {
     in.expect_same_dtype(0, i);
-    if (in[i].rank() != result.rank()) fail("expected operands of one rank");
+    if (in[i].rank() != result.rank()) misfit("expected operands of one rank");
     result.shape[axis] += in[i].shape[axis];
     for (int64_t other = 0; other < result.rank(); ++other)
       if (other != axis)

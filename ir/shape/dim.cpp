@@ -4,19 +4,24 @@
 #include <numeric>
 
 #include "kiln/ir/shape/polynomial.h"
-#include "kiln/ir/text/quoting.h"
 
 namespace kiln {
 namespace {
 
-Dim make_atom(DimOp op, std::string_view name, Dim a, Dim b) {
+// Beyond these, a sum or a product stays whole, as an atom. Repeated multiplying out would otherwise take
+// exponential time.
+constexpr size_t most_terms = 1024;
+constexpr size_t most_products = 256;
+constexpr size_t most_factors = 64;
+
+Dim make_atom(DimOp op, Dim a, Dim b) {
   const Bounds bounds = apply(op, a.bounds(), b.bounds());
   if (bounds.min == bounds.max) return bounds.min;
-  return Polynomial::intern({fmt::format("{}({}, {})", name, a, b), bounds, std::nullopt, op, a, b, {}});
+  return Polynomial::intern({.op = op, .left = a, .right = b, .bounds = bounds});
 }
 
-Dim make_commutative_atom(DimOp op, std::string_view name, Dim a, Dim b) {
-  return to_string(a) < to_string(b) ? make_atom(op, name, b, a) : make_atom(op, name, a, b);
+Dim make_commutative_atom(DimOp op, Dim a, Dim b) {
+  return precedes(a, b) ? make_atom(op, b, a) : make_atom(op, a, b);
 }
 
 const Atom* atom_of(Dim dim, DimOp op) {
@@ -24,21 +29,28 @@ const Atom* atom_of(Dim dim, DimOp op) {
   return atom && !atom->symbol && atom->op == op ? atom : nullptr;
 }
 
-/// Intervals alone cannot show `n - min(n, 8) >= 0`, so this also tries each case of a min or max.
-bool is_nonnegative(Dim dim, int cases_left) {
-  if (dim.bounds().min >= 0) return true;
-  if (cases_left == 0) return false;
-  for (const Term& term : Polynomial::of(dim).terms) {
-    const Atom& atom = *term.factors.front();
-    if (term.factors.size() > 1 || atom.symbol || (atom.op != DimOp::min && atom.op != DimOp::max)) continue;
-    const auto holds_with = [&](Dim operand) {
-      return is_nonnegative(dim + (operand - atom.self) * term.coefficient, cases_left - 1);
-    };
-    const bool either_suffices = (atom.op == DimOp::max) == (term.coefficient > 0);
-    return either_suffices ? holds_with(atom.left) || holds_with(atom.right)
-                           : holds_with(atom.left) && holds_with(atom.right);
-  }
-  return false;
+/// `min` or `max`, where neither operand is known to win.
+Dim make_extreme(DimOp op, Dim a, Dim b) {
+  if (a.is_constant()) std::swap(a, b);
+  // Repeated slices nest clamps, of which the outer one is the stricter: max(max(n, 0) - 1, 0) is max(n - 1,
+  // 0).
+  const Atom* inner = b.is_constant() ? atom_of(a - a.addend(), op) : nullptr;
+  if (inner && inner->right.is_constant())
+    return apply(op, inner->left + a.addend(), apply(op, inner->right + a.addend(), b));
+  return make_commutative_atom(op, a, b);
+}
+
+/// With the addend as a term of no factors.
+std::vector<Term> all_terms(Dim dim) {
+  std::vector<Term> terms(dim.terms().begin(), dim.terms().end());
+  if (dim.addend() != 0) terms.push_back({dim.addend(), {}});
+  return terms;
+}
+
+size_t degree_of(Dim dim) {
+  size_t degree = 0;
+  for (const Term& term : dim.terms()) degree = std::max(degree, term.factors.size());
+  return degree;
 }
 
 std::optional<Term> divide_term(Term term, const Term& divisor) {
@@ -89,17 +101,27 @@ Dim divide_by_constant(Dim dividend, int64_t divisor) {
   const Dim outside = std::move(whole).intern();
   const Dim inside = std::move(rest).intern();
   if (divisor == 1) return outside + inside;
+  // Rounding up is written both as -(-x / d) and as (x + d - 1) / d.
+  if (!inside.is_constant() &&
+      std::ranges::all_of(inside.terms(), [](const Term& term) { return term.coefficient < 0; }))
+    return outside - floor_div(-inside + (divisor - 1), divisor);
   // Strided layers nest divisions; (x / a + k) / b is (x + k * a) / (a * b).
   if (const Atom* inner = atom_of(inside - addend, DimOp::floor_divide);
-      inner && inner->right.is_constant() && inner->right.constant() > 0)
+      inner && inner->right.is_constant() && inner->right.constant() < unbounded / 4 / divisor)
     return outside + floor_div(inner->left + inner->right * addend, inner->right * divisor);
-  return outside + make_atom(DimOp::floor_divide, "floordiv", inside, divisor);
+  return outside + make_atom(DimOp::floor_divide, inside, divisor);
 }
 
-/// Whether `dim` can be 1 only when `part` is.
+/// Whether `dim` can be 1 only when `part` is. It looks at only so much of a long chain of broadcasts.
 bool stretches_over(Dim dim, Dim part) {
-  const Atom* atom = atom_of(dim, DimOp::stretch);
-  return dim == part || (atom && (stretches_over(atom->left, part) || stretches_over(atom->right, part)));
+  constexpr size_t most_links = 64;
+  std::vector<Dim> links{dim};
+  for (size_t next = 0; next < std::min(links.size(), most_links); ++next) {
+    if (links[next] == part) return true;
+    if (const Atom* atom = atom_of(links[next], DimOp::stretch))
+      links.insert(links.end(), {atom->left, atom->right});
+  }
+  return false;
 }
 
 }  // namespace
@@ -108,7 +130,7 @@ Dim Dim::symbol(const std::string& name, Bounds bounds) {
   if (bounds.min > bounds.max)
     fail("dimension {} cannot lie between {} and {}", name, bounds.min, bounds.max);
   if (bounds.min == bounds.max) return bounds.min;
-  return Polynomial::intern({quote_unless_identifier(name), bounds, name, {}, {}, {}, {}});
+  return Polynomial::intern({.symbol = name, .bounds = bounds});
 }
 
 int64_t Dim::constant() const {
@@ -132,35 +154,6 @@ Bounds Dim::bounds() const {
   return sum;
 }
 
-void Dim::collect_symbols(std::vector<Dim>& found) const {
-  if (is_constant()) return;
-  for (const Term& term : *terms_)
-    for (const Atom* atom : term.factors) {
-      if (atom->symbol && std::ranges::find(found, atom->self) == found.end()) found.push_back(atom->self);
-      atom->left.collect_symbols(found);
-      atom->right.collect_symbols(found);
-    }
-}
-
-Dim Dim::substitute(const std::map<std::string, Dim>& replacements) const {
-  return fold<Dim>([](int64_t value) { return Dim(value); },
-                   [&](Dim symbol) {
-                     const auto found = replacements.find(*symbol.symbol_name());
-                     return found == replacements.end() ? symbol : found->second;
-                   },
-                   [](DimOp op, Dim a, Dim b) { return apply(op, a, b); });
-}
-
-int64_t Dim::evaluate(const SymbolValues& values) const {
-  return fold<int64_t>([](int64_t value) { return value; },
-                       [&](Dim symbol) {
-                         const auto found = values.find(*symbol.symbol_name());
-                         if (found == values.end()) fail("dimension {} has no value", symbol);
-                         return found->second;
-                       },
-                       [](DimOp op, int64_t a, int64_t b) { return apply(op, a, b); });
-}
-
 size_t Dim::hash() const { return std::hash<const void*>{}(terms_) * 31 + static_cast<size_t>(constant_); }
 
 Dim operator+(Dim a, Dim b) {
@@ -169,7 +162,8 @@ Dim operator+(Dim a, Dim b) {
   const Polynomial addend = Polynomial::of(b);
   sum.constant = checked_add(sum.constant, addend.constant);
   sum.terms.insert(sum.terms.end(), addend.terms.begin(), addend.terms.end());
-  return std::move(sum).intern();
+  const Dim total = std::move(sum).intern();
+  return total.terms().size() > most_terms ? make_commutative_atom(DimOp::add, a, b) : total;
 }
 
 Dim operator-(Dim a) { return a * -1; }
@@ -179,14 +173,13 @@ Dim operator-(Dim a, Dim b) { return a + -b; }
 Dim operator*(Dim a, Dim b) {
   if (a.is_constant() && b.is_constant()) return checked_multiply(a.constant(), b.constant());
   if (a == 1 || b == 1) return a == 1 ? b : a;
-  const auto all_terms = [](Dim dim) {
-    Polynomial polynomial = Polynomial::of(dim);
-    if (polynomial.constant != 0) polynomial.terms.push_back({polynomial.constant, {}});
-    return polynomial.terms;
-  };
+  const std::vector<Term> left_terms = all_terms(a), right_terms = all_terms(b);
+  const size_t products = left_terms.size() * right_terms.size();
+  if (products > std::max({most_products, left_terms.size(), right_terms.size()}) ||
+      degree_of(a) + degree_of(b) > most_factors)
+    return make_commutative_atom(DimOp::multiply, a, b);
   Polynomial product;
-  const std::vector<Term> right_terms = all_terms(b);
-  for (const Term& left : all_terms(a))
+  for (const Term& left : left_terms)
     for (const Term& right : right_terms) {
       Term& term = product.terms.emplace_back(left);
       term.coefficient = checked_multiply(left.coefficient, right.coefficient);
@@ -204,7 +197,7 @@ Dim floor_div(Dim a, Dim b) {
   // Where the divisor is zero this differs from the stated zero, but n * 8 / n has to be 8 for a
   // reshape to keep its fixed sizes, and a division of sizes by zero has no right answer.
   if (const auto quotient = exact_quotient(a, b)) return *quotient;
-  return make_atom(DimOp::floor_divide, "floordiv", a, b);
+  return make_atom(DimOp::floor_divide, a, b);
 }
 
 Dim ceil_div(Dim a, Dim b) { return floor_div(a + b - 1, b); }
@@ -212,20 +205,20 @@ Dim ceil_div(Dim a, Dim b) { return floor_div(a + b - 1, b); }
 Dim min(Dim a, Dim b) {
   if (provably_at_most(a, b)) return a;
   if (provably_at_most(b, a)) return b;
-  return make_commutative_atom(DimOp::min, "min", a, b);
+  return make_extreme(DimOp::min, a, b);
 }
 
 Dim max(Dim a, Dim b) {
   if (provably_at_most(b, a)) return a;
   if (provably_at_most(a, b)) return b;
-  return make_commutative_atom(DimOp::max, "max", a, b);
+  return make_extreme(DimOp::max, a, b);
 }
 
 Dim stretch(Dim a, Dim b) {
   if (a == 1) return b;
   if (b == 1 || provably_different(a, 1) || stretches_over(a, b)) return a;
   if (const Atom* atom = atom_of(b, DimOp::stretch); atom && atom->left == a) return b;
-  return make_atom(DimOp::stretch, "stretch", a, b);
+  return make_atom(DimOp::stretch, a, b);
 }
 
 Dim apply(DimOp op, Dim a, Dim b) {
@@ -238,40 +231,6 @@ Dim apply(DimOp op, Dim a, Dim b) {
     case DimOp::stretch: return stretch(a, b);
   }
   __builtin_unreachable();
-}
-
-bool provably_at_most(Dim a, Dim b) {
-  const Bounds left = a.bounds(), right = b.bounds();
-  if (left.max <= right.min || a == b) return true;
-  if (left.min > right.max) return false;
-  // Exporters write "no limit" as the largest integer, which leaves no room to subtract.
-  const auto is_huge = [](Dim dim) {
-    const int64_t constant = Polynomial::of(dim).constant;
-    return constant > unbounded / 2 || constant < -unbounded / 2;
-  };
-  return !is_huge(a) && !is_huge(b) && is_nonnegative(b - a, 4);
-}
-
-bool provably_different(Dim a, Dim b) {
-  const Bounds left = a.bounds(), right = b.bounds();
-  if (left.max < right.min || right.max < left.min) return true;
-  if (a.is_constant() || b.is_constant()) return false;
-  return provably_at_most(a + 1, b) || provably_at_most(b + 1, a);
-}
-
-std::string to_string(Dim dim) {
-  const Polynomial polynomial = Polynomial::of(dim);
-  std::string text;
-  const auto append = [&](int64_t coefficient, const std::vector<const Atom*>& factors) {
-    text += coefficient < 0 ? (text.empty() ? "-" : " - ") : (text.empty() ? "" : " + ");
-    const uint64_t magnitude = coefficient < 0 ? 0 - static_cast<uint64_t>(coefficient) : coefficient;
-    std::string product = magnitude != 1 || factors.empty() ? std::to_string(magnitude) : "";
-    for (const Atom* atom : factors) product += (product.empty() ? "" : "*") + atom->text;
-    text += product;
-  };
-  for (const Term& term : polynomial.terms) append(term.coefficient, term.factors);
-  if (polynomial.constant != 0 || text.empty()) append(polynomial.constant, {});
-  return text;
 }
 
 }  // namespace kiln

@@ -5,6 +5,7 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,9 @@ using SymbolValues = std::map<std::string, int64_t>;
 /// An integer expression over named symbols, usually just a constant. It is kept as a canonical,
 /// interned polynomial, so `==` is cheap and holds for expressions that algebra shows to be equal.
 /// `a != b` means only that they are not known to be equal.
+///
+/// Expressions share their parts. Working on one costs as much as it has distinct parts, however long it
+/// would be written out.
 class Dim {
  public:
   Dim() = default;
@@ -51,15 +55,14 @@ class Dim {
   std::optional<std::string> symbol_name() const;
   Bounds bounds() const;
 
+  /// It is the sum of these.
+  std::span<const Term> terms() const { return terms_ ? std::span(*terms_) : std::span<const Term>(); }
+  int64_t addend() const { return constant_; }
+
   /// Adds the symbols that it mentions to `found`, each once, in order of appearance.
   void collect_symbols(std::vector<Dim>& found) const;
   Dim substitute(const std::map<std::string, Dim>& replacements) const;
   int64_t evaluate(const SymbolValues& values) const;
-
-  /// Rebuilds the expression in another algebra, from `constant(int64_t)`, `symbol(Dim)` and
-  /// `combine(DimOp, T, T)`.
-  template <class T, class Constant, class Symbol, class Combine>
-  T fold(const Constant& constant, const Symbol& symbol, const Combine& combine) const;
 
   bool operator==(const Dim&) const = default;
   size_t hash() const;
@@ -70,14 +73,20 @@ class Dim {
   const std::vector<Term>* terms_ = nullptr;
 };
 
-/// What a polynomial cannot express: a symbol, or `op` applied to two expressions.
+/// What a polynomial cannot express: a symbol, or `op` applied to two expressions. That is a sum or a product
+/// only where multiplying out would give too many terms.
 struct Atom {
-  std::string text;  // orders atoms, the same way in every process
-  Bounds bounds;
   std::optional<std::string> symbol;
   DimOp op{};
   Dim left, right;
+  Bounds bounds;
   Dim self;
+  int64_t leaves = 1;  // the symbols and numbers in its text, counted up to a million
+
+  // These order atoms, the same way in every process.
+  int64_t depth = 0;
+  std::string_view first_name;
+  uint64_t fingerprint = 0;
 };
 
 Dim operator+(Dim a, Dim b);
@@ -100,33 +109,14 @@ Dim apply(DimOp op, Dim a, Dim b);
 bool provably_at_most(Dim a, Dim b);
 bool provably_different(Dim a, Dim b);
 
-/// Infix, with `floordiv`, `min`, `max` and `stretch` as calls; a symbol that is no identifier is quoted.
-std::string to_string(Dim dim);
+/// An arbitrary order that is the same in every process. Constants come first.
+bool precedes(Dim a, Dim b);
 
-template <class T, class Constant, class Symbol, class Combine>
-T Dim::fold(const Constant& constant, const Symbol& symbol, const Combine& combine) const {
-  if (is_constant()) return constant(constant_);
-  const auto accumulate = [&](std::optional<T>& total, DimOp op, T next) {
-    total = total ? combine(op, *total, next) : next;
-  };
-  std::optional<T> sum;
-  for (const Term& term : *terms_) {
-    std::optional<T> product;
-    for (const Atom* atom : term.factors) {
-      if (atom->symbol) {
-        accumulate(product, DimOp::multiply, symbol(atom->self));
-        continue;
-      }
-      T left = atom->left.fold<T>(constant, symbol, combine);
-      T right = atom->right.fold<T>(constant, symbol, combine);
-      accumulate(product, DimOp::multiply, combine(atom->op, left, right));
-    }
-    if (term.coefficient != 1) accumulate(product, DimOp::multiply, constant(term.coefficient));
-    accumulate(sum, DimOp::add, *product);
-  }
-  if (constant_ != 0) accumulate(sum, DimOp::add, constant(constant_));
-  return *sum;
-}
+/// Infix, with `floordiv`, `min`, `max` and `stretch` as calls; a symbol that is no identifier is quoted.
+/// A long call has "..." for its arguments.
+std::string to_string(Dim dim);
+/// In the model's own names, or "?" if it is too long for anyone to read.
+std::string brief(Dim dim);
 
 }  // namespace kiln
 

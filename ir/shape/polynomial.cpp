@@ -6,26 +6,45 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <unordered_map>
 
 namespace kiln {
 namespace {
 
-// Far beyond any real size. Without limits, a short file could describe an exponentially large expression.
-constexpr size_t most_terms = 1024;
-constexpr size_t most_factors = 64;
-constexpr size_t longest_atom = 32768;
-
-[[noreturn]] void refuse_complexity() {
-  fail(
-      "the expression for a size is too complex: the limits are {} terms of {} factors, and {} characters in "
-      "one",
-      most_terms, most_factors, longest_atom);
+uint64_t mix(uint64_t seed, uint64_t next) {
+  const uint64_t product = (seed ^ next) * 0x9e3779b97f4a7c15U;
+  return product ^ (product >> 29);
 }
 
-auto identity(const Atom& atom) { return std::tie(atom.text, atom.bounds.min, atom.bounds.max); }
+uint64_t fingerprint_of(Dim dim) {
+  uint64_t hash = mix(1, dim.addend());
+  for (const Term& term : dim.terms()) {
+    hash = mix(hash, term.coefficient);
+    for (const Atom* atom : term.factors) hash = mix(hash, atom->fingerprint);
+  }
+  return hash;
+}
+
+/// Fills in what follows from the atom's parts, other than a symbol's view of its own name.
+void summarize(Atom& atom) {
+  constexpr int64_t most_leaves = 1'000'000;
+  atom.fingerprint = mix(mix(mix(1, static_cast<uint64_t>(atom.op)), atom.bounds.min), atom.bounds.max);
+  for (const char letter : atom.symbol.value_or(""))
+    atom.fingerprint = mix(atom.fingerprint, static_cast<uint8_t>(letter));
+  if (atom.symbol) return;
+  atom.leaves = std::min(leaves_of(atom.left) + leaves_of(atom.right), most_leaves);
+  for (const Dim operand : {atom.left, atom.right}) {
+    atom.fingerprint = mix(atom.fingerprint, fingerprint_of(operand));
+    for (const Term& term : operand.terms()) {
+      atom.depth = std::max(atom.depth, term.factors.back()->depth + 1);
+      if (atom.first_name.empty()) atom.first_name = term.factors.front()->first_name;
+    }
+  }
+}
 
 bool atom_before(const Atom* a, const Atom* b) {
-  return a != b && (identity(*a) != identity(*b) ? identity(*a) < identity(*b) : a < b);
+  return a != b && std::tie(a->depth, a->first_name, a->fingerprint, a) <
+                       std::tie(b->depth, b->first_name, b->fingerprint, b);
 }
 
 bool factors_before(const Term& a, const Term& b) {
@@ -44,7 +63,7 @@ struct TermsOrder {
 struct Interned {
   std::recursive_mutex mutex;
   std::set<std::vector<Term>, TermsOrder> polynomials;
-  std::multimap<std::string, Atom> atoms;
+  std::unordered_multimap<uint64_t, Atom> atoms;  // by fingerprint
 };
 
 Interned& interned() {
@@ -80,8 +99,6 @@ Dim Polynomial::intern() && {
       merged.push_back(std::move(term));
   }
   std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
-  const auto is_too_long = [](const Term& term) { return term.factors.size() > most_factors; };
-  if (merged.size() > most_terms || std::ranges::any_of(merged, is_too_long)) refuse_complexity();
   Dim dim = constant;
   if (merged.empty()) return dim;
   const std::scoped_lock lock(interned().mutex);
@@ -90,16 +107,16 @@ Dim Polynomial::intern() && {
 }
 
 Dim Polynomial::intern(Atom atom) {
-  if (atom.text.size() > longest_atom) refuse_complexity();
+  summarize(atom);
+  const auto parts = [](const Atom& each) {
+    return std::tie(each.symbol, each.bounds, each.op, each.left, each.right);
+  };
   const std::scoped_lock lock(interned().mutex);
   auto& atoms = interned().atoms;
-  for (auto [known, end] = atoms.equal_range(atom.text); known != end; ++known) {
-    const Atom& other = known->second;
-    if (other.bounds == atom.bounds && other.left == atom.left && other.right == atom.right)
-      return other.self;
-  }
-  std::string text = atom.text;
-  Atom& stored = atoms.emplace(std::move(text), std::move(atom))->second;
+  for (auto [known, end] = atoms.equal_range(atom.fingerprint); known != end; ++known)
+    if (parts(known->second) == parts(atom)) return known->second.self;
+  Atom& stored = atoms.emplace(atom.fingerprint, atom)->second;
+  if (stored.symbol) stored.first_name = *stored.symbol;
   return stored.self = Polynomial{0, {{1, {&stored}}}}.intern();
 }
 
@@ -107,6 +124,21 @@ const Atom* Polynomial::lone_atom(Dim dim) {
   if (dim.is_constant()) return nullptr;
   const Atom* first = dim.terms_->front().factors.front();
   return first->self == dim ? first : nullptr;
+}
+
+bool precedes(Dim a, Dim b) {
+  const auto term_before = [](const Term& x, const Term& y) {
+    return x.factors != y.factors ? factors_before(x, y) : x.coefficient < y.coefficient;
+  };
+  if (std::ranges::lexicographical_compare(a.terms(), b.terms(), term_before)) return true;
+  return a.terms().data() == b.terms().data() && a.addend() < b.addend();
+}
+
+int64_t leaves_of(Dim dim) {
+  int64_t leaves = dim.is_constant() || dim.addend() != 0 ? 1 : 0;
+  for (const Term& term : dim.terms())
+    for (const Atom* atom : term.factors) leaves += atom->leaves;
+  return leaves;
 }
 
 int64_t checked_add(int64_t a, int64_t b) {

@@ -19,6 +19,9 @@ struct Polynomial {
   static const Atom* lone_atom(Dim dim);
 };
 
+/// The symbols and numbers in its text, apart from coefficients.
+int64_t leaves_of(Dim dim);
+
 int64_t checked_add(int64_t a, int64_t b);
 int64_t checked_multiply(int64_t a, int64_t b);
 

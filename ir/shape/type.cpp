@@ -45,6 +45,12 @@ std::string to_string(const Shape& shape) {
   return '[' + text + ']';
 }
 
+std::string brief(const Shape& shape) {
+  std::string text;
+  for (const Dim dim : shape) text += (text.empty() ? "" : ",") + brief(dim);
+  return '[' + text + ']';
+}
+
 std::string to_string(const Ints& values) { return to_string(to_shape(values)); }
 
 std::string to_string(const TensorType& type) {

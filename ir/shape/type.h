@@ -60,6 +60,7 @@ struct TensorType {
 std::string to_string(const Shape& shape);      // [batch,3]
 std::string to_string(const Ints& values);      // [1,3]
 std::string to_string(const TensorType& type);  // f32[batch,3]
+std::string brief(const Shape& shape);          // [batch,?]
 
 }  // namespace kiln
 

@@ -37,6 +37,13 @@ void FieldParser::declare(const std::string& symbol, Bounds bounds) {
   symbols_[symbol] = Dim::symbol(symbol, bounds);
 }
 
+void FieldParser::define_size() {
+  const Token& name = tokens_.take();
+  tokens_.expect("=");
+  if (!named_sizes_.emplace(name.name(), dim()).second)
+    tokens_.fail_at(name, fmt::format("{} is defined twice", name.spelling));
+}
+
 std::string FieldParser::name() {
   return (tokens_.at(Kind::string) ? tokens_.take() : tokens_.expect(Kind::word, "a name")).name();
 }
@@ -88,6 +95,12 @@ Dim FieldParser::factor(int depth) {
     return inner;
   }
   if (tokens_.at(Kind::word) && tokens_.peek(1).spelling == "(") return call(depth);
+  if (tokens_.at(Kind::value)) {
+    const auto found = named_sizes_.find(tokens_.take().name());
+    if (found == named_sizes_.end())
+      tokens_.fail_at(start, fmt::format("no dim line defines {}", start.spelling));
+    return found->second;
+  }
   if (!tokens_.at(Kind::word) && !tokens_.at(Kind::string)) tokens_.fail_expecting("a size");
   const std::string symbol = name();
   return symbols_.contains(symbol) ? symbols_.at(symbol) : Dim::symbol(symbol);

@@ -13,6 +13,9 @@ class FieldParser {
   /// Bounds the symbol from here on.
   void declare(const std::string& symbol, Bounds bounds);
 
+  /// Reads `%name = dim`.
+  void define_size();
+
   std::string name();
   int64_t integer();
   Dim dim(int depth = 0);
@@ -48,6 +51,7 @@ class FieldParser {
 
   Tokens& tokens_;
   std::map<std::string, Dim> symbols_;
+  std::map<std::string, Dim> named_sizes_;
   std::map<std::string, Data> data_;
 };
 

@@ -33,7 +33,9 @@ class Parser {
     Module module;
     while (!tokens_.at(Kind::end)) {
       if (tokens_.accept("dim")) {
-        parse_symbol();
+        tokens_.at(Kind::value) ? fields_.define_size() : parse_symbol();
+      } else if (tokens_.accept("metadata")) {
+        parse_metadata(module.metadata);
       } else if (tokens_.accept("variable")) {
         module.variables.push_back(parse_variable());
       } else if (tokens_.accept("graph")) {
@@ -61,6 +63,14 @@ class Parser {
       if (tokens_.at(Kind::number) || tokens_.at("-")) bounds.max = fields_.integer();
     }
     tokens_.blaming(start, [&] { fields_.declare(name, bounds); });
+  }
+
+  void parse_metadata(Metadata& metadata) {
+    const Token& start = tokens_.peek();
+    const std::string key = fields_.name();
+    tokens_.expect("=");
+    if (!metadata.emplace(key, fields_.name()).second)
+      tokens_.fail_at(start, fmt::format("metadata {} is given twice", start.spelling));
   }
 
   Variable parse_variable() {

@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "kiln/ir/output_names.h"
+#include "kiln/ir/shape/dim_text.h"
+#include "kiln/ir/shape/dim_walk.h"
 #include "kiln/ir/text.h"
 #include "kiln/ir/text/elements.h"
 #include "kiln/ir/text/quoting.h"
@@ -49,6 +51,38 @@ class Names {
   int64_t next_number_ = 0;
 };
 
+/// Writes sizes, with a name for each long part.
+class SizeNames {
+ public:
+  std::string of(Dim dim) {
+    for_each_atom(
+        dim, [&](const Atom* atom) { return !is_long(*atom) || numbers_.contains(atom); },
+        [&](const Atom* atom) {
+          numbers_.emplace(atom, numbers_.size());
+          definitions_ += fmt::format("dim {} = {}\n", name_of_(*atom), spell(*atom, name_of_));
+        });
+    return spell(dim, name_of_);
+  }
+
+  std::string of(const Shape& shape) {
+    std::string text;
+    for (const Dim size : shape) text += (text.empty() ? "" : ",") + of(size);
+    return '[' + text + ']';
+  }
+
+  std::string of(const TensorType& type) { return fmt::format("{}{}", type.dtype, of(type.shape)); }
+
+  /// The lines that define the names that have been new since the last call.
+  std::string take_definitions() { return std::exchange(definitions_, {}); }
+
+ private:
+  std::unordered_map<const Atom*, size_t> numbers_;
+  std::string definitions_;
+  const AtomNames name_of_ = [this](const Atom& atom) {
+    return atom.symbol ? quote_unless_identifier(*atom.symbol) : fmt::format("%size{}", numbers_.at(&atom));
+  };
+};
+
 class Printer {
  public:
   explicit Printer(TextOptions options) : options_(options) {}
@@ -66,12 +100,20 @@ class Printer {
   void print_top_level(const Graph& graph, const Entry* entry) {
     if (!text_.empty()) text_ += '\n';
     declare_symbols(graph);
+    const size_t start = text_.size();
     print_graph(graph, entry);
+    text_.insert(start, sizes_.take_definitions());
     text_ += '\n';
     if (!entry) return;
     for (const auto& [name, fingerprint] : entry->frozen_inputs)
       text_ += fmt::format("frozen {}{}\n", quote_unless_identifier(name),
                            fingerprint == 0 ? "" : fmt::format(" = {}", fingerprint));
+  }
+
+  void print_metadata(const Metadata& metadata) {
+    if (!metadata.empty()) text_ += '\n';
+    for (const auto& [key, value] : metadata)
+      text_ += fmt::format("metadata {} = {}\n", quote_unless_identifier(key), quote(value));
   }
 
   std::string finish() && {
@@ -102,7 +144,9 @@ class Printer {
     ++depth_;
     for (const Check& check : graph.checks()) {
       start_line();
-      text_ += fmt::format("check {} {}", to_string(check), quote(check.reason));
+      text_ +=
+          "check " + sizes_.of(check.left) + (check.relation == Check::Relation::equal ? " == " : " <= ");
+      text_ += sizes_.of(check.right) + ' ' + quote(check.reason);
       print_source(check.source);
     }
     for (const Node* node : graph.nodes()) print_node(*node, names);
@@ -137,7 +181,8 @@ class Printer {
 
   void print_definitions(const Values& values, const Names& names) {
     for (const Value* value : values)
-      text_ += fmt::format("{}{}: {}", value->index() == 0 ? "" : ", ", names.of(value), value->type());
+      text_ +=
+          fmt::format("{}{}: {}", value->index() == 0 ? "" : ", ", names.of(value), sizes_.of(value->type()));
   }
 
   void print_source(const std::string& source) {
@@ -152,12 +197,12 @@ class Printer {
   void print_field(const std::string* name) { text_ += quote_unless_identifier(*name); }
   void print_field(const DType* dtype) { text_ += to_string(*dtype); }
   void print_field(const Ints* integers) { text_ += to_string(*integers); }
-  void print_field(const Dim* dim) { text_ += to_string(*dim); }
-  void print_field(const Shape* shape) { text_ += to_string(*shape); }
+  void print_field(const Dim* dim) { text_ += sizes_.of(*dim); }
+  void print_field(const Shape* shape) { text_ += sizes_.of(*shape); }
   void print_field(Choice choice) { text_ += choice.names[*choice.value]; }
   void print_field(const Body* body) { print_graph(**body, nullptr); }
 
-  void print_field(const TensorType* type) { text_ += to_string(*type); }
+  void print_field(const TensorType* type) { text_ += sizes_.of(*type); }
 
   void print_field(const Effect* effect) {
     text_ += fmt::format("{} {}", Effect::kind_names[static_cast<int>(effect->kind)],
@@ -198,6 +243,7 @@ class Printer {
   std::string text_;
   int depth_ = 0;
   std::map<std::string, Bounds> declared_;
+  SizeNames sizes_;
   std::vector<Literal> data_;
   std::unordered_map<Literal, size_t> data_numbers_;
 };
@@ -209,6 +255,7 @@ std::string to_text(const Module& module, TextOptions options) {
   text::Printer printer(options);
   for (const Variable& variable : module.variables) printer.print_variable(variable);
   for (const Entry& entry : module.entries) printer.print_top_level(entry.graph, &entry);
+  printer.print_metadata(module.metadata);
   return std::move(printer).finish();
 }
 

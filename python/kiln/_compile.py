@@ -65,19 +65,21 @@ def compile(
     dims: Dims | None = None,
     constants: Mapping[str, object] | None = None,
     cache: bool = True,
+    threads: int | None = None,
     **options: object,
 ) -> Executable:
     """Compiles a model and loads the result.
 
     model: A function of tensors, a dict of them by entry point's name, a `torch.nn.Module`, a
-        `torch.export.ExportedProgram`, a `kiln.Program`, or the path of an .onnx, .pt2, .gguf, .kir or
-        GraphIr file.
+        `torch.export.ExportedProgram`, a `kiln.Program`, an ONNX model as bytes or as a `ModelProto`,
+        or the path of an .onnx, .pt2, .gguf, .kir or GraphIr file.
     examples: For a function or a module, its arguments: a tuple, or a dict by name. Each array or
         `kiln.TensorSpec` among them becomes an input. For a dict of functions, a dict of those.
     dims: Fixes free dimensions (`8`) or bounds them (`(1, 32)`, `(1, None)`). "batch" frees the first axis
         of the first example array, and of each as long as it; a TensorSpec names any other.
     constants: Freezes inputs at these values.
     cache: Whether to use the compile cache.
+    threads: The most that a call uses, as for `kiln.load`.
 
     The other options are those of the command `kiln compile`:
 
@@ -92,8 +94,8 @@ def compile(
         memory_orders.update(orders | memory_orders)
         return module
 
-    loaded = compile_module(to_module(model, examples, parsed, load), parsed, cache)
-    return OrderedExecutable(loaded, memory_orders) if memory_orders else Executable(loaded)
+    loaded = compile_module(to_module(model, examples, parsed, load), parsed, cache, threads)
+    return OrderedExecutable(loaded, memory_orders, threads) if memory_orders else Executable(loaded, threads)
 
 
 compile.__doc__ = (compile.__doc__ or "") + "\n    ".join(
@@ -101,12 +103,14 @@ compile.__doc__ = (compile.__doc__ or "") + "\n    ".join(
 )
 
 
-def compile_module(module: _compiler.Module, options: _compiler.Options, cache: bool) -> _runtime.Loaded:
+def compile_module(
+    module: _compiler.Module, options: _compiler.Options, cache: bool, threads: int | None = None
+) -> _runtime.Loaded:
     # A compile that Ctrl-C has left behind may still be writing there.
     with tempfile.TemporaryDirectory(prefix="kiln-", ignore_cleanup_errors=True) as folder:
         path = str(Path(folder, "compiled.kiln"))
         module.compile_to_file(options, path, cache)
-        return _runtime.load(path, 0, "", registered_custom_ops())
+        return _runtime.load(path, threads or 0, "", registered_custom_ops())
 
 
 def to_module(
@@ -114,13 +118,18 @@ def to_module(
 ) -> _compiler.Module:
     torch = sys.modules.get("torch")
     is_exported = torch is not None and isinstance(model, torch.export.ExportedProgram)
-    if isinstance(model, str | os.PathLike | Program) or is_exported:
+    onnx = sys.modules.get("onnx")
+    if onnx is not None and isinstance(model, onnx.ModelProto):
+        model = model.SerializeToString()
+    if isinstance(model, str | os.PathLike | Program | bytes | bytearray | memoryview) or is_exported:
         if not (isinstance(examples, tuple) and not examples):
             raise CompileError(
                 "only a function or a module takes examples; this model has its inputs already"
             )
         if isinstance(model, Program):
             return model._module.specialized(options, ())
+        if isinstance(model, bytes | bytearray | memoryview):
+            return _compiler.OnnxModel(bytes(model), "").load(options)
         if not is_exported:
             return load(os.fspath(model), options)
     if is_exported or (torch is not None and isinstance(model, torch.nn.Module)):
@@ -134,7 +143,9 @@ def to_module(
         return trace_functions(model, dict(examples), options)
     if callable(model):
         return trace_functions({"main": model}, {"main": examples}, options)
-    raise TypeError(f"expected a function, a PyTorch module or a model's path, got {type(model).__name__}")
+    raise TypeError(
+        f"expected a function, a PyTorch module, an ONNX model or a model's path, got {type(model).__name__}"
+    )
 
 
 def describe_calls(examples: Mapping[str, Any], options: _compiler.Options) -> dict[str, Call]:

@@ -10,6 +10,10 @@ class CompileError(Error):
     __module__ = "kiln"
 
 
+class NeedsInputsError(CompileError):
+    """An ONNX model can be compiled only for given shapes or values of its inputs."""
+
+
 class LoadError(Error):
     """A .kiln file is missing, damaged or too new, or has no code for this CPU."""
 
@@ -35,6 +39,6 @@ class EndOfStreamError(Error, EOFError):
 
 
 class CancelledError(Error):
-    """A stream has been cancelled."""
+    """A stream or a run has been cancelled."""
 
     __module__ = "kiln"

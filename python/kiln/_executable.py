@@ -50,8 +50,15 @@ def specs_by_name(described: _runtime.Described) -> dict[str, TensorSpec]:
     return {name: TensorSpec(dtype, shape) for name, dtype, shape in described}
 
 
+def decode_metadata(items: Mapping[bytes, bytes]) -> dict[str, str]:
+    return {
+        key.decode(errors="surrogateescape"): text.decode(errors="surrogateescape")
+        for key, text in items.items()
+    }
+
+
 class Entry(_runtime.Caller):
-    """An entry point. Call it with its inputs, by position or by name.
+    """An entry point. Call it with its inputs: by position, by name, or in one dict.
 
     An input is any array that supports DLPack, a number or a list. The result is a new NumPy array, a tuple
     of them in the order of `outputs`, or None if there are none. A call releases the GIL, and may be made
@@ -195,6 +202,11 @@ class Executable(Entry):
     def target(self) -> str:
         """The code image in use, such as "x86-64-v3"."""
         return self._loaded.target()
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """What the source model says about itself, such as an ONNX file's `metadata_props`."""
+        return decode_metadata(self._loaded.metadata())
 
     @property
     def mpi_rank(self) -> int:

@@ -64,7 +64,8 @@ class OrderedExecutable(Executable):
         self._input_names = list(self.inputs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        given = dict(zip(self._input_names, args, strict=False)) | kwargs
+        is_by_name = len(args) == 1 and isinstance(args[0], Mapping)
+        given = dict(args[0] if is_by_name else zip(self._input_names, args, strict=False)) | kwargs
         for name, order in self._orders.items():
             array = given.get(name)
             if getattr(array, "ndim", 0) > max(order, default=0) and not lies_in_order(array, order):

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "kiln/python/native/ctrl_c.h"
 #include "kiln/runtime/load/signature.h"
 #include "kiln/support/concat.h"
 
@@ -33,7 +32,11 @@ Caller::Caller(std::shared_ptr<ContextPool> contexts, size_t entry_index)
       output_count_(entry_.outputs().size()) {}
 
 nb::object Caller::call(const nb::args& by_position, const nb::kwargs& by_name) const {
-  return to_result(run(bind(by_position, by_name)));
+  return to_result(run(bind(by_position, by_name), nullptr));
+}
+
+nb::object Caller::call_until(const StopFlag* stop, const nb::args& inputs) const {
+  return to_result(run(bind(inputs, nb::kwargs()), stop));
 }
 
 nb::object to_result(std::vector<OwnedArray> outputs) {
@@ -45,6 +48,15 @@ nb::object to_result(std::vector<OwnedArray> outputs) {
 }
 
 std::vector<BorrowedArray> Caller::bind(const nb::args& by_position, const nb::kwargs& by_name) const {
+  if (by_position.size() == 1 && PyType_HasFeature(Py_TYPE(by_position[0].ptr()), Py_TPFLAGS_MAPPING) != 0) {
+    nb::kwargs all;
+    all.update(by_position[0]);
+    for (const auto [name, value] : by_name) {
+      if (all.contains(name)) refuse_argument({"input '", nb::str(name).c_str(), "' is given twice"});
+      all[name] = value;
+    }
+    return bind(nb::borrow<nb::args>(nb::tuple()), all);
+  }
   if (by_position.size() > inputs_.size()) {
     const std::string names =
         comma_separated(inputs_, [](const kiln_tensor_info& info) { return info.name; });
@@ -64,12 +76,12 @@ std::vector<BorrowedArray> Caller::bind(const nb::args& by_position, const nb::k
 }
 
 /// A cancelled run has changed nothing, so it starts again if the handler of SIGINT raises nothing.
-std::vector<OwnedArray> Caller::run(const std::vector<BorrowedArray>& inputs) const {
+std::vector<OwnedArray> Caller::run(const std::vector<BorrowedArray>& inputs, const StopFlag* stop) const {
   while (true) {
     bool was_interrupted = false;
     try {
       std::vector<OwnedArray> outputs = contexts_->use([&](runtime::Context& context) {
-        const CtrlCWatch watch(context, contexts_->can_repeat_runs(), was_interrupted);
+        const CtrlCWatch watch(context, contexts_->can_repeat_runs(), was_interrupted, stop);
         return run_in(context, inputs);
       });
       if (was_interrupted) handle_ctrl_c();

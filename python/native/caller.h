@@ -2,6 +2,7 @@
 
 #include "kiln/python/native/arrays.h"
 #include "kiln/python/native/context_pool.h"
+#include "kiln/python/native/ctrl_c.h"
 
 namespace kiln::python {
 
@@ -19,14 +20,15 @@ class Caller {
   const runtime::Entry& entry() const { return entry_; }
 
   nb::object call(const nb::args& by_position, const nb::kwargs& by_name) const;
+  nb::object call_until(const StopFlag* stop, const nb::args& inputs) const;
 
-  /// Its inputs, in their order.
+  /// Its inputs, in their order. A lone argument that is a mapping holds them by name.
   std::vector<BorrowedArray> bind(const nb::args& by_position, const nb::kwargs& by_name) const;
   ContextPool& contexts() const { return *contexts_; }
   size_t entry_index() const { return entry_index_; }
 
  private:
-  std::vector<OwnedArray> run(const std::vector<BorrowedArray>& inputs) const;
+  std::vector<OwnedArray> run(const std::vector<BorrowedArray>& inputs, const StopFlag* stop) const;
   std::vector<OwnedArray> run_in(runtime::Context& context, const std::vector<BorrowedArray>& inputs) const;
 
   std::shared_ptr<ContextPool> contexts_;

@@ -1,6 +1,7 @@
 // kiln._compiler: captures, imports and compiles. _compiler.pyi describes it.
 #include <nanobind/stl/string.h>
 
+#include "kiln/capture/onnx/import.h"
 #include "kiln/compiler/cache/cache.h"
 #include "kiln/compiler/compile.h"
 #include "kiln/compiler/load_model.h"
@@ -21,7 +22,8 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
-    const nb::object type = nb::module_::import_("kiln._errors").attr("CompileError");
+    const char* name = dynamic_cast<const NeedsInputs*>(&error) ? "NeedsInputsError" : "CompileError";
+    const nb::object type = nb::module_::import_("kiln._errors").attr(name);
     PyErr_Format(type.ptr(), "%s", error.what());
   }
 }
@@ -93,15 +95,40 @@ SharedModule load(const std::string& path, const CompileOptions& options) {
   return interruptibly([=] { return SharedModule(load_model(path, import_options(options))); });
 }
 
-/// Of the constants that are `offered`, it takes only those that the model cannot be imported without.
-SharedModule load_freezing(const std::string& path, const CompileOptions& offered) {
+/// The bytes of an ONNX model, and the path beside which its external data lies.
+struct OnnxModel {
+  std::shared_ptr<const std::string> bytes;
+  std::string path;
+};
+
+SharedModule load_as_it_is(const OnnxModel& model, const CompileOptions& options) {
+  return interruptibly(
+      [=] { return SharedModule(load_onnx(model.bytes, model.path, import_options(options))); });
+}
+
+/// The options' constants are a call's inputs. It takes only those values that the model cannot be imported
+/// without, and likewise those shapes, unless it `fixes_shapes`.
+SharedModule load_for_call(const OnnxModel& model, const CompileOptions& call, bool fixes_shapes) {
   return interruptibly([=] {
-    const auto is_given = [&](const std::string& input) { return offered.constants.contains(input); };
-    const auto freeze = [&](const std::string& input) {
-      return is_given(input) ? std::optional(offered.constants.at(input)) : std::nullopt;
+    ImportOptions options{.dims = call.dims};
+    options.is_given = [&](const std::string& input) { return call.constants.contains(input); };
+    options.freeze_on_demand = [&](const std::string& input) {
+      return call.constants.contains(input) ? std::optional(call.constants.at(input)) : std::nullopt;
     };
-    return SharedModule(load_model(path, {.freeze_on_demand = freeze, .is_given = is_given}));
+    options.shape_on_demand = [&](const std::string& input) {
+      return call.constants.contains(input) ? std::optional(call.constants.at(input).shape()) : std::nullopt;
+    };
+    for (const auto& [input, value] : call.constants)
+      if (fixes_shapes) options.shapes[input] = value.shape();
+    return SharedModule(load_onnx(model.bytes, model.path, options));
   });
+}
+
+nb::dict metadata_of(const OnnxModel& model) {
+  nb::dict items;
+  for (const auto& [key, value] : describe_onnx(model.bytes, model.path))
+    items[nb::bytes(key.data(), key.size())] = nb::bytes(value.data(), value.size());
+  return items;
 }
 
 void define(nb::module_& module) {
@@ -128,7 +155,15 @@ void define(nb::module_& module) {
       .def("compile_to_file", compile_file)
       .def("compile_just_in_time", compile_in_memory);
   module.def("load_model", load);
-  module.def("load_model_freezing", load_freezing);
+
+  nb::class_<OnnxModel>(module, "OnnxModel")
+      .def("__init__",
+           [](OnnxModel* self, const nb::bytes& bytes, const std::string& path) {
+             new (self) OnnxModel{std::make_shared<std::string>(bytes.c_str(), bytes.size()), path};
+           })
+      .def("metadata", metadata_of)
+      .def("load", load_as_it_is)
+      .def("load_for_call", load_for_call);
 }
 
 }  // namespace

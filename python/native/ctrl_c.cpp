@@ -22,7 +22,14 @@ nb::object handler() { return signals().attr("getsignal")(SIGINT); }
 
 }  // namespace
 
+void CtrlCWatch::heed_flag() {
+  if (stop_ == nullptr || !stop_->is_set) return;
+  was_stopped_ = true;
+  context_.cancel();
+}
+
 void CtrlCWatch::beat() noexcept try {
+  heed_flag();
   const auto now = std::chrono::steady_clock::now();
   if (!next_look_) next_look_ = now + time_between_looks;
   if (now < *next_look_) return;

@@ -3,10 +3,12 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 
+#include "kiln/exec_format/container.h"
 #include "kiln/python/native/caller.h"
 #include "kiln/python/native/custom_ops.h"
 #include "kiln/python/native/stream.h"
 #include "kiln/runtime/api/internal.h"
+#include "kiln/support/dimension_names.h"
 #include "kiln/support/dtype.h"
 #include "kiln/support/error.h"
 
@@ -53,9 +55,17 @@ nb::list describe(const std::vector<kiln_tensor_info>& tensors) {
 nb::dict describe(const std::vector<kiln_dim_info>& symbols) {
   nb::dict described;
   for (const auto& symbol : symbols)
-    described[symbol.name] =
+    described[std::string(declared_name(symbol.name)).c_str()] =
         nb::make_tuple(symbol.min, symbol.max == INT64_MAX ? nb::none() : nb::cast(symbol.max));
   return described;
+}
+
+/// As bytes, since nothing says that they are text.
+nb::dict metadata_of(const Executable& executable) {
+  nb::dict items;
+  for (const auto& [key, value] : executable.metadata())
+    items[nb::bytes(key.data(), key.size())] = nb::bytes(value.data(), value.size());
+  return items;
 }
 
 void save(const Executable& executable, const std::string& path) try {
@@ -89,6 +99,7 @@ void define(nb::module_& module) {
 
   nb::class_<Executable>(module, "Loaded")
       .def("target", &Executable::target)
+      .def("metadata", metadata_of)
       .def("entry_count", [](const Executable& self) { return self.entries().size(); })
       .def("variables", [](const Executable& self) { return describe(self.variables()); })
       .def("save", save, WithoutGil());
@@ -110,9 +121,16 @@ void define(nb::module_& module) {
         self.use([&](Context& context) { context.reset_variable(index); });
       });
 
+  nb::class_<StopFlag>(module, "StopFlag")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "is_set", [](const StopFlag& self) { return self.is_set.load(); },
+          [](StopFlag& self, bool value) { self.is_set = value; });
+
   nb::class_<Caller>(module, "Caller")
       .def(nb::init<std::shared_ptr<ContextPool>, size_t>())
       .def("__call__", &Caller::call)
+      .def("_call_until", &Caller::call_until, nb::arg("stop").none(), nb::arg("inputs"))
       .def("_name", [](const Caller& self) { return self.entry().name(); })
       .def("_inputs", [](const Caller& self) { return describe(self.entry().inputs()); })
       .def("_outputs", [](const Caller& self) { return describe(self.entry().outputs()); })
@@ -138,6 +156,8 @@ NB_MODULE(_runtime, module) {
   nanobind::dict block_bytes;
   for (int i = kiln::scalar_dtype_count; i < kiln::dtype_count; ++i)
     block_bytes[kiln_dtype_name(static_cast<kiln_dtype>(i))] = kiln_dtype_size(static_cast<kiln_dtype>(i));
+  module.attr("FILE_MAGIC") =
+      nanobind::bytes(kiln::exec_format::file_magic.data(), kiln::exec_format::file_magic.size());
   module.attr("BLOCK_BYTES") = block_bytes;
   // Executables in global variables are still alive when Python exits.
   nanobind::set_leak_warnings(false);

@@ -5,6 +5,7 @@
 #include <new>
 
 #include "kiln/exec_format/container.h"
+#include "kiln/exec_format/fields.h"
 #include "kiln/runtime.h"
 #include "kiln/runtime/api/handles.h"
 #include "kiln/runtime/failure.h"
@@ -180,6 +181,24 @@ void kiln_executable_destroy(kiln_executable* executable) { delete executable; }
 
 const char* kiln_executable_target(const kiln_executable* executable) {
   return executable->shared->image().target()->c_str();
+}
+
+size_t kiln_executable_metadata_count(const kiln_executable* executable) {
+  return kiln::exec_format::or_empty(executable->shared->description().metadata()).size();
+}
+
+const char* kiln_executable_metadata_key(const kiln_executable* executable, size_t index) {
+  const auto& items = kiln::exec_format::or_empty(executable->shared->description().metadata());
+  return index < items.size() ? items[index]->key()->c_str() : nullptr;
+}
+
+const char* kiln_executable_metadata(const kiln_executable* executable, const char* key, size_t* size) {
+  for (const auto* item : kiln::exec_format::or_empty(executable->shared->description().metadata())) {
+    if (key == nullptr || std::string_view(item->key()->c_str()) != key) continue;
+    if (size != nullptr) *size = item->value()->size();
+    return item->value()->c_str();
+  }
+  return nullptr;
 }
 
 // Signatures

@@ -1,9 +1,12 @@
 #include "kiln/runtime/execute/dimensions.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "kiln/exec_format/fields.h"
+#include "kiln/exec_format/size_advice.h"
 #include "kiln/support/concat.h"
+#include "kiln/support/dimension_names.h"
 #include "kiln/support/tensor_bytes.h"
 
 namespace kiln::loader {
@@ -39,7 +42,8 @@ void Dimensions::solve() {
   exec_format::evaluate(signature_.description, std::span(symbols_).first(signature_.symbols.size()),
                         values_);
   check_inputs();
-  for (const fb::Check* check : or_empty(signature_.description.checks())) require(*check);
+  for (const fb::Check* check : or_empty(signature_.description.checks()))
+    if (!exec_format::holds(*check, values_)) refuse_sizes(*check, advice_on(*check));
   for (size_t i = 0; i < inputs_.size(); ++i) measure(signature_.inputs[i], inputs_[i]);
   for (size_t i = 0; i < outputs_.size(); ++i) {
     const auto& sizes = *signature_.description.outputs()->Get(i)->shape();
@@ -92,11 +96,30 @@ void Dimensions::check_inputs() const {
 }
 
 void Dimensions::require(const fb::Check& check) const {
+  if (!exec_format::holds(check, values_)) refuse_sizes(check, {});
+}
+
+std::string Dimensions::advice_on(const fb::Check& failed) const {
+  if (exec_format::is_readable(failed)) return {};
+  const auto advice = exec_format::advise(signature_.description, failed,
+                                          std::span(symbols_).first(signature_.symbols.size()));
+  if (!advice) return {};
+  const SymbolInfo& symbol = signature_.symbols[advice->symbol];
+  return concat({declared_name(symbol.name), " ", advice->rule, ", got ", symbols_[advice->symbol],
+                 " on axis ", symbol.source.axis, " of input '", signature_.inputs[symbol.source.input].name,
+                 "'"});
+}
+
+void Dimensions::refuse_sizes(const fb::Check& check, const std::string& advice) const {
+  const std::string_view source = text_of(check.source()), reason = text_of(check.reason());
+  const std::string_view colon = source.empty() ? "" : ": ";
+  if (!advice.empty()) refuse({advice, " (", source, colon, reason, ")"});
   const int64_t left = values_[check.left()], right = values_[check.right()];
-  if (check.relation() == fb::Relation::Equal ? left == right : left <= right) return;
-  const std::string_view source = text_of(check.source());
-  refuse({source, source.empty() ? "" : ": ", text_of(check.reason()), ": expected ", text_of(check.text()),
-          ", got ", left, " and ", right, symbols_text()});
+  const std::string sizes = symbols_text(exec_format::symbols_in(signature_.description, check));
+  if (!exec_format::is_readable(check))
+    refuse({source, colon, reason, sizes.empty() ? "" : ", which fails", sizes});
+  refuse(
+      {source, colon, reason, ": expected ", text_of(check.text()), ", got ", left, " and ", right, sizes});
 }
 
 void Dimensions::measure(const TensorInfo& info, Extent& extent) const {
@@ -107,11 +130,17 @@ void Dimensions::measure(const TensorInfo& info, Extent& extent) const {
   extent.bytes = *bytes;
 }
 
-std::string Dimensions::symbols_text() const {
+std::string Dimensions::symbols_text(std::span<const uint32_t> symbols) const {
   std::string text;
-  for (size_t i = 0; i < signature_.symbols.size(); ++i)
-    text += concat({i == 0 ? " with " : ", ", signature_.symbols[i].name, " = ", symbols_[i]});
+  for (const uint32_t i : symbols)
+    text += concat({text.empty() ? " with " : ", ", signature_.symbols[i].name, " = ", symbols_[i]});
   return text;
+}
+
+std::string Dimensions::symbols_text() const {
+  std::vector<uint32_t> all(signature_.symbols.size());
+  std::iota(all.begin(), all.end(), 0);
+  return symbols_text(all);
 }
 
 }  // namespace kiln::loader

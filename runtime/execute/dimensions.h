@@ -45,6 +45,9 @@ class Dimensions {
   void check_inputs() const;
   void follow(uint32_t symbol);
   void measure(const TensorInfo& info, Extent& extent) const;
+  std::string advice_on(const fb::Check& failed) const;
+  [[noreturn]] void refuse_sizes(const fb::Check& check, const std::string& advice) const;
+  std::string symbols_text(std::span<const uint32_t> symbols) const;
   std::string symbols_text() const;
 
   const Signature& signature_;

@@ -2,6 +2,7 @@
 
 #include "helpers.h"
 #include "kiln/ir/builder.h"
+#include "kiln/ir/interpret/size_arithmetic.h"
 #include "kiln/ir/primitives/elementwise.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/indexing.h"

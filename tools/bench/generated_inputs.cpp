@@ -5,13 +5,14 @@
 
 #include "kiln/exec_format/expressions.h"
 #include "kiln/exec_format/fields.h"
+#include "kiln/tools/report/fitting_sizes.h"
 
 namespace kiln::tools {
 namespace {
 
 template <class Float>
 void fill_floats(const Array& array, std::minstd_rand& random) {
-  std::uniform_real_distribution<Float> uniform(-1, 1);
+  std::uniform_real_distribution<Float> uniform(is_setting(array.shape()) ? 0.5 : -1, 1);
   std::ranges::generate(array.elements<Float>(), [&] { return uniform(random); });
 }
 
@@ -34,10 +35,23 @@ void fill(const Array& array, std::minstd_rand& random) {
   }
 }
 
+bool is_too_slow(const fb::Entry& entry, std::span<const int64_t> symbols) {
+  constexpr double most_cycles = 1e9;
+  std::vector<int64_t> values(entry.expressions()->size());
+  if (!exec_format::try_to_evaluate(entry, symbols, values)) return true;
+  double cycles = 0;
+  for (const fb::Step* step : *entry.steps())
+    if (const fb::Launch* launch = step->action_as_Launch())
+      cycles += static_cast<double>(values[launch->cycles()]);
+  return cycles > most_cycles;
+}
+
 }  // namespace
 
 std::vector<Array> generate_inputs(const fb::Entry& entry, const DimensionValues& dims) {
-  const std::vector<int64_t> values = exec_format::evaluate(entry, choose_dimensions(entry, dims));
+  const std::vector<int64_t> values =
+      exec_format::evaluate(entry, fitting_sizes(entry, choose_dimensions(entry, dims), dims,
+                                                 std::bind_front(is_too_slow, std::cref(entry))));
   std::minstd_rand random;
   std::vector<Array> inputs;
   for (const auto* specs : {entry.inputs(), entry.streamed_inputs()})

@@ -6,12 +6,16 @@
 #include <algorithm>
 #include <concepts>
 #include <numeric>
+#include <set>
 
 #include "kiln/exec_format/expressions.h"
 #include "kiln/exec_format/fields.h"
+#include "kiln/exec_format/size_advice.h"
 #include "kiln/runtime/load/signature.h"
 #include "kiln/support/concat.h"
+#include "kiln/support/dimension_names.h"
 #include "kiln/support/tensor_bytes.h"
+#include "kiln/tools/report/fitting_sizes.h"
 
 namespace kiln::tools {
 namespace {
@@ -148,6 +152,32 @@ class Steps {
   size_t first_step_ = 0;
 };
 
+/// What the checks that nobody could read ask of each dimension, as far as sizes beside a good one show.
+Json size_rules(const fb::Entry& entry, const std::vector<int64_t>& planned) {
+  constexpr size_t most_dimensions = 16;
+  const std::vector<int64_t> good = fitting_sizes(entry, planned, {});
+  std::vector<int64_t> values(entry.expressions()->size());
+  std::map<std::string, std::set<std::string>> rules;
+  for (size_t symbol = 0; symbol < std::min(good.size(), most_dimensions); ++symbol)
+    for (const int64_t size : {std::min(good[symbol], entry.symbols()->Get(symbol)->max() - 1) + 1,
+                               std::max<int64_t>(entry.symbols()->Get(symbol)->min(), 1)}) {
+      std::vector<int64_t> tried = good;
+      tried[symbol] = size;
+      if (!exec_format::try_to_evaluate(entry, tried, values)) continue;
+      const auto& checks = or_empty(entry.checks());
+      const auto failed = std::find_if(checks.begin(), checks.end(), [&](const fb::Check* check) {
+        return !exec_format::holds(*check, values);
+      });
+      const auto advice = failed == checks.end() || exec_format::is_readable(**failed)
+                              ? std::nullopt
+                              : exec_format::advise(entry, **failed, tried);
+      if (advice && advice->is_general)
+        rules[std::string(declared_name(entry.symbols()->Get(advice->symbol)->name()->str()))].insert(
+            advice->rule);
+    }
+  return rules;
+}
+
 Json describe_entry(const fb::Entry& entry, const DimensionValues& dims) {
   const std::vector<int64_t> symbols = choose_dimensions(entry, dims);
   const auto tensor = [&](const fb::TensorSpec& spec) { return describe(loader::TensorInfo(entry, spec)); };
@@ -164,8 +194,10 @@ Json describe_entry(const fb::Entry& entry, const DimensionValues& dims) {
             {"assumed", *value++}};
   };
   const auto check = [](const fb::Check& check) -> Json {
-    return {
-        {"text", check.text()->str()}, {"reason", check.reason()->str()}, {"source", check.source()->str()}};
+    return {{"text", check.text()->str()},
+            {"reason", check.reason()->str()},
+            {"source", check.source()->str()},
+            {"is_readable", exec_format::is_readable(check)}};
   };
   return {{"entry", entry.name()->str()},
           {"inputs", list_of(entry.inputs(), tensor)},
@@ -173,7 +205,8 @@ Json describe_entry(const fb::Entry& entry, const DimensionValues& dims) {
           {"streamed_inputs", list_of(entry.streamed_inputs(), feed)},
           {"streamed_outputs", list_of(entry.streamed_outputs(), feed)},
           {"dimensions", list_of(entry.symbols(), dimension)},
-          {"checks", list_of(entry.checks(), check)}};
+          {"checks", list_of(entry.checks(), check)},
+          {"size_rules", size_rules(entry, symbols)}};
 }
 
 Json describe_file(const exec_format::Reader& reader, Amounts& amounts) {
@@ -205,6 +238,9 @@ Json describe_file(const exec_format::Reader& reader, Amounts& amounts) {
             {"bytes", amounts.count(item.bytes())}};
   };
   const auto limit = [](uint64_t value) { return value > 0 ? Json(value) : Json(); };
+  Json metadata = Json::object();
+  for (const fb::MetadataItem* item : or_empty(file.metadata()))
+    metadata[item->key()->str()] = item->value()->str();
   const Json options = Json::parse(file.options()->str(), nullptr, /*allow_exceptions=*/false);
   return {{"entries", list_of(file.entries(), [](const fb::Entry& entry) { return entry.name()->str(); })},
           {"variables", list_of(file.variables(), variable)},
@@ -219,6 +255,7 @@ Json describe_file(const exec_format::Reader& reader, Amounts& amounts) {
           {"memory_budget", limit(file.memory_budget())},
           {"memory_uses", list_of(file.memory_uses(), use)},
           {"memory_savings", list_of(file.memory_savings(), saving)},
+          {"metadata", metadata},
           {"file_bytes", reader.file_bytes()},
           {"compiler_version", file.compiler_version()->str()},
           {"options", options.is_discarded() ? Json() : options}};

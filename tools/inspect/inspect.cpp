@@ -9,12 +9,31 @@
 #include "kiln/os/mapped_file.h"
 #include "kiln/os/output_file.h"
 #include "kiln/support/concat.h"
+#include "kiln/support/dimension_names.h"
 #include "kiln/tools/inspect/description.h"
 #include "kiln/tools/inspect/html_report.h"
 #include "kiln/tools/inspect/steps.h"
 
 namespace kiln::tools {
 namespace {
+
+constexpr size_t most_listed = 12;
+constexpr size_t terminal_columns = 100;
+
+/// With control characters escaped, so that a model's text cannot drive the terminal.
+std::string without_quotes(const Json& text) {
+  const std::string quoted = json_text(text);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
+/// One for all the dimensions that the model calls by one name.
+std::vector<Json> declared_dimensions(const Json& report) {
+  std::vector<Json> dimensions = report["dimensions"];
+  std::erase_if(dimensions, [](const Json& dimension) {
+    return declared_name(plain(dimension["name"])) != plain(dimension["name"]);
+  });
+  return dimensions;
+}
 
 void print_signature(const Json& report) {
   Table signature("<<<");
@@ -26,17 +45,34 @@ void print_signature(const Json& report) {
     for (const Json& tensor : report[key])
       signature.add({role, plain(tensor["name"]),
                      fmt::format("{}[{}]", plain(tensor["dtype"]), comma_separated(tensor["shape"], plain))});
-  for (const Json& dimension : report["dimensions"])
-    signature.add({"dimension", plain(dimension["name"]),
-                   plain(dimension["min"]) +
-                       (dimension["max"].is_null() ? " or more" : " to " + plain(dimension["max"]))});
+  for (const Json& dimension : declared_dimensions(report)) {
+    std::string range = plain(dimension["min"]) +
+                        (dimension["max"].is_null() ? " or more" : " to " + plain(dimension["max"]));
+    for (const Json& rule : report["size_rules"].value(plain(dimension["name"]), Json::array()))
+      range += "; " + plain(rule);
+    signature.add({"dimension", plain(dimension["name"]), range});
+  }
   const std::string among =
       report["entries"].size() > 1 ? " (of " + comma_separated(report["entries"], plain) + ")" : "";
-  signature.print("Entry point " + plain(report["entry"]) + among);
+  signature.print("Entry point " + plain(report["entry"]) + among, terminal_columns);
+}
 
+void print_checks(const Json& report) {
   Table checks("<<");
-  for (const Json& check : report["checks"]) checks.add({plain(check["text"]), plain(check["source"])});
-  checks.print("Checked in each call");
+  for (size_t i = 0; i < std::min(report["checks"].size(), most_listed); ++i) {
+    const Json& check = report["checks"][i];
+    checks.add({plain(check[check["is_readable"] ? "text" : "reason"]), plain(check["source"])});
+  }
+  if (report["checks"].size() > most_listed)
+    checks.add({fmt::format("and {} more", report["checks"].size() - most_listed)});
+  checks.print("Checked in each call", terminal_columns);
+}
+
+void print_metadata(const Json& report) {
+  Table metadata("<<");
+  for (const auto& [key, value] : report["metadata"].items())
+    if (key != "kiln.onnx") metadata.add({without_quotes(key), without_quotes(value)});
+  metadata.print("Metadata", terminal_columns);
 }
 
 void print_segments(const Json& report) {
@@ -60,7 +96,7 @@ void print_segments(const Json& report) {
 }
 
 void print_memory_plan(const Json& report) {
-  const std::string assumed = comma_separated(report["dimensions"], [](const Json& dimension) {
+  const std::string assumed = comma_separated(declared_dimensions(report), [](const Json& dimension) {
     return plain(dimension["name"]) + " = " + plain(dimension["assumed"]);
   });
   Table plan("<><");
@@ -68,9 +104,8 @@ void print_memory_plan(const Json& report) {
             fmt::format("for {} buffers, of which at most {} are live at once", report["allocations"].size(),
                         size_text(report["peak_live_bytes"]))});
   plan.add({"scratch", size_text(report["scratch_bytes"]), "for each thread"});
-  plan.print(assumed.empty() ? "Memory plan" : "Memory plan at " + assumed);
+  plan.print(assumed.empty() ? "Memory plan" : "Memory plan at " + assumed, terminal_columns);
 
-  constexpr size_t most_listed = 12;
   std::vector<Json> buffers = report["allocations"];
   std::ranges::stable_sort(buffers, std::greater<>(),
                            [](const Json& buffer) { return buffer["bytes"].get<int64_t>(); });
@@ -80,7 +115,7 @@ void print_memory_plan(const Json& report) {
   for (const Json& buffer : buffers)
     largest.add({size_text(buffer["bytes"]), plain(buffer["offset"]),
                  plain(buffer["first_step"]) + "-" + plain(buffer["last_step"]), plain(buffer["source"])});
-  largest.print("Largest buffers");
+  largest.print("Largest buffers", terminal_columns);
 }
 
 void print_stages(const Json& report) {
@@ -154,6 +189,8 @@ void inspect(const InspectOptions& options) {
              size_text(report["file_bytes"]), report["kernels"].size(), step_count(report),
              plain(report["compiler_version"]));
   print_signature(report);
+  print_checks(report);
+  print_metadata(report);
   print_segments(report);
   print_stages(report);
   print_memory_plan(report);

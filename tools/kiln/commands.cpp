@@ -49,6 +49,12 @@ kiln::Array read_array(const std::string& path, std::optional<DType> wanted) {
   return {array->dtype(), array->shape(), array->bytes(), array};
 }
 
+std::optional<Ints> given_shape(const CallOptions& options, const std::string& input) {
+  if (!is_given(options, input)) return std::nullopt;
+  const Ints shape = read_array(*input_path(options, input)).shape();
+  return part(shape, options.streams ? 1 : 0);
+}
+
 OptionTable command_line_options(CompileOptions& options) {
   OptionTable table = option_table(options);
   const auto set = [&](const std::string& text) {
@@ -115,8 +121,10 @@ runtime::Executable load_or_compile(CallOptions& options) {
     frozen.push_back(input);
     return read_array(*path);
   };
-  Module module =
-      load_model(options.file, {.freeze_on_demand = freeze, .is_given = std::bind_front(is_given, options)});
+  ImportOptions importing{.freeze_on_demand = freeze, .is_given = std::bind_front(is_given, options)};
+  if (!options.input_folder.empty() || !options.input_files.empty())
+    importing.shape_on_demand = std::bind_front(given_shape, options);
+  Module module = load_model(options.file, importing);
   for (const std::string& input : frozen) options.input_files.erase(input);
   return compile_just_in_time(std::move(module));
 }

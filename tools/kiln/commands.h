@@ -8,6 +8,8 @@
 namespace kiln::tools {
 
 kiln::Array read_array(const std::string& path, std::optional<DType> wanted = std::nullopt);
+/// Of one call, if there is a file for the input.
+std::optional<Ints> given_shape(const CallOptions& options, const std::string& input);
 
 /// The compiler's own options, and --const, which reads .npy files.
 OptionTable command_line_options(CompileOptions& options);

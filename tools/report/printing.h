@@ -29,8 +29,9 @@ class Table {
 
   void add(std::vector<std::string> row) { rows_.push_back(std::move(row)); }
 
-  /// After a blank line and the title. An empty table prints nothing.
-  void print(const std::string& title) const;
+  /// After a blank line and the title. An empty table prints nothing. If it would be wider than
+  /// `most_columns`, its longest cells lose their middles.
+  void print(const std::string& title, size_t most_columns = SIZE_MAX) const;
 
  private:
   std::string alignments_;

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "kiln/capture/onnx/model_file.h"
+#include "kiln/capture/onnx/file/model_file.h"
 #include "kiln/capture/onnx/operators.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"

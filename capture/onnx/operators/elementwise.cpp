@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "kiln/capture/onnx/model_file.h"
+#include "kiln/capture/onnx/file/model_file.h"
 #include "kiln/capture/onnx/operators.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
@@ -133,7 +133,7 @@ Operators elementwise_operators() {
       {"Log", unary<ops::log>},
       {"Log1p", unary<ops::log1p>},
       {"Max", binary<maximum>},
-      {"Mean", [](Call& node) -> Results { return binary<add>(node).tensors[0] / node.inputs().size(); }},
+      {"Mean", [](Call& node) -> Results { return binary<add>(node).first() / node.inputs().size(); }},
       {"Min", binary<minimum>},
       {"Mish", unary<mish>},
       {"Mod",
@@ -142,7 +142,7 @@ Operators elementwise_operators() {
        }},
       {"Mul", binary<multiply>},
       {"Neg", unary<negative>},
-      {"Not", unary<logical_not>, 1},
+      {"Not", unary<logical_not>},
       {"Or", binary<logical_or>},
       {"PRelu", binary<leaky_relu>},
       {"Pow", power},

@@ -27,7 +27,8 @@ Results slice_axes(Call& node) {
 
 Results pad_axes(Call& node) {
   const Tensor x = node[0];
-  const Shape pads = node.opset() < 11 ? to_shape(node.required<Ints>("pads")) : node.dims(1);
+  const Shape pads = node.opset() < 11 ? to_shape(node.required<Ints>(node.opset() < 2 ? "paddings" : "pads"))
+                                       : node.dims(1);
   const Ints axes = node.has(3) ? axis_indices(node.ints(3), x.rank()) : first_axes(x.rank());
   if (pads.size() != 2 * axes.size()) fail("expected {} pads, got {}", 2 * axes.size(), to_string(pads));
   Shape before(x.rank()), after(x.rank());

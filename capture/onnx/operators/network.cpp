@@ -25,7 +25,11 @@ Results gemm(Call& node) {
 Results batch_normalization(Call& node) {
   const Tensor x = node[0];
   const double epsilon = node.number("epsilon", 1e-5F), momentum = node.number("momentum", 0.9F);
-  if (!node.flag("spatial", true)) fail("spatial=0 is not supported");
+  // Without `spatial`, each position has statistics of its own.
+  if (!node.flag("spatial", true))
+    return reshape(batch_norm(flatten(x, 1), flatten(node[3]), flatten(node[4]), flatten(node[1]),
+                              flatten(node[2]), epsilon),
+                   x.shape());
   if (!node.flag("training_mode")) return batch_norm(x, node[3], node[4], node[1], node[2], epsilon);
   const auto [result, average, variance] =
       batch_norm_training(x, node[1], node[2], epsilon, node.scope().shares_statistics());

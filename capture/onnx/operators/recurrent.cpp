@@ -1,8 +1,6 @@
 #include "kiln/capture/ops/recurrent.h"
 
-#include <algorithm>
-#include <cctype>
-
+#include "kiln/capture/onnx/activations.h"
 #include "kiln/capture/onnx/operators.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
@@ -20,24 +18,6 @@ struct Parameters {
   size_t used = 0;
 };
 
-Activation activation_named(std::string name, Parameters& alphas, Parameters& betas) {
-  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  using X = const Tensor&;
-  if (name == "relu") return [](X x) { return relu(x); };
-  if (name == "tanh") return [](X x) { return tanh(x); };
-  if (name == "sigmoid") return [](X x) { return sigmoid(x); };
-  if (name == "softsign") return [](X x) { return softsign(x); };
-  if (name == "softplus") return [](X x) { return softplus(x); };
-  if (name == "elu") return [a = alphas.next(1)](X x) { return elu(x, a); };
-  if (name == "leakyrelu") return [a = alphas.next(0.01)](X x) { return leaky_relu(x, a); };
-  if (name == "thresholdedrelu") return [a = alphas.next(1)](X x) { return where(x > a, x, 0); };
-  if (name == "affine") return [a = alphas.next(1), b = betas.next(0)](X x) { return a * x + b; };
-  if (name == "scaledtanh") return [a = alphas.next(1), b = betas.next(1)](X x) { return a * tanh(b * x); };
-  if (name == "hardsigmoid")
-    return [a = alphas.next(0.2), b = betas.next(0.5)](X x) { return hardsigmoid(x, a, b); };
-  fail("the activation '{}' is not supported", name);
-}
-
 /// Those of all directions; none for the usual ones.
 std::vector<Activation> activations_of(Call& node) {
   const auto parameters = [&](std::string_view name) {
@@ -48,7 +28,9 @@ std::vector<Activation> activations_of(Call& node) {
   std::vector<Activation> activations;
   if (const Names* names = node.find<Names>("activations"))
     for (const std::string_view name : *names)
-      activations.push_back(activation_named(std::string(name), alphas, betas));
+      activations.push_back(activation_named(name, [&](std::string_view parameter, double otherwise) {
+        return (parameter == "alpha" ? alphas : betas).next(otherwise);
+      }));
   return activations;
 }
 
@@ -126,12 +108,26 @@ Results gated_unit(Call& node) {
   });
 }
 
-Results long_short_term_memory(Call& node) {
+Results long_short_term_memory(Call& node, bool quantizes_state) {
   return recur(node, {{0, 2, 3, 1}, 2, 3}, [&](const Direction& one) {
-    LstmOptions extras{.couples_gates = node.flag("input_forget")};
+    LstmOptions extras{.couples_gates = node.flag("input_forget"), .quantizes_state = quantizes_state};
     if (node.has(7)) extras.peepholes = reordered(select(node[7], 0, one.number), {0, 2, 1});
     return lstm(one.x, one.weights, one.states[0], one.states[1], one.options, extras);
   });
+}
+
+/// ONNX Runtime rounds the whole input to bytes at once, and the state at each step.
+Results quantized_long_short_term_memory(Call& node) {
+  const Tensors input = quantize_dynamically(node[0]);
+  node.replace(0, dequantize(input[0], input[1], input[2]));
+  for (const size_t weights : {1, 2}) {
+    const auto parameter = [&](size_t at) {
+      return reshape(cast(node[at], DType::f32), {node[weights].size(0), 1, -1});
+    };
+    node.replace(weights, transpose((cast(node[weights], DType::f32) - parameter(7 + 2 * weights)) *
+                                    parameter(6 + 2 * weights)));
+  }
+  return long_short_term_memory(node, true);
 }
 
 }  // namespace
@@ -139,8 +135,9 @@ Results long_short_term_memory(Call& node) {
 Operators recurrent_operators() {
   return {
       {"GRU", gated_unit},
-      {"LSTM", long_short_term_memory},
+      {"LSTM", [](Call& node) { return long_short_term_memory(node, false); }},
       {"RNN", simple_rnn},
+      {"com.microsoft.DynamicQuantizeLSTM", quantized_long_short_term_memory},
   };
 }
 

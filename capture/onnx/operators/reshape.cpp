@@ -33,14 +33,8 @@ bool has_products(const ModelProto& model) {
                              [](const FunctionProto& own) { return has_products(own.nodes); });
 }
 
-/// `size == 0 ? otherwise : size`. Where a chain of reshapes has made that long, it becomes a new symbol.
-Dim unless_zero(Dim size, Dim otherwise) {
-  constexpr int most_leaves = 32;
-  const Dim chosen = stretch(size + 1, otherwise + 1) - 1;
-  const auto one = [](auto) { return 1; };
-  if (chosen.fold<int>(one, one, [](DimOp, int a, int b) { return a + b; }) <= most_leaves) return chosen;
-  return to_size(full({}, chosen), chosen.bounds().max);
-}
+/// `size == 0 ? otherwise : size`.
+Dim unless_zero(Dim size, Dim otherwise) { return stretch(size + 1, otherwise + 1) - 1; }
 
 /// Resolves the zeros among a Reshape's sizes, also those that a free dimension makes only in some runs.
 class Zeros {
@@ -96,7 +90,7 @@ class Zeros {
         min(input_[axis], 1), sizes_[axis] + is_harmless,
         fmt::format("the size {} is 0, which would stand for the input's size {}; set allowzero, or "
                     "fix the dimensions with --dim",
-                    sizes_[axis], input_[axis]));
+                    brief(sizes_[axis]), brief(input_[axis])));
   }
 
   Call& node_;

@@ -18,6 +18,10 @@ Interpolation interpolation(std::string_view mode) {
   return mode.ends_with("cubic") ? Interpolation::cubic : Interpolation::linear;
 }
 
+Dim scaled_late(Dim length, const Tensor& scale, Dim limit = unbounded) {
+  return to_size(cast(full({}, length, DType::f32) * cast(scale, DType::f32), DType::i64), limit);
+}
+
 /// `floor(length * scale)`.
 Dim scaled(Dim length, double scale) {
   if (!(scale > 0 && scale < 0x1p31)) fail("expected a positive scale, got {}", scale);
@@ -25,19 +29,37 @@ Dim scaled(Dim length, double scale) {
   if (in_1024ths == scale * 1024) return floor_div(length * in_1024ths, 1024);
   // Exporters mean the product as f32 rounds it: 10 * 0.7f is 7.
   if (length.is_constant()) return static_cast<int64_t>(static_cast<float>(length.constant() * scale));
-  const Dim limit = length * static_cast<int64_t>(std::ceil(scale));
-  return to_size(cast(cast(full({}, length, DType::f64) * scale, DType::f32), DType::i64), limit);
+  return scaled_late(length, full({}, scale), length * static_cast<int64_t>(std::ceil(scale)));
 }
 
 struct Target {
   Dim size;
   std::optional<double> scale;
+  OptionalTensor late_scale;
 };
 
 std::vector<Target> scaled_targets(const Shape& lengths, const std::vector<double>& scales) {
   if (scales.size() != lengths.size()) fail("expected {} scales, got {}", lengths.size(), scales.size());
   std::vector<Target> targets(lengths.size());
   for (size_t i = 0; i < lengths.size(); ++i) targets[i] = {scaled(lengths[i], scales[i]), scales[i]};
+  return targets;
+}
+
+/// For scales in an input, which older exporters compute from the sizes that they want.
+std::vector<Target> scaled_targets(Call& node, const Shape& lengths, size_t input) {
+  if (!node.is_late(input)) return scaled_targets(lengths, node.numbers(input));
+  const Tensors scales = node.elements(input);
+  if (scales.size() != lengths.size()) fail("expected {} scales, got {}", lengths.size(), scales.size());
+  std::vector<Target> targets;
+  for (size_t i = 0; i < lengths.size(); ++i) {
+    const auto known = known_array(scales[i]);
+    const bool is_one = known_dims(cast(floor(scales[i]), DType::i64)) == Shape{1} &&
+                        known_dims(cast(ceil(scales[i]), DType::i64)) == Shape{1};
+    if (known || is_one)
+      targets.push_back(scaled_targets({lengths[i]}, known ? known->values<double>() : std::vector{1.0})[0]);
+    else
+      targets.push_back({.size = scaled_late(lengths[i], scales[i]), .late_scale = scales[i]});
+  }
   return targets;
 }
 
@@ -61,6 +83,7 @@ Results resized(const Tensor& x, const Ints& axes, const std::vector<Target>& ta
   Tensor y = options.mode == Interpolation::nearest ? x : widened(x);
   for (size_t i = 0; i < axes.size(); ++i) {
     options.scale = targets[i].scale;
+    options.late_scale = targets[i].late_scale;
     if (region) options.crop = select(reshape(*region, {2, axes.size()}), 1, i);
     y = resize(y, axes[i], targets[i].size, options);
   }
@@ -69,13 +92,16 @@ Results resized(const Tensor& x, const Ints& axes, const std::vector<Target>& ta
 
 Results upsample(Call& node) {
   const Tensor x = node[0];
-  const auto scales = node.opset() < 9 ? node.required<std::vector<double>>("scales") : node.numbers(1);
+  std::vector<Target> targets;
+  if (node.opset() >= 9)
+    targets = scaled_targets(node, x.shape(), 1);
+  else if (node.opset() >= 7)
+    targets = scaled_targets(x.shape(), node.required<std::vector<double>>("scales"));
+  else
+    targets = scaled_targets(
+        x.shape(), {1, 1, node.required<double>("height_scale"), node.required<double>("width_scale")});
   const Interpolation mode = interpolation(node.choice("mode", {"nearest", "linear", "bilinear"}));
-  const bool shrinks = std::ranges::any_of(scales, [](double scale) { return scale < 1; });
-  if (shrinks && mode == Interpolation::nearest)
-    fail("before opset 11, shrinking with mode 'nearest' is not defined");
-  return resized(x, first_axes(x.rank()), scaled_targets(x.shape(), scales),
-                 {mode, Alignment::origin, Rounding::down});
+  return resized(x, first_axes(x.rank()), targets, {mode, Alignment::origin, Rounding::up_if_shrinking});
 }
 
 /// TensorFlow's positions lie half an element beyond the centres.
@@ -119,7 +145,7 @@ Results resize_axes(Call& node) {
   if (is_given(2) == is_given(3)) fail("expected either scales or sizes");
   const Shape lengths = pick(x.shape(), axes);
   const auto targets =
-      is_given(3) ? sized_targets(lengths, node.dims(3), policy) : scaled_targets(lengths, node.numbers(2));
+      is_given(3) ? sized_targets(lengths, node.dims(3), policy) : scaled_targets(node, lengths, 2);
   if (crops && is_given(2)) fail("tf_crop_and_resize with scales is not supported");
   return resized(x, axes, targets, options, crops ? OptionalTensor(node[1]) : std::nullopt);
 }
@@ -147,6 +173,7 @@ Operators sampling_operators() {
       {"GridSample", sample_grid},
       {"Resize", resize_axes},
       {"Upsample", upsample},
+      {"com.microsoft.GridSample", sample_grid},
   };
 }
 

@@ -3,9 +3,9 @@
 #include <numbers>
 #include <utility>
 
+#include "kiln/capture/onnx/file/sparse.h"
 #include "kiln/capture/onnx/operators.h"
 #include "kiln/capture/onnx/scope.h"
-#include "kiln/capture/onnx/sparse.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 
@@ -16,7 +16,7 @@ using namespace ops;
 
 Results constant_value(Call& node) {
   ModelFile& file = node.scope().file();
-  if (const auto* dense = node.find<TensorProto>("value")) return constant(file.load(*dense));
+  if (const auto* dense = node.find<TensorProto>("value")) return load_constant(file, *dense);
   if (const auto* sparse = node.find<SparseTensorProto>("sparse_value")) {
     const std::optional<Array> dense = densified(file, *sparse);
     return dense ? constant(*dense) : scattered(file, *sparse);
@@ -27,7 +27,10 @@ Results constant_value(Call& node) {
     return constant(Array::of(DType::i64, {std::ssize(*list)}, *list));
   if (const auto* list = node.find<std::vector<double>>("value_floats"))
     return constant(Array::of(DType::f32, {std::ssize(*list)}, *list));
-  fail("expected a constant of numbers; strings are not supported");
+  if (const auto* one = node.find<std::string_view>("value_string")) return labelled({std::string(*one)}, {});
+  if (const auto* list = node.find<Names>("value_strings"))
+    return labelled({list->begin(), list->end()}, {std::ssize(*list)});
+  fail("the constant has no value");
 }
 
 Results shape_of(Call& node) {
@@ -72,11 +75,9 @@ Results squeeze_axes(Call& node) {
   const Tensor x = node[0];
   if (const auto axes = node.moved_ints("axes", 1, 13); axes && !axes->empty()) return squeeze(x, *axes);
   Shape kept;
-  for (const Dim size : x.shape()) {
-    if (size != 1 && !provably_different(size, 1))
-      fail("without axes, the rank depends on whether {} is 1; fix or bound it with --dim", size);
-    if (size != 1) kept.push_back(size);
-  }
+  for (const Dim size : x.shape())
+    if (!node.decide({full({}, size) == 1, false, "an axis that is squeezed has size 1"}))
+      kept.push_back(size);
   return reshape(x, kept);
 }
 
@@ -95,7 +96,8 @@ Results constant_of_shape(Call& node) {
 Results range(Call& node) {
   const DType dtype = node[0].dtype();
   node.ignore("stash_type");  // each element is computed by itself, in f64
-  if (node.is_late(0) || node.is_late(1) || node.is_late(2)) {
+  if (node.is_late(0) || node.is_late(1) || node.is_late(2) ||
+      !is_static(known_dims(node[2]).value_or(Shape()))) {
     const auto wide = [&](size_t input) {
       return reshape(cast(node[input], is_float(dtype) ? DType::f64 : DType::i64), {});
     };
@@ -161,7 +163,7 @@ Operators shape_operators() {
       {"Flatten", flatten_to_matrix},
       {"HammingWindow", hamming_window},
       {"HannWindow", [](Call& node) -> Results { return cosine_window(node, 0.5, 0.5); }},
-      {"Identity", [](Call& node) -> Results { return node[0]; }},
+      {"Identity", [](Call& node) -> Results { return node.datum(0); }},
       {"Range", range},
       {"Reshape", reshape_to},
       {"Shape", shape_of},

@@ -45,10 +45,16 @@ Results power_pool(Call& node) {
   return lp_pool(node[0], node.integer("p", 2), size, window_options(node, node[0], to_shape(size)));
 }
 
-Results transposed_convolution(Call& node) {
+Tensor convolve_transposed(Call& node, const OptionalTensor& bias, const std::optional<Shape>& pads) {
   const Tensor x = node[0];
   const Shape size = filter_size(node, node[1]);
+  if (pads && pads->size() != 2 * size.size())
+    fail("expected {} pads, got {}", 2 * size.size(), pads->size());
   WindowOptions options = window_options(node, x, size);
+  if (pads) {
+    options.padding = part(*pads, 0, std::ssize(size));
+    options.padding_after = part(*pads, std::ssize(size));
+  }
   const Ints extra = per_axis(node, "output_padding", size.size(), 0), wanted = node.ints("output_shape", {});
   if (!wanted.empty() && wanted.size() != size.size()) fail("expected {} sizes in output_shape", size.size());
   const std::string_view mode = padding_mode(node);
@@ -62,7 +68,7 @@ Results transposed_convolution(Call& node) {
     }
     options.padding_after[axis] += -Dim(extra[axis]);
   }
-  return conv_transpose(x, node[1], node.optional(2), options, node.integer("group", 1));
+  return conv_transpose(x, node[1], bias, options, node.integer("group", 1));
 }
 
 Results causal_convolution(Call& node) {
@@ -89,10 +95,13 @@ WindowOptions window_options(Call& node, const Tensor& x, const Shape& size) {
   if (mode == "NOTSET" || mode.empty()) return options;
   for (int64_t axis = 0; axis < rank; ++axis) {
     const Dim length = x.size(axis + 2), stride = options.stride[axis];
-    const Dim reach = (ceil_div(length, stride) - 1) * stride + (size[axis] - 1) * options.dilation[axis] + 1;
-    const Dim total = mode == "VALID" ? 0 : max(reach - length, 0);
+    const Dim overhang = (size[axis] - 1) * options.dilation[axis];
+    const Dim total =
+        mode == "VALID" ? 0 : max((ceil_div(length, stride) - 1) * stride + overhang + 1 - length, 0);
     options.padding[axis] = mode == "SAME_LOWER" ? ceil_div(total, 2) : floor_div(total, 2);
-    options.padding_after[axis] = total - options.padding[axis];
+    // With the whole overhang as padding, of which no window needs more than `total`, the result's size comes
+    // out as plain `ceil(length / stride)`.
+    options.padding_after[axis] = (total.is_constant() ? total : overhang) - options.padding[axis];
   }
   options.ceil_mode = false;  // each of these modes fixes the result's size by itself
   return options;
@@ -114,9 +123,12 @@ Operators window_operators() {
       {"AveragePool", average_pool},
       {"CausalConvWithState", causal_convolution},
       {"Conv", [](Call& node) -> Results { return convolve(node, node[0], node[1], node.optional(2)); }},
-      {"ConvTranspose", transposed_convolution},
+      {"ConvTranspose",
+       [](Call& node) -> Results { return convolve_transposed(node, node.optional(2), {}); }},
       {"LpPool", power_pool},
       {"MaxPool", maximum_pool},
+      {"com.microsoft.ConvTransposeWithDynamicPads",
+       [](Call& node) -> Results { return convolve_transposed(node, node.optional(3), node.dims(2)); }},
   };
 }
 

@@ -184,6 +184,12 @@ void kiln_executable_destroy(kiln_executable* executable);
 /* The code image that was loaded. */
 const char* kiln_executable_target(const kiln_executable* executable);
 
+/* What the source model says about itself, such as its labels. The executable owns the texts. An index past
+   the last, or an unknown key, gives NULL. A value ends in a NUL; if it may hold others, pass `size`. */
+size_t kiln_executable_metadata_count(const kiln_executable* executable);
+const char* kiln_executable_metadata_key(const kiln_executable* executable, size_t index);
+const char* kiln_executable_metadata(const kiln_executable* executable, const char* key, size_t* size);
+
 /* ---- Signatures. The executable owns these structs, and later versions may add fields at their ends.
         An index past the last gives NULL. ---- */
 
@@ -194,7 +200,7 @@ typedef struct kiln_tensor_info {
   kiln_dtype dtype;
   size_t rank;
   const int64_t* shape;          /* -1 where the size depends on free dimensions or on data */
-  const char* const* shape_text; /* "3", "batch", "2*n + 1" */
+  const char* const* shape_text; /* "3", "batch", "2*n + 1", or "?" if that would be long */
 } kiln_tensor_info;
 
 /* A free dimension, which each run takes from its inputs' shapes. */

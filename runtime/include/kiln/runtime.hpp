@@ -281,6 +281,16 @@ class Executable {
 
   std::string target() const { return kiln_executable_target(get()); }
 
+  std::map<std::string, std::string> metadata() const {
+    std::map<std::string, std::string> items;
+    for (size_t i = 0; const char* key = kiln_executable_metadata_key(get(), i); ++i) {
+      size_t size = 0;
+      const char* value = kiln_executable_metadata(get(), key, &size);
+      items[key].assign(value, size);
+    }
+    return items;
+  }
+
   std::vector<Entry> entries() const {
     std::vector<Entry> entries;
     while (const kiln_entry* entry = kiln_executable_entry(get(), entries.size()))

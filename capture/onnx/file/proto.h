@@ -11,13 +11,18 @@ namespace kiln::onnx {
 
 using Names = std::vector<std::string_view>;
 
+/// Of TensorProto.DataType.
+inline constexpr int64_t string_type = 8;
+
 struct TensorProto {
   std::string_view name;
   int64_t data_type = 0;
   Ints dims;
-  /// The elements are in one of these three.
+  /// The elements are in one of these.
   std::string_view bytes;
+  std::string joined_bytes;  // of floats that the file holds in several pieces
   Ints integers;
+  Names strings;
   std::map<std::string_view, std::string_view> external_data;
 };
 
@@ -32,6 +37,7 @@ struct ValueInfoProto {
   using Dimension = std::variant<std::string_view, int64_t>;
 
   std::string_view name;
+  std::string type;  // as ONNX Runtime writes it: "tensor(float)"
   bool is_tensor = false;
   int64_t data_type = 0;
   std::optional<std::vector<Dimension>> shape;
@@ -40,7 +46,9 @@ struct ValueInfoProto {
 struct NodeProto;
 
 struct GraphProto {
-  std::vector<NodeProto> nodes;
+  std::string_view name;
+  std::string_view doc_string;
+  std::vector<NodeProto> nodes;  // each after those that it needs
   std::vector<TensorProto> initializers;
   std::vector<SparseTensorProto> sparse_initializers;
   std::vector<ValueInfoProto> inputs;
@@ -64,6 +72,7 @@ struct NodeProto {
   Names inputs;
   Names outputs;
   std::vector<AttributeProto> attributes;
+  Names needs;  // its inputs, and what its subgraphs use from around them
 };
 
 /// The version of each domain's operator set.
@@ -81,6 +90,12 @@ struct FunctionProto {
 };
 
 struct ModelProto {
+  int64_t ir_version = 0;
+  int64_t model_version = 0;
+  std::string_view producer_name;
+  std::string_view domain;
+  std::string_view doc_string;
+  std::map<std::string_view, std::string_view> metadata;
   GraphProto graph;
   Opsets opsets;
   std::vector<FunctionProto> functions;

@@ -3,9 +3,6 @@
 #include "kiln/capture/onnx/operators.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
-#include "kiln/ir/data/blocks.h"
-#include "kiln/ir/interpret/folding.h"
-#include "kiln/ir/primitives/generators.h"
 
 namespace kiln::onnx {
 namespace {
@@ -83,68 +80,21 @@ Results dynamic_matmul(Call& node) {
   return node.has(4) ? y + node[4] : y;
 }
 
-/// The integers of `bits` in each byte of the last axis, the lowest first.
-Tensor split_bytes(const Tensor& bytes, int64_t bits) {
-  const Tensor shifts = cast(arange(0, 8, bits), DType::u8);
-  return flatten((unsqueeze(bytes, {-1}) >> shifts) & ((1 << bits) - 1), -2);
+Results convolution(Call& node) {
+  if (!node.flag("channels_last")) return convert_as("QLinearConv", node);
+  node.replace(0, moveaxis(node[0], -1, 1));
+  return moveaxis(convert_as("QLinearConv", node).first(), 1, -1);
 }
 
-/// Blocks from [rows, groups, bytes] of nibbles, and a scale and an offset for each group.
-Array to_blocks(const Array& nibbles, const Array& scales, const Array& offsets) {
-  const BlockFormat& format = block_format(DType::q4_f32);
-  const int64_t group_blocks = nibbles.shape()[2] * 2 / format.numbers, scale_bytes = sizeof(float);
-  Array blocks(DType::q4_f32, {nibbles.shape()[0], nibbles.shape()[1] * group_blocks});
-  std::vector<int> codes(format.numbers);
-  for (int64_t i = 0, count = blocks.size(); i < count; ++i) {
-    std::byte* block = blocks.writable_bytes() + i * format.bytes;
-    std::ranges::copy(scales.bytes().subspan(i / group_blocks * scale_bytes, scale_bytes), block + format.d);
-    std::ranges::copy(offsets.bytes().subspan(i / group_blocks * scale_bytes, scale_bytes),
-                      block + *format.m);
-    for (int j = 0; j < format.numbers; ++j)
-      codes[j] = std::to_integer<int>(nibbles.bytes()[(i * format.numbers + j) / 2]) >> j % 2 * 4 & 15;
-    write_integers(format.codes, codes, block);
-  }
-  return blocks;
+Results max_pool_with_channels_last(Call& node) {
+  node.replace(0, moveaxis(node[0], -1, 1));
+  return moveaxis(convert_as("MaxPool", node).first(), 1, -1);
 }
 
-Results matmul_n_bits(Call& node) {
-  const int64_t depth = node.required<int64_t>("K"), columns = node.required<int64_t>("N");
-  const int64_t bits = node.integer("bits", 4), group = node.required<int64_t>("block_size");
-  if (bits != 2 && bits != 4 && bits != 8) fail("expected 2, 4 or 8 bits, got {}", bits);
-  if (group < 16 || (group & (group - 1)) != 0)
-    fail("the block size must be a power of two from 16 on, got {}", group);
-  if (node.has(4)) fail("g_idx, which reorders the rows of the weights, is not supported");
-  constexpr int64_t accuracy_of_int8 = 4;
-  const bool rounds_input = node.integer("accuracy_level", 0) == accuracy_of_int8;
-  require_equal(node[0].size(-1), depth, "the input must be K wide");
-
-  const Dim groups = ceil_div(depth, group);
-  const Tensor bytes = reshape(node[1], {columns, groups, group * bits / 8});
-  if (bytes.dtype() != DType::u8) fail("expected weights of u8, got {}", bytes.dtype());
-  const Tensor scales = cast(reshape(node[2], {columns, groups}), DType::f32);
-  Tensor zero = node.has(3) ? reshape(node[3], {columns, -1}) : full({}, 1 << (bits - 1));
-  if (zero.dtype() == DType::u8) zero = narrow(split_bytes(zero, bits), 1, 0, groups);
-  const Tensor offsets = broadcast_to(-cast(zero, DType::f32) * scales, scales.shape());
-
-  const auto known = [](const Tensor& x) { return known_literal(Recording::current().value_of(x)); };
-  // Weights that only repeat a few numbers are not worth storing, and may be of any size.
-  const bool is_stored = Recording::current().value_of(bytes)->made_by<Constant>() != nullptr;
-  const auto nibbles = is_stored ? known(bytes) : std::nullopt, known_scales = known(scales),
-             known_offsets = known(offsets);
-  Tensor y = cast(node[0], DType::f32);
-  if (bits == 4 && group >= 32 && nibbles && known_scales && known_offsets) {
-    const TensorType type{DType::q4_f32, {columns, groups * (group / 32)}};
-    const auto recipe = [=] {
-      return to_blocks(nibbles->array(), known_scales->array(), known_offsets->array());
-    };
-    const Tensor blocks = constant(Literal(type, recipe, known_offsets->recipe_depth() + 1));
-    y = pad(y, Shape(y.rank()), with_size(Shape(y.rank()), -1, groups * group - depth), 0);
-    y = rounds_input ? quantized_linear(y, blocks) : linear(y, dequantize_blocks(blocks));
-  } else {
-    const Tensor weights = split_bytes(bytes, bits) * unsqueeze(scales, {2}) + unsqueeze(offsets, {2});
-    y = linear(y, narrow(flatten(weights, 1), 1, 0, depth));
-  }
-  return cast(node.has(5) ? y + widened(node[5]) : y, node[0].dtype());
+Results matmul_of_words(Call& node) {
+  const DType sums =
+      is_signed_integer(node[0].dtype()) || is_signed_integer(node[1].dtype()) ? DType::i32 : DType::u32;
+  return matmul(cast(node[0], sums), cast(node[1], sums));
 }
 
 }  // namespace
@@ -152,13 +102,15 @@ Results matmul_n_bits(Call& node) {
 Operators contrib_quantization_operators() {
   return {
       {"com.microsoft.DynamicQuantizeMatMul", dynamic_matmul},
+      {"com.microsoft.MatMulInteger16", matmul_of_words},
       {"com.microsoft.MatMulIntegerToFloat", matmul_to_float},
-      {"com.microsoft.MatMulNBits", matmul_n_bits},
+      {"com.microsoft.NhwcMaxPool", max_pool_with_channels_last},
       {"com.microsoft.QGemm", gemm},
       {"com.microsoft.QLinearAdd",
        [](Call& node) -> Results { return requantized(node, numbers(node, 0) + numbers(node, 3), 6); }},
       {"com.microsoft.QLinearAveragePool", average_pool},
       {"com.microsoft.QLinearConcat", concatenate},
+      {"com.microsoft.QLinearConv", convolution},
       {"com.microsoft.QLinearGlobalAveragePool", global_average_pool},
       {"com.microsoft.QLinearLeakyRelu",
        [](Call& node) -> Results {

@@ -1,7 +1,7 @@
 // Sparse initializers and constants.
 #pragma once
 
-#include "kiln/capture/onnx/model_file.h"
+#include "kiln/capture/onnx/file/model_file.h"
 #include "kiln/capture/tensor.h"
 
 namespace kiln::onnx {

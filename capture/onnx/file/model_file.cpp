@@ -1,14 +1,13 @@
-#include "kiln/capture/onnx/model_file.h"
+#include "kiln/capture/onnx/file/model_file.h"
 
-#include <algorithm>
 #include <array>
 #include <charconv>
-#include <filesystem>
+
+#include "kiln/capture/onnx/file/external_data.h"
+#include "kiln/support/git_lfs.h"
 
 namespace kiln::onnx {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// By number, and under Kiln's own names where it has the type.
 constexpr std::array<std::string_view, 29> data_type_names{
@@ -25,10 +24,6 @@ std::optional<uint64_t> external_number(const TensorProto& tensor, std::string_v
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   if (error != std::errc() || end != text.end()) fail("expected a number as its {}, got '{}'", key, text);
   return number;
-}
-
-bool lies_within(const fs::path& path, const fs::path& folder) {
-  return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
 int64_t packed_bytes(DType dtype, const Ints& shape) {
@@ -68,19 +63,32 @@ DType dtype_of(int64_t data_type) {
   return *dtype;
 }
 
-ModelFile::ModelFile(std::string path) : path_(std::move(path)), file_(std::make_shared<MappedFile>(path_)) {
-  try {
-    proto_ = parse_model(file_->bytes());
-  } catch (const Error& error) {
-    fail("{}: {}", path_, error.what());
-  }
+ModelFile::ModelFile(const std::string& path) : path_(path) {
+  const auto file = std::make_shared<MappedFile>(path);
+  owner_ = file;
+  parse(file->bytes());
+}
+
+ModelFile::ModelFile(std::shared_ptr<const std::string> model, std::string path) : path_(std::move(path)) {
+  parse(std::as_bytes(std::span(*model)));
+  owner_ = std::move(model);
+}
+
+void ModelFile::parse(std::span<const std::byte> bytes) try {
+  refuse_git_lfs_pointer(bytes);
+  proto_ = parse_model(bytes);
+} catch (const Error& error) {
+  rethrow_at(path_, error);
 }
 
 Array ModelFile::load(const TensorProto& tensor) try {
   const DType dtype = dtype_of(tensor.data_type);
   if (!tensor.external_data.empty()) return load_external(tensor);
   if (!tensor.integers.empty()) return from_integers(dtype, tensor);
-  return from_bytes(dtype, tensor.dims, std::as_bytes(std::span(tensor.bytes)), file_);
+  if (tensor.joined_bytes.empty())
+    return from_bytes(dtype, tensor.dims, std::as_bytes(std::span(tensor.bytes)), owner_);
+  const auto copy = std::make_shared<std::string>(tensor.joined_bytes);
+  return from_bytes(dtype, tensor.dims, std::as_bytes(std::span(*copy)), copy);
 } catch (const Error& error) {
   fail("tensor '{}': {}", tensor.name, error.what());
 }
@@ -100,18 +108,9 @@ Array ModelFile::load_external(const TensorProto& tensor) {
 
 ModelFile::File ModelFile::open_external(std::string_view location) {
   if (const auto open = external_files_.find(location); open != external_files_.end()) return open->second;
-  const fs::path relative = fs::path(location).lexically_normal(),
-                 path = fs::path(path_).parent_path() / relative;
-  const auto refuse = [&] { fail("its external data '{}' lies outside the model's folder", location); };
-  if (relative.is_absolute() || lies_within(relative, "..")) refuse();
-  std::error_code error;
-  const fs::path target = fs::canonical(path, error);
-  if (error) fail("cannot read its external data {}: {}", path.string(), error.message());
-  // In a download cache, the model and its data are both links into one other folder.
-  if (!lies_within(target, fs::canonical(fs::absolute(path_).parent_path())) &&
-      !lies_within(target, fs::canonical(path_).parent_path()))
-    refuse();
-  return external_files_[location] = std::make_shared<MappedFile>(target);
+  const auto file = std::make_shared<MappedFile>(find_external_data(path_, location));
+  refuse_git_lfs_pointer(file->bytes(), location);
+  return external_files_[location] = file;
 }
 
 }  // namespace kiln::onnx

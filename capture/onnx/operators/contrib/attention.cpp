@@ -59,21 +59,46 @@ Tensor attend(Call& node, const Tensors& heads, Dim past, const OptionalTensor& 
                                                  {bias, is_causal && is_triangle, past, scale_of(node)}));
 }
 
-Results projected_attention(Call& node) {
+/// `project` gives the queries, the keys or the values, from the weights' columns that make them.
+Results attend_to_projections(Call& node, size_t mask, size_t past, const OptionalTensor& bias,
+                              const std::function<Tensor(Dim first, Dim width)>& project) {
   expect_off(node, {"do_rotary", "past_present_share_buffer"});
-  const Tensor weights = node[1];
+  node.ignore("rotary_embedding_dim");  // it needs do_rotary
   const Ints* given = node.find<Ints>("qkv_hidden_sizes");
   if (given && given->size() != 3) fail("expected 3 qkv_hidden_sizes, got {}", to_string(*given));
-  const Shape widths = given ? to_shape(*given) : Shape(3, floor_div(weights.size(1), 3));
-  Tensors heads = split(weights, widths, 1);
-  for (size_t i = 0; i < heads.size(); ++i) {
-    const Tensor y = matmul(node[0], heads[i]);
-    heads[i] =
-        split_heads(node.has(2) ? y + split(node[2], widths)[i] : y, node.required<int64_t>("num_heads"));
-    if (i > 0 && node.has(4)) heads[i] = concat({select(node[4], 0, i - 1), heads[i]}, 2);
+  const Shape widths = given ? to_shape(*given) : Shape(3, floor_div(node[1].size(1), 3));
+  require_equal(widths[0] + widths[1] + widths[2], node[1].size(1),
+                "the weights must make queries, keys and values");
+  Tensors heads;
+  Dim first;
+  for (size_t i = 0; i < widths.size(); first += widths[i++]) {
+    const Tensor y = project(first, widths[i]);
+    const Tensor own = split_heads(node.has(2) ? y + narrow(node[2], 0, first, widths[i]) : y,
+                                   node.required<int64_t>("num_heads"));
+    heads.push_back(i > 0 && node.has(past) ? concat({select(node[past], 0, i - 1), own}, 2) : own);
   }
-  const Tensor y = attend(node, heads, node.has(4) ? node[4].size(3) : 0, node.optional(3), node.optional(5));
+  const Tensor y = attend(node, heads, node.has(past) ? node[past].size(3) : 0, node.optional(mask), bias);
   return node.wants(1) ? Results{y, stack({heads[1], heads[2]})} : y;
+}
+
+Results projected_attention(Call& node) {
+  return attend_to_projections(node, 3, 4, node.optional(5), [&](Dim first, Dim width) {
+    return matmul(node[0], narrow(node[1], 1, first, width));
+  });
+}
+
+Results quantized_attention(Call& node) {
+  return attend_to_projections(node, 5, 8, {}, [&](Dim first, Dim width) {
+    // A scale or a zero point is one number, or one for each column.
+    const auto parameter = [&](size_t input) -> OptionalTensor {
+      if (!node.has(input)) return std::nullopt;
+      return node[input].type().elements() == 1 ? reshape(node[input], {})
+                                                : narrow(node[input], 0, first, width);
+    };
+    const Tensor sums = matmul(subtract_zero_point(node[0], parameter(6)),
+                               subtract_zero_point(narrow(node[1], 1, first, width), parameter(7)));
+    return sums * (reshape(node[3], {}) * parameter(4).value_or(node[4]));
+  });
 }
 
 Results multi_head_attention(Call& node) {
@@ -127,14 +152,33 @@ Tensor given_positions(const Tensor& ids, Dim batch, Dim queries, Dim total) {
   return where(full({}, total) == queries, select(flatten(ids), 0, 0) + arange(queries), used);
 }
 
+/// A sink is a score that takes part in a head's softmax and has no value. It is one more key of zeros.
+Tensor attend_with_sinks(Call& node, Tensors heads, AttentionOptions options) {
+  if (node.integer("smooth_softmax", 0) > 0 || node.has(11)) {
+    const Shape scores = with_size(heads[0].shape(), 3, heads[1].size(2));
+    const Tensor &mask = *options.mask,
+                 sinks = node.has(11) ? along_axis(widened(node[11]), 1, 4) : zeros({});
+    const Tensor biases = mask.dtype() == DType::boolean ? where(mask, 0.0, -INFINITY) : widened(mask);
+    options.mask = concat({broadcast_to(biases, scores), broadcast_to(sinks, with_size(scores, 3, 1))}, 3);
+    for (size_t i = 1; i < 3; ++i) heads[i] = pad(heads[i], Shape(4), {0, 0, 1, 0}, 0);
+  }
+  return scaled_dot_product_attention(heads[0], heads[1], heads[2], options);
+}
+
 /// The caches may be longer than what they hold. They grow only if the total length needs it.
 Results group_query_attention(Call& node) {
   const double cap = node.number("softcap", 0);
-  expect_off(node, {"smooth_softmax", "qk_output"});
+  expect_off(node, {"qk_output", "sliding_window_cache", "kv_cache_bit_width"});
+  for (const std::string_view name : {"k_quant_type", "v_quant_type"}) node.choice(name, {"NONE"});
   const int64_t count = node.required<int64_t>("num_heads"), shared = node.required<int64_t>("kv_num_heads");
   Tensors heads = node.has(1) ? Tensors{split_heads(node[0], count), split_heads(node[1], shared),
                                         split_heads(node[2], shared)}
                               : split(split_heads(node[0], count + 2 * shared), {count, shared, shared}, 1);
+  const double epsilon = node.number("qk_norm_epsilon", 1e-6F);
+  for (size_t i = 0; i < 2; ++i) {
+    const double own_epsilon = node.number(i == 0 ? "q_norm_epsilon" : "k_norm_epsilon", epsilon);
+    if (node.has(14 + i)) heads[i] = rms_norm(heads[i], node[14 + i], own_epsilon);
+  }
   const Dim queries = heads[0].size(2), total = to_size(node[6]);
   // Only a first prompt may be padded, at its end.
   const Tensor lengths = along_axis(cast(node[5], DType::i64), 0, 2) + 1;
@@ -154,12 +198,13 @@ Results group_query_attention(Call& node) {
     heads[i] = scatter(cache, unsqueeze(positions, {1, 3}), heads[i], 2);
   }
   const Tensor key = arange(total), distance = unsqueeze(positions, {1, 3}) - key;
-  Tensor is_seen = (distance >= 0) & (key < along_axis(lengths, 0, 4));
+  Tensor is_seen = key < along_axis(lengths, 0, 4);
+  if (node.flag("causal", true)) is_seen = (distance >= 0) & is_seen;
   if (const int64_t window = node.integer("local_window_size", -1); window >= 0)
     is_seen = is_seen & (distance < window);
   const Tensor mask = node.has(10) ? where(is_seen, narrow(node[10], 3, 0, total), -INFINITY) : is_seen;
-  const Tensor y = scaled_dot_product_attention(
-      heads[0], narrow(heads[1], 2, 0, total), narrow(heads[2], 2, 0, total),
+  const Tensor y = attend_with_sinks(
+      node, {heads[0], narrow(heads[1], 2, 0, total), narrow(heads[2], 2, 0, total)},
       {.mask = mask, .scale = scale_of(node), .softcap = cap > 0 ? std::optional(cap) : std::nullopt});
   return {join_heads(y), heads[1], heads[2]};
 }
@@ -171,6 +216,7 @@ Operators contrib_attention_operators() {
       {"com.microsoft.Attention", projected_attention},
       {"com.microsoft.GroupQueryAttention", group_query_attention},
       {"com.microsoft.MultiHeadAttention", multi_head_attention},
+      {"com.microsoft.QAttention", quantized_attention},
       {"com.microsoft.RotaryEmbedding", rotary},
   };
 }

@@ -1,4 +1,4 @@
-#include "kiln/capture/onnx/sparse.h"
+#include "kiln/capture/onnx/file/sparse.h"
 
 #include <algorithm>
 

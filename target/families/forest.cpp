@@ -1,0 +1,35 @@
+#include "kiln/ir/primitives/forest.h"
+
+#include "kiln/target/families/families.h"
+
+namespace kiln {
+namespace {
+
+// Measured on Zen 3 and Zen 5.
+constexpr double cycles_of_a_step = 2.5;          // of one row down one tree
+constexpr double cycles_of_a_swept_vector = 1.5;  // past one split
+
+}  // namespace
+
+template <>
+KernelSchedule schedule_anchor(const Forest& /*op*/, const KernelBody& body, const Cpu& cpu) {
+  expect_unpacked_operands(*body.anchor);
+  const Types operands = types_of(body.anchor->operands());
+  const TensorType &x = operands[0], &leaves = operands[2];
+  ForestSchedule forest{.lanes = cpu.lanes(x.dtype), .vectors = 4, .walked_trees = 8};
+
+  const int64_t trees = (operands[3].shape[0] * operands[3].shape[1]).constant();
+  const int64_t columns = (ceil_div(x.shape[1], forest.lanes) * forest.lanes).constant();
+  const int64_t transposed_bytes = columns * forest.block_rows() * size_of(x.dtype);
+  const double sweeping = (static_cast<double>(trees) * Forest::splits_in_a_tree(operands) + 8.0 * columns) *
+                          forest.vectors * cycles_of_a_swept_vector;
+  const double walking = static_cast<double>(trees) * (Forest::usual_depth(operands) + 1) * cycles_of_a_step;
+  if (sweeping < walking * forest.block_rows() && transposed_bytes <= cpu.l2_bytes)
+    forest.fewest_swept = static_cast<int64_t>(sweeping / walking) + 1;
+
+  const Dim total_bytes = leaves.shape[1] * forest.block_rows() * size_of(leaves.dtype);
+  return {forest, ceil_div(x.shape[0], forest.block_rows()),
+          total_bytes + (forest.fewest_swept ? transposed_bytes : 0)};
+}
+
+}  // namespace kiln

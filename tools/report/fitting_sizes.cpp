@@ -1,0 +1,119 @@
+#include "kiln/tools/report/fitting_sizes.h"
+
+#include <algorithm>
+
+#include "kiln/exec_format/expressions.h"
+#include "kiln/exec_format/fields.h"
+#include "kiln/exec_format/size_advice.h"
+#include "kiln/support/dimension_names.h"
+
+namespace kiln::tools {
+namespace {
+
+using exec_format::or_empty;
+
+class SizeSearch {
+ public:
+  SizeSearch(const fb::Entry& entry, std::vector<int64_t> wanted, const DimensionValues& given)
+      : entry_(entry), checks_(or_empty(entry.checks())), sizes_(std::move(wanted)) {
+    for (uint32_t i = 0; i < sizes_.size(); ++i)
+      if (!given.contains(name_of(i))) namesakes_[name_of(i)].push_back(i);
+    for (const fb::Check* check : checks_)
+      values_.resize(std::max<size_t>({values_.size(), check->left() + 1, check->right() + 1}));
+  }
+
+  const std::vector<int64_t>& sizes() const { return sizes_; }
+
+  void shrink(const IsTooSlow& is_too_slow) {
+    constexpr int64_t shortest = 16;
+    for (const auto& [name, symbols] : namesakes_)
+      if (exec_format::defining_axis(entry_, symbols[0]).value().axis == 0 && is_too_slow(sizes_))
+        set(name, 1);
+    for (bool has_shrunk = true; has_shrunk && is_too_slow(sizes_);) {
+      const std::vector<int64_t> before = sizes_;
+      for (const auto& [name, symbols] : namesakes_)
+        if (sizes_[symbols[0]] >= 2 * shortest) set(name, sizes_[symbols[0]] / 2);
+      has_shrunk = sizes_ != before;
+    }
+  }
+
+  /// Mends one check after another, and never at the cost of an earlier one.
+  void fit() {
+    const std::vector<int64_t> wanted = sizes_;
+    for (uint32_t failed = first_failure(); failed < checks_.size(); failed = first_failure())
+      if (!mend(failed)) {
+        sizes_ = wanted;
+        return;
+      }
+  }
+
+ private:
+  std::string name_of(uint32_t symbol) const {
+    return std::string(declared_name(exec_format::text_of(entry_.symbols()->Get(symbol)->name())));
+  }
+
+  void set(const std::string& name, int64_t size) {
+    for (const uint32_t i : namesakes_.at(name))
+      sizes_[i] = std::clamp(size, entry_.symbols()->Get(i)->min(), entry_.symbols()->Get(i)->max());
+  }
+
+  uint32_t first_failure() {
+    if (!exec_format::try_to_evaluate(entry_, sizes_, values_)) return 0;
+    uint32_t next = 0;
+    while (next < checks_.size() && exec_format::holds(*checks_[next], values_)) ++next;
+    return next;
+  }
+
+  /// Tries each of its dimensions alone, the last first, and then all together.
+  bool mend(uint32_t failed) {
+    constexpr int64_t farthest_step = 1024, largest = 1 << 22;
+    std::vector<std::string> names;
+    for (const uint32_t symbol : exec_format::symbols_in(entry_, *checks_[failed]))
+      if (namesakes_.contains(name_of(symbol)) && std::ranges::count(names, name_of(symbol)) == 0)
+        names.insert(names.begin(), name_of(symbol));
+    std::vector<std::vector<std::string>> choices;
+    for (const std::string& name : names) choices.push_back({name});
+    if (names.size() > 1) choices.push_back(names);
+
+    const std::vector<int64_t> before = sizes_;
+    const auto mends = [&](const std::vector<std::string>& varied, int64_t size) {
+      sizes_ = before;
+      for (const std::string& name : varied) set(name, size);
+      return size > 0 && trials_left_-- > 0 && first_failure() > failed;
+    };
+    for (int64_t step = 1; step <= largest; step += step < farthest_step ? 1 : step)
+      for (const std::vector<std::string>& varied : choices) {
+        const int64_t size = before[namesakes_.at(varied[0])[0]];
+        if (step <= farthest_step ? mends(varied, size + step) || mends(varied, size - step)
+                                  : mends(varied, step))
+          return true;
+      }
+    // A check such as `samples == 480000` names its own answer.
+    sizes_ = before;
+    first_failure();
+    const int64_t gap = std::clamp(values_[checks_[failed]->left()], -largest, largest) -
+                        std::clamp(values_[checks_[failed]->right()], -largest, largest);
+    return std::ranges::any_of(choices, [&](const std::vector<std::string>& varied) {
+      const int64_t size = before[namesakes_.at(varied[0])[0]];
+      return mends(varied, size + gap) || mends(varied, size - gap);
+    });
+  }
+
+  const fb::Entry& entry_;
+  const flatbuffers::Vector<flatbuffers::Offset<fb::Check>>& checks_;
+  std::vector<int64_t> sizes_, values_;
+  std::map<std::string, std::vector<uint32_t>> namesakes_;  // of the dimensions that may change
+  int64_t trials_left_ = 200'000;
+};
+
+}  // namespace
+
+std::vector<int64_t> fitting_sizes(const fb::Entry& entry, std::vector<int64_t> wanted,
+                                   const DimensionValues& given, const IsTooSlow& is_too_slow) {
+  SizeSearch search(entry, std::move(wanted), given);
+  if (is_too_slow) search.shrink(is_too_slow);
+  search.fit();
+  return search.sizes();
+}
+
+}  // namespace kiln::tools
