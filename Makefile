@@ -56,9 +56,9 @@ test-threads: build-tsan/build.ninja
 	ctest --preset tsan --parallel $(shell nproc)
 
 # Takes options as in: make fuzz FUZZ="onnx text --seconds 600"
-fuzz: build build-asan/build.ninja torch
+fuzz: build python build-asan/build.ninja torch
 	cmake --build --preset asan --target tests/fuzz/all
-	.venv/bin/python -m tests.fuzz $(FUZZ)
+	PYTHONPATH=build/python .venv/bin/python -m tests.fuzz $(FUZZ)
 
 # Takes options as in: make bench BENCH="all --rounds 3"
 bench: build python .venv-bench/installed

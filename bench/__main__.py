@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from bench.machine import describe_machine
 from bench.models.llama import FORMATS
+from bench.models.published import FAMILY_OF
 from bench.programs import BUILD, KILN, ROOT
 from bench.sections import SECTIONS
 from bench.session import Session
@@ -40,6 +41,7 @@ def parse_options() -> argparse.Namespace:
         help="instead of each section's own list: %(choices)s",
     )
     add("--architectures", nargs="+", default=[], metavar="NAME", help="the part of the sweep to run")
+    add("--files", nargs="+", default=[], choices=FAMILY_OF, metavar="NAME", help="for published and trees")
     add(
         "--formats",
         nargs="+",
@@ -102,6 +104,7 @@ def main() -> int:
             scratch=Path(scratch),
             chosen_workloads=options.workloads,
             chosen_architectures=options.architectures,
+            chosen_files=options.files,
             chosen_formats=options.formats,
             threads=options.threads,
             rounds=options.rounds,

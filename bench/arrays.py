@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ TOLERANCE = 1e-4
 
 
 def load_arrays(folder: Path) -> Arrays:
-    return {path.stem: np.load(path) for path in sorted(folder.glob("*.npy"))}
+    return {unquote(path.stem): np.load(path) for path in sorted(folder.glob("*.npy"))}
 
 
 def save_arrays(folder: Path, arrays: Arrays) -> None:
@@ -28,7 +29,7 @@ def checked_error(source: str, actual: Array, expected: Array, tolerance: float 
     """The largest difference as a share of the largest expected value, which must be within `tolerance`."""
     if actual.shape != expected.shape:
         raise BenchmarkError(f"{source} gave shape {actual.shape}; expected {expected.shape}")
-    error = float(np.abs(actual - expected).max() / np.abs(expected).max())
+    error = float(np.abs(actual - expected).max(initial=0) / (np.abs(expected).max(initial=0) or 1))
     if not error <= tolerance:
         raise BenchmarkError(f"{source} is off by {error:.1e} of the largest expected value")
     return error

@@ -1,11 +1,13 @@
 """Times several entrants on one workload in alternating rounds."""
 
+import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 
-from bench.arrays import checked_error
+from bench.arrays import Array, Arrays, checked_error
 from bench.host import Entrant, Host, Start
 from bench.workload import Workload
 
@@ -28,13 +30,28 @@ class Result:
 
 def race(entrants: Sequence[Entrant], workload: Workload, threads: int, rounds: int) -> list[Result]:
     """Nothing is timed until every entrant has given the expected output."""
+    error_of = partial(checked_error, expected=workload.expected, tolerance=workload.tolerance)
+    return _race(entrants, workload.inputs, threads, rounds, error_of)
+
+
+def race_unchecked(entrants: Sequence[Entrant], inputs: Arrays, threads: int, rounds: int) -> list[Result]:
+    """For a caller that has compared the outputs itself."""
+    return _race(entrants, inputs, threads, rounds, lambda *_: math.nan)
+
+
+def _race(
+    entrants: Sequence[Entrant],
+    inputs: Arrays,
+    threads: int,
+    rounds: int,
+    error_of: Callable[[str, Array], float],
+) -> list[Result]:
     with ExitStack() as stack:
         lanes = []
         for entrant in entrants:
             host = stack.enter_context(Host(entrant))
-            start = host.start(workload.inputs, threads)
-            error = checked_error(entrant.runtime, start.output, workload.expected, workload.tolerance)
-            lanes.append((host, Result(start, error)))
+            start = host.start(inputs, threads)
+            lanes.append((host, Result(start, error_of(entrant.runtime, start.output))))
         for number in range(rounds):
             first = number % len(lanes)
             for host, result in lanes[first:] + lanes[:first]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench.errors import BenchmarkError
+from bench.models import published
 from bench.programs import compile_model
 from bench.workload import Workload
 
@@ -18,6 +19,7 @@ class Session:
     scratch: Path
     chosen_workloads: Sequence[str]
     chosen_architectures: Sequence[str]
+    chosen_files: Sequence[str]
     chosen_formats: Sequence[str]
     threads: Sequence[int]
     rounds: int
@@ -35,6 +37,14 @@ class Session:
             print(f"  making {folder}", file=sys.stderr)
             export(name, folder)
         return Workload.read(folder)
+
+    def published(self, name: str) -> Path:
+        """The folder of a published file."""
+        folder = self.workloads_folder / "published" / name
+        if not folder.exists():
+            print(f"  making {folder}", file=sys.stderr)
+            published.write(name, folder)
+        return folder
 
     def compile(self, model: Path, *options: str, name: str = "model") -> Path:
         """The executable replaces the last one of this name, which keeps the scratch folder small."""

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kiln/ir/analysis/size_parameters.h"
 #include "kiln/ir/primitives/custom.h"
 #include "kiln/ir/primitives/fused.h"
 #include "kiln/lowering/steps.h"
@@ -34,13 +35,15 @@ void GraphSteps::lower(const Fused& kernel, const Node& node) {
   step.kernel = entry_.module.kernel_number(scheduled, surroundings_.overlay);
   for (const Place& place : places_of(joined(node.operands(), node.results())))
     step.buffers.push_back(place.address);
-  for (const Dim symbol : all_symbols(body.graph))
-    step.dims.push_back(expression(symbol == Fused::start_symbol() ? kernel.start : symbol));
+  std::map<std::string, Dim> renamed = scheduled.symbols_in(body.graph);
+  renamed.emplace(*Fused::start_symbol().symbol_name(), kernel.start);
+  DimFold<Dim> here = substitution(renamed);
+  for (const Dim size : size_parameters(*scheduled.body)) step.dims.push_back(expression(here(size)));
   // A kernel need not cope with an empty result, since it then gets no items.
   const auto has_work = expression(min(body.result->type().elements(), 1));
   for (const KernelSchedule& schedule : scheduled.schedules) {
-    const auto items = entry_.expression.combine(DimOp::multiply, expression(schedule.items), has_work);
-    const auto scratch = amount(expression(schedule.scratch_bytes));
+    const auto items = entry_.expression.combine(DimOp::multiply, expression(here(schedule.items)), has_work);
+    const auto scratch = amount(expression(here(schedule.scratch_bytes)));
     step.work.emplace_back(amount(items), scratch);
   }
   step.sources = sources_of(node, body);

@@ -76,14 +76,21 @@ Value* with_queries_last(const Builder& build, Value* bias) {
 }
 
 /// A forest's kernel follows its tables unchecked, and reads them as they are stored.
-void check_tables(const Node& forest) try {
-  const auto table = [&](size_t operand) {
-    const auto* constant = forest.operand(operand)->made_by<Constant>();
-    if (!constant) fail("the tables of a forest must be constants");
-    return constant->value.array();
-  };
-  Forest::expect_well_formed(table(1), table(3), table(2).shape()[0],
-                             forest.operand(0)->shape()[1].constant());
+Value* with_checked_tables(const Builder& build, const Node& forest) try {
+  Values operands = forest.operands();
+  std::vector<Array> tables;
+  for (Value*& table : operands | std::views::drop(1)) {
+    const auto* constant = before_broadcast(table)->made_by<Constant>();
+    if (!constant || (!table->made_by<Constant>() && constant->value.type().elements() != 1))
+      fail("the tables of a forest must be constants");
+    tables.push_back(constant->value.array());
+    if (table->made_by<Constant>()) continue;
+    // Folding has kept only one element of a table that repeats it.
+    tables.back() = read_strided(tables.back(), {evaluate(table->shape()), Ints(table->rank()), 0});
+    table = build.constant(tables.back());
+  }
+  Forest::expect_well_formed(tables[0], tables[2], tables[1].shape()[0], operands[0]->shape()[1].constant());
+  return operands == forest.operands() ? nullptr : build.add_unfolded(forest.op(), operands);
 } catch (const Error& error) {
   rethrow_at(forest.source(), error);
 }
@@ -93,7 +100,7 @@ void check_tables(const Node& forest) try {
 bool pack_operands(Graph& graph) {
   Packings packings;
   return rewrite(graph, [&](const Builder& build, const Node& node) -> Value* {
-    if (node.as<Forest>()) check_tables(node);
+    if (node.as<Forest>()) return with_checked_tables(build, node);
     Values operands = node.operands();
     if (operands.size() < 2 || operands[1]->made_by<Unpack>()) return nullptr;
     if (node.as<Matmul>() && operands[1]->made_by<Dequantize>() && operands[1]->rank() == 2) return nullptr;

@@ -5,10 +5,11 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/kiln)
-file(MAKE_DIRECTORY ${package}/_torch ${package}/onnx)
 file(GLOB_RECURSE python_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kiln kiln/*.py kiln/*.pyi
      kiln/py.typed)
 foreach(source IN LISTS python_sources)
+  cmake_path(GET source PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/kiln/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 

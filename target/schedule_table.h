@@ -9,6 +9,9 @@ namespace kiln {
 struct ScheduledKernel {
   Body body;
   std::vector<KernelSchedule> schedules;  // one for each of the table's CPUs
+
+  /// From the symbols of `body` and its schedules to those of another body that shares the entry.
+  std::map<std::string, Dim> symbols_in(const Graph& other) const;
 };
 
 /// The schedules of one compilation. The planner takes scratch sizes from it, the lowering item counts and
@@ -19,8 +22,9 @@ class ScheduleTable {
 
   const std::vector<const Cpu*>& cpus() const { return cpus_; }
 
-  /// Chooses when it first meets a body, since the memory passes make new ones as they search. Equal bodies
-  /// share one entry, which stays where it is for the table's life.
+  /// Chooses when it first meets a body, since the memory passes make new ones as they search. Bodies that
+  /// differ at most in the names of their symbols share one entry, which stays where it is for the table's
+  /// life.
   const ScheduledKernel& operator[](const Body& body);
 
  private:
@@ -29,7 +33,8 @@ class ScheduleTable {
   };
 
   std::vector<const Cpu*> cpus_;
-  std::unordered_map<Op, ScheduledKernel, Hash> kernels_;
+  std::unordered_map<Op, ScheduledKernel, Hash> kernels_;  // by the body with numbered symbols
+  std::unordered_map<Op, const ScheduledKernel*, Hash> met_;
 };
 
 }  // namespace kiln

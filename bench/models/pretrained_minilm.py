@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
-from huggingface_hub import hf_hub_download
 
 from bench.arrays import Arrays
-from bench.errors import BenchmarkError
+from bench.models.published.sources import from_hub
 from bench.runtimes.onnxruntime import load
 from bench.workload import Workload
 
@@ -16,10 +15,7 @@ WORDS = range(1000, 30522)  # Lower tokens are special or unused.
 
 
 def download() -> Path:
-    try:
-        return Path(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
-    except OSError as error:
-        raise BenchmarkError(f"cannot download {REPOSITORY}: {error}") from error
+    return from_hub(REPOSITORY, "onnx/model.onnx")
 
 
 def padded_sentences(batch: int, length: int) -> Arrays:

@@ -17,7 +17,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
 Run = Callable[[Arrays], Array]
-"""Binds the inputs, runs, and gives the only output. No runtime is asked to copy either."""
+"""Binds the inputs, runs, and gives the first output. No runtime is asked to copy either."""
 
 KILN, ONNX_RUNTIME, OPENVINO = "Kiln", "ONNX Runtime", "OpenVINO"
 PEERS = (ONNX_RUNTIME, OPENVINO)

@@ -8,4 +8,6 @@ from bench.runtimes import Run
 
 def load(file: Path, threads: int) -> Run:
     executable = kiln.load(file, threads=threads)
-    return lambda inputs: executable(**inputs)
+    if len(executable.outputs) == 1:
+        return lambda inputs: executable(**inputs)
+    return lambda inputs: executable(**inputs)[0]

@@ -1,7 +1,9 @@
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
 
+from bench.arrays import Arrays
 from bench.runtimes import Run
 
 
@@ -11,3 +13,15 @@ def load(file: Path, threads: int) -> Run:
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
     return lambda inputs: session.run(None, inputs)[0]
+
+
+def reference_outputs(file: Path, inputs: Arrays) -> Arrays:
+    """All outputs, with ZipMap's dicts as rows, and with sums of bytes that do not saturate."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+    return {
+        output.name: np.array([list(row.values()) for row in value]) if isinstance(value, list) else value
+        for output, value in zip(session.get_outputs(), session.run(None, inputs), strict=True)
+    }

@@ -17,6 +17,7 @@ from bench.sections.ops import ops
 from bench.sections.precision import precision
 from bench.sections.pretrained import pretrained
 from bench.sections.pt2 import pt2
+from bench.sections.published import published, trees
 from bench.sections.python_call import python_call
 from bench.sections.quantizers import quantizers
 from bench.sections.scale import scale
@@ -31,6 +32,8 @@ from bench.table import Table
 SECTIONS: dict[str, Callable[[Session], Iterator[Table]]] = {
     "speed": speed,
     "architectures": architectures,
+    "published": published,
+    "trees": trees,
     "free-shapes": free_shapes,
     "matmul": matmul,
     "ops": ops,

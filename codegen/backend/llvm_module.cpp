@@ -13,6 +13,7 @@
 
 #include "kiln/codegen/emit/session.h"
 #include "kiln/codegen/families/kernel.h"
+#include "kiln/ir/analysis/size_parameters.h"
 #include "kiln/ir/module.h"
 
 namespace kiln {
@@ -70,8 +71,8 @@ void emit_kernel(llvm::Function& function, const Graph& graph, const KernelSched
   std::vector<Pointer> buffers;
   for (const Value* value : joined(graph.inputs(), graph.outputs()))
     buffers.emplace_back(element(0, entry.getPtrTy(), buffers.size()), value->dtype());
-  for (const Dim symbol : all_symbols(graph))
-    session.dims.emplace(symbol, Expr(element(1, entry.getInt64Ty(), session.dims.size()), DType::i64));
+  for (const Dim size : size_parameters(graph))
+    session.dims.emplace(size, Expr(element(1, entry.getInt64Ty(), session.dims.size()), DType::i64));
 
   const KernelBody body(graph);
   Kernel kernel(body, {buffers,

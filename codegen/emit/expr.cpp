@@ -75,9 +75,11 @@ Expr value_of(Dim dim) {
   const llvm::IRBuilderBase::InsertPointGuard guard(builder());
   builder().SetInsertPoint(session().entry_end);
   std::optional<DimFold<Expr>>& fold = session().dim_fold;
-  if (!fold)
+  if (!fold) {
     fold.emplace(DimFold<Expr>::Algebra{[](int64_t number) { return Expr(number); },
                                         [&](Dim symbol) { return known.at(symbol); }, combine_dims});
+    for (const auto& [parameter, value] : known) fold->assume(parameter, value);
+  }
   const Expr value = (*fold)(dim);
   return known.emplace(dim, value).first->second;
 }

@@ -245,7 +245,9 @@ Footprint FootprintMeter::measure(const Module& module, const std::vector<Plan>&
       const ScheduledKernel& scheduled = schedules_[kernel->body];
       kernels.insert(&scheduled);
       for (const KernelSchedule& schedule : scheduled.schedules)
-        scratch = std::max(scratch, at_bound(schedule.scratch_bytes, late, node.source()));
+        scratch =
+            std::max(scratch, at_bound(schedule.scratch_bytes.substitute(scheduled.symbols_in(*kernel->body)),
+                                       late, node.source()));
     });
   }
   for (const auto& [device, bytes] : arenas) footprint.arena += bytes * replicas_;

@@ -45,10 +45,12 @@ std::string to_string(Dim dim) {
 }
 
 std::string brief(Dim dim) {
-  constexpr int64_t most_leaves = 8;
+  constexpr int64_t most_leaves = 8, most_brackets = 2;
   if (leaves_of(dim) > most_leaves) return "?";
   if (const auto name = dim.symbol_name()) return std::string(declared_name(*name));
-  return spell(dim, [](const Atom& atom) { return quote_unless_identifier(declared_name(*atom.symbol)); });
+  const std::string text =
+      spell(dim, [](const Atom& atom) { return quote_unless_identifier(declared_name(*atom.symbol)); });
+  return std::ranges::count(text, '(') > most_brackets ? "?" : text;
 }
 
 }  // namespace kiln

@@ -46,6 +46,8 @@ class DimFold {
     return sum(dim);
   }
 
+  /// Gives a lone atom its value, so that what is within it needs none.
+  void assume(Dim atom, T value) { atoms_.emplace(atom.terms().front().factors.front(), std::move(value)); }
   /// For when a symbol gets another meaning.
   void forget() { atoms_.clear(); }
 

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "compiled.h"
 
 namespace kiln {
@@ -27,6 +29,15 @@ TEST_F(LateSize, APrefixIsPlannedAtItsBound) {
   EXPECT_THAT(program.run({floats({1, 2, 3}), integer(2)}), ElementsAre(Numbers{0.5, 0.5}, Numbers{1}));
   EXPECT_THAT(program.run({floats({1, 2, 3}), integer(0)}), ElementsAre(Numbers{}, Numbers{0}));
   EXPECT_THAT(program.run({floats({1, 2, 3, 4}), integer(4)}), ElementsAre(Numbers(4, 0.25), Numbers{1}));
+}
+
+TEST_F(LateSize, KernelsThatDifferOnlyInTheirSymbolsShareCode) {
+  Compiled program = giving({arange(x.size(0)) * 2, arange(to_size(count)) * 2});
+  std::multiset<uint32_t> kernels;
+  for (const fb::Step* step : *program.entry().steps())
+    if (const fb::Launch* launch = step->action_as_Launch()) kernels.insert(launch->kernel());
+  EXPECT_THAT(kernels, ElementsAre(0, 0));
+  EXPECT_THAT(program.run({floats({0, 0, 0}), integer(2)}), ElementsAre(Numbers{0, 2, 4}, Numbers{0, 2}));
 }
 
 TEST_F(LateSize, OneWithoutABoundGrowsInThePool) {

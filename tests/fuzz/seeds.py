@@ -49,6 +49,16 @@ def texts():
     for path in sorted(RELEASES.glob("*/*.kir")):
         yield optimise(path, "--passes=none")
         yield optimise(path)
+    yield b"""metadata "a key" = "text"
+        dim %half = floordiv(n + 1, 2)
+        graph(%x: f32[n,1]) {
+          %nodes = constant value=i32[3,4] [0,0,-2,-2, 0,0,-1,-1, 0,0,-2,-1]
+          %leaves = constant value=f32[2,1] [1, 2]
+          %trees = constant value=i32[1,1,2] [0, 1]
+          %all = forest %x, %nodes, %leaves, %trees
+          %y = slice %all starts=[0,0,0] steps=[2,1,1] shape=[%half,1,1]
+          return %y
+        }"""
 
 
 def options():
@@ -73,7 +83,9 @@ def checkpoints():
 
 
 def onnx_models():
-    """ONNX's own tests, with their integer inputs frozen, since those tend to decide shapes."""
+    """ONNX's own tests, with their integer inputs frozen, since those tend to decide shapes. Then Kiln's."""
+    from tests.onnx import test_contrib_operators, test_ml_operators
+
     with warnings.catch_warnings(action="ignore"):
         cases = collect_testcases(None)
     for case in cases:
@@ -83,6 +95,15 @@ def onnx_models():
                 model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), declared.name))
         if model.ByteSize() < 4096:
             yield model.SerializeToString()
+    for model, _ in (*test_contrib_operators.NODES.values(), *test_ml_operators.NODES.values()):
+        if model.ByteSize() < 4096:
+            yield model.SerializeToString()
+    for stem, op_type, sizes in (
+        ("class", "TreeEnsembleClassifier", {"outputs": 2, "classlabels_strings": ["a", "b"]}),
+        ("target", "TreeEnsembleRegressor", {"n_targets": 2}),
+    ):
+        lists = test_ml_operators.random_trees(stem, 2, 2, lambda tree: [tree])
+        yield test_ml_operators.ml(op_type, [np.ones((2, 5), "f4")], **sizes, **lists)[0].SerializeToString()
 
 
 def language_models():

@@ -62,7 +62,7 @@ TEST(Control, SurvivesTextAndFiles) {
 
 TEST(Control, MalformedProgramsAreRefused) {
   EXPECT_THAT(error_with("size=k", "size=other"), HasSubstr("no earlier node defines it"));
-  EXPECT_THAT(error_with("index=i", "index=k"), HasSubstr("no earlier node defines it"));
+  EXPECT_THAT(error_with("index=i", "index=k"), HasSubstr("k already has a value"));
   EXPECT_THAT(error_with("size=k", "size=n"), HasSubstr("n already has a value"));
   EXPECT_THAT(error_with("sizes=[s]", ""), HasSubstr("expected operand 0 to be i64[s], got i64[k]"));
   EXPECT_THAT(error_with("sizes=[r] results=[i64[r]]", ""), HasSubstr("expected output 0 to be i64[2*s]"));

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "helpers.h"
+#include "kiln/ir/primitives/generators.h"
 
 namespace kiln {
 namespace {
@@ -83,6 +84,35 @@ TEST(Dim, SimplifiesWhatModelsCompute) {
   EXPECT_TRUE(provably_at_most(min(n, 8), n));
   EXPECT_TRUE(provably_different(n + m, n));
   EXPECT_FALSE(provably_at_most(n, m));
+}
+
+TEST(Dim, CostsItsNodesAndNotItsText) {
+  // Each step uses the last size three times, so the text would have 3^500 symbols.
+  Dim size = n;
+  int64_t expected = 1000;
+  for (int step = 0; step < 500; ++step) {
+    const Dim grown = max(size * m - floor_div(size, 3), 0);
+    size = min(grown - floor_div(grown, 1009) * 1009, 1008) + min(size, 7);
+    expected = std::max<int64_t>(expected * 5 - expected / 3, 0) % 1009 + std::min<int64_t>(expected, 7);
+  }
+  EXPECT_EQ(size.evaluate({{"n", 1000}, {"m", 5}}), expected);
+  EXPECT_EQ(brief(size), "?");
+
+  Graph graph;
+  graph.add_input({DType::f32, {n, m}});
+  graph.set_outputs(graph.add(Iota{{}, {}, size}, {}, "here")->results());
+  EXPECT_TRUE(same_computation(parse_graph(to_text(graph)), graph));
+}
+
+TEST(Dim, AProductOfManySumsIsNotMultipliedOut) {
+  Dim product = 1;
+  SymbolValues values;
+  for (int i = 0; i < 40; ++i) {
+    const std::string name = fmt::format("size{}", i);
+    product = product * (Dim::symbol(name) + 1);
+    values[name] = 1;
+  }
+  EXPECT_EQ(product.evaluate(values), int64_t{1} << 40);
 }
 
 TEST(Dim, RefusesWhatItCannotGive) {

@@ -181,15 +181,15 @@ TEST(Text, ErrorsOutsideNodesGiveTheirPlace) {
     EXPECT_EQ(error_of([&] { parse_module(text, "a.txt"); }), "a.txt" + message);
 }
 
-TEST(Text, NestingAndGrowthAreLimited) {
+TEST(Text, NestingIsLimitedAndLongProductsAreReadToTheEnd) {
   const auto error_repeating = [](std::string text, std::string_view piece) {
     for (int i = 0; i < 100000; ++i) text += fmt::format(fmt::runtime(piece), i);
     return error_of([&] { parse_module(text); });
   };
   EXPECT_THAT(error_repeating("graph(%x: f32[", "("), HasSubstr("nested too deeply"));
   EXPECT_THAT(error_repeating("graph(%x: f32[", "-"), HasSubstr("nested too deeply"));
-  EXPECT_THAT(error_repeating("graph(%x: f32[", "(a{0} + b{0})*"), HasSubstr("too complex"));
-  EXPECT_THAT(error_repeating("graph(%x: f32[", "n*"), HasSubstr("too complex"));
+  EXPECT_THAT(error_repeating("graph(%x: f32[", "(a{0} + b{0})*"), HasSubstr("the end"));
+  EXPECT_THAT(error_repeating("graph(%x: f32[", "n*"), HasSubstr("the end"));
   EXPECT_THAT(error_repeating("", "graph() {{ fused body="), HasSubstr("nested more than 32 deep"));
 }
 

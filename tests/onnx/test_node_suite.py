@@ -13,7 +13,6 @@ from kiln.onnx import Backend
 
 REFUSED = {
     r"image_decoder": "ImageDecoder",
-    r"dequantizepacked": "DequantizePacked",
 }
 DIFFERENT = {
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
@@ -30,8 +29,11 @@ PLAIN_TYPES = {
 
 
 def has_plain_tensors(graph):
-    types = {value.type.tensor_type.elem_type for value in [*graph.input, *graph.output]}
-    return types <= PLAIN_TYPES and not any(node.domain for node in graph.node)
+    inputs, outputs = (
+        {value.type.tensor_type.elem_type for value in values} for values in (graph.input, graph.output)
+    )
+    domains = {node.domain for node in graph.node}
+    return inputs <= PLAIN_TYPES and outputs <= PLAIN_TYPES and domains <= {"", "ai.onnx.ml"}
 
 
 def listed(table, name):

@@ -34,6 +34,27 @@ TEST(CApi, LoadsAndRunsWithNoOptions) {
   kiln_context_destroy(context);
 }
 
+TEST(CApi, GivesMetadataByKey) {
+  using namespace std::string_literals;
+  const TemporaryFolder folder;
+  auto builder = kiln::fixtures::add_ten();
+  auto& item =
+      *builder.contents.description.metadata.emplace_back(std::make_unique<kiln::fb::MetadataItemT>());
+  item.key = "labels";
+  item.value = "a\0b"s;
+  builder.write(folder / "m.kiln");
+  kiln_executable* executable = nullptr;
+  ASSERT_EQ(kiln_executable_load((folder / "m.kiln").c_str(), nullptr, &executable), KILN_OK);
+  EXPECT_EQ(kiln_executable_metadata_count(executable), 1);
+  EXPECT_STREQ(kiln_executable_metadata_key(executable, 0), "labels");
+  EXPECT_EQ(kiln_executable_metadata_key(executable, 1), nullptr);
+  size_t size = 0;
+  const char* value = kiln_executable_metadata(executable, "labels", &size);
+  EXPECT_EQ(std::string(value, size), "a\0b"s);
+  EXPECT_EQ(kiln_executable_metadata(executable, "label", nullptr), nullptr);
+  kiln_executable_destroy(executable);
+}
+
 TEST(CApi, EachThreadHasItsOwnLastError) {
   const TemporaryFolder folder;
   kiln_executable* executable = nullptr;

@@ -124,9 +124,8 @@ TEST_F(BadInput, GivesTheDimensionsThatBreakARule) {
   EXPECT_THAT(error_with({0, 4}, {0, 3}), HasSubstr("with batch at least 1"));
   EXPECT_EQ(error_with({2, 4}, {3, 3}),
             "input 'scale': expected f32[batch, 3] with batch = 2, length = 4, got f32[3, 3]");
-  EXPECT_EQ(
-      error_with({1, 513}, {1, 3}),
-      "positions: a slice must fit: expected length <= 512, got 513 and 512 with batch = 1, length = 513");
+  EXPECT_EQ(error_with({1, 513}, {1, 3}),
+            "positions: a slice must fit: expected length <= 512, got 513 and 512 with length = 513");
   EXPECT_EQ(error_with({1, 1}, {1, 3}),
             "'y' would have the impossible type f32[-1] with batch = 1, length = 1");
   EXPECT_EQ(error_with({2, 4}, {2, 3}), "nothing was thrown");

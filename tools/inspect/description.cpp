@@ -159,8 +159,10 @@ Json size_rules(const fb::Entry& entry, const std::vector<int64_t>& planned) {
   std::vector<int64_t> values(entry.expressions()->size());
   std::map<std::string, std::set<std::string>> rules;
   for (size_t symbol = 0; symbol < std::min(good.size(), most_dimensions); ++symbol)
-    for (const int64_t size : {std::min(good[symbol], entry.symbols()->Get(symbol)->max() - 1) + 1,
-                               std::max<int64_t>(entry.symbols()->Get(symbol)->min(), 1)}) {
+    for (const int64_t step : {int64_t{1}, int64_t{5}, int64_t{17}, -good[symbol]}) {
+      const fb::Symbol& bounds = *entry.symbols()->Get(symbol);
+      const int64_t size =
+          std::max<int64_t>({std::min(good[symbol], bounds.max() - std::abs(step)) + step, bounds.min(), 1});
       std::vector<int64_t> tried = good;
       tried[symbol] = size;
       if (!exec_format::try_to_evaluate(entry, tried, values)) continue;

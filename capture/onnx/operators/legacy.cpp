@@ -59,7 +59,7 @@ Results tile_one_axis(Call& node) {
 
 Results normalize_images(Call& node) {
   const Tensor x = widened(node[0]);
-  const Ints axes = node.flag("across_channels") ? Ints{1, 2, 3} : Ints{2, 3};
+  const Ints axes = node.flag("across_channels") ? Ints{0, 1, 2, 3} : Ints{0, 2, 3};
   const Tensor centred = x - mean(x, axes, true);
   return narrowed(node.flag("normalize_variance", true) ? centred / sqrt(var(x, axes, true)) : centred,
                   node[0]);

@@ -9,7 +9,6 @@ outputs = session.run(None, {"x": x})
 import importlib
 from typing import TYPE_CHECKING
 
-from kiln import _runtime
 from kiln.onnx._description import ModelMetadata, NodeArg
 from kiln.onnx._environment import (
     disable_telemetry_events,
@@ -46,7 +45,8 @@ __all__ = [
     "set_default_logger_severity",
     "set_default_logger_verbosity",
 ]
-__version__ = _runtime.version()
+# Libraries compare this with the releases of ONNX Runtime, so it names the one whose calls these are.
+__version__ = "1.32.0"
 
 # These need the compiler and the `onnx` package, so they are imported on first use.
 if TYPE_CHECKING:

@@ -16,8 +16,8 @@ def decoder_for(output: str, metadata: Mapping[str, str]) -> Callable[[Array], A
         labels = np.array(json.loads(listed), dtype=object)
         return lambda positions: labels[positions.ravel()].reshape(positions.shape)
     if listed := metadata.get(f"kiln.keys.{output}"):
-        keys = json.loads(listed)
-        return lambda rows: [dict(zip(keys, row, strict=True)) for row in rows.tolist()]
+        keys, columns = zip(*sorted((key, i) for i, key in enumerate(json.loads(listed))), strict=True)
+        return lambda rows: [dict(zip(keys, row, strict=True)) for row in rows[:, columns].tolist()]
     return None
 
 

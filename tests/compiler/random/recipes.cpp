@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "kiln/ir/primitives/bitcast.h"
+#include "kiln/ir/primitives/forest.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/gradients.h"
 #include "kiln/ir/primitives/indexing.h"
@@ -79,6 +81,10 @@ Value* pointwise(Sampler& s) {
                            : operand(s, x->type(), jumps);
   if (fn == Fn::select) return s.add(fn, {operand(s, {DType::boolean, x->shape()}), x, y});
   if (floats && fn == Fn::div) return s.add(fn, {x, positive(s, y)});
+  if (!floats && (fn == Fn::div || fn == Fn::rem)) {
+    Value* is_zero = s.add(Fn::equal, {y, s.filled(y->type(), 0)});
+    return s.add(fn, {x, s.add(Fn::select, {is_zero, s.filled(y->type(), 1), y})});
+  }
   return s.add(fn, s.percent(70) ? Values{x, y} : Values{y, x});
 }
 
@@ -249,6 +255,36 @@ Value* argsort(Sampler& s) {
   const int64_t axis = some_axis(s, x);
   const Dim length = x->shape()[axis];
   return s.add(Argsort{{axis}, s.percent(50) ? length : min(length, s.size(5)), s.percent(50)}, {x});
+}
+
+/// The leaves are whole numbers, so that their sums are exact.
+Value* forest(Sampler& s) {
+  const DType floats = s.one_of<DType>({DType::f32, DType::f64});
+  const int64_t columns = s.between(1, 20), leaves = s.between(1, 9), width = s.one_of<int64_t>({1, 3, 17});
+  const int64_t groups = s.between(1, 3), count = s.between(1, 18);
+  Ints nodes, trees, weights;
+  for (int64_t leaf = -leaves; leaf < 0; ++leaf) nodes.insert(nodes.end(), {0, 0, leaf, leaf});
+  for (int64_t tree = 0, next = 0; tree < groups * count; ++tree) {
+    const int64_t end = next + s.between(0, 7), lone_leaf = s.between(-leaves, -1);
+    trees.insert(trees.end(), {next < end ? next : lone_leaf, next < end ? end : lone_leaf});
+    for (; next < end; ++next) {
+      const auto child = [&] {
+        return next + 1 < end && s.percent(60) ? s.between(next + 1, end - 1) : s.between(-leaves, -1);
+      };
+      const double limit = s.between(-4, 4) / 4.0;
+      const int64_t bits = floats == DType::f64 ? std::bit_cast<int64_t>(limit)
+                                                : std::bit_cast<int32_t>(static_cast<float>(limit));
+      nodes.insert(nodes.end(), {bits, s.between(0, columns - 1), child(), child()});
+    }
+  }
+  while (std::ssize(weights) < leaves * width) weights.push_back(s.between(-9, 9));
+  const auto table = [&](DType dtype, const Ints& shape, const Ints& values) {
+    return s.add(Constant{Array::of(dtype, shape, values)});
+  };
+  return s.add(Forest{s.one_of<Reduction>({Reduction::sum, Reduction::min, Reduction::max})},
+               {s.input({floats, {s.size(130), columns}}),
+                table(Forest::word_for(floats), {std::ssize(nodes) / 4, 4}, nodes),
+                table(floats, {leaves, width}, weights), table(DType::i32, {groups, count, 2}, trees)});
 }
 
 /// Only integers come out, since arbitrary bits make floats that cannot be compared.
@@ -430,6 +466,7 @@ constexpr auto recipes = std::to_array<Recipe>({
     {softmax, 3},    {normalize, 3},      {matmul, 7},         {conv, 6},          {pool, 4},
     {variable, 3},   {attention, 6},      {depthwise_conv, 3}, {winograd_conv, 1}, {written_out_norm, 1},
     {scatter, 4},    {accumulate, 3},     {argsort, 3},        {bitcast, 4},       {gradient_mark, 1},
+    {forest, 2},
 });
 
 }  // namespace

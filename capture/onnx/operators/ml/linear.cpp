@@ -26,7 +26,7 @@ Results classify(Call& node) {
     return Data{classes.at(argmax(scores, 1)), transformed(scores, transform)};
   if (scores.size(1) != 1 || classes.count() != 2)
     fail("expected {} intercepts, got {}", classes.count(), intercepts);
-  return Data{classes.at(select(scores, 1, 0) > 0), with_complement(scores)};
+  return Data{classes.at(select(scores, 1, 0) > 0), for_both_classes(scores, false, transform)};
 }
 
 Results regress(Call& node) {

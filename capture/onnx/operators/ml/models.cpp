@@ -64,11 +64,10 @@ Tensor transformed(const Tensor& scores, PostTransform transform) {
   return scores;
 }
 
-Tensor with_complement(const Tensor& share) { return where(arange(2) == 0, 1 - share, share); }
-
-Tensor with_opposite(const Tensor& margin, PostTransform transform) {
-  const Tensor both = margin * vector_of(Numbers{-1, 1}, margin.dtype());
-  return transform == PostTransform::logistic ? sigmoid(both) : both;
+Tensor for_both_classes(const Tensor& score, bool is_margin, PostTransform transform) {
+  const Tensor margins = score * vector_of(Numbers{-1, 1}, score.dtype());
+  if (transform == PostTransform::logistic) return sigmoid(margins);
+  return is_margin ? margins : where(arange(2) == 0, 1 - score, score);
 }
 
 Classes::Classes(Call& node, std::string_view integers) {

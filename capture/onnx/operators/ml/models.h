@@ -21,10 +21,9 @@ enum class PostTransform : uint8_t { none, softmax, logistic, softmax_zero, prob
 PostTransform post_transform_of(Call& node);
 /// Of [rows, columns]. A lone column takes no transform but the probit.
 Tensor transformed(const Tensor& scores, PostTransform transform);
-/// Two columns from one, which is the second class's share.
-Tensor with_complement(const Tensor& share);
-/// Two columns from one, which is the second class's margin.
-Tensor with_opposite(const Tensor& margin, PostTransform transform);
+/// Two columns from one, which is the second class's margin or its share. Only the logistic transform
+/// applies.
+Tensor for_both_classes(const Tensor& score, bool is_margin, PostTransform transform);
 
 /// A classifier's labels, which are integers or strings.
 class Classes {

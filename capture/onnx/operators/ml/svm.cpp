@@ -146,8 +146,7 @@ Results classify(Call& node) {
     return Data{label, transformed(couple(first_wins, pairs, count), transform)};
   }
   if (count > 2) return Data{label, transformed(margins, transform)};
-  return Data{
-      label, transform == PostTransform::none ? with_opposite(margins, transform) : with_complement(margins)};
+  return Data{label, for_both_classes(margins, transform == PostTransform::none, transform)};
 }
 
 }  // namespace

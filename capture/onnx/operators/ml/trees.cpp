@@ -110,8 +110,11 @@ Tensor aggregated(const Ensemble& ensemble, const Tensor& x, Aggregate how) {
   return how == Aggregate::average ? totals / ensemble.roots.size() : totals;
 }
 
-Tensor with_base(const Tensor& scores, const Numbers& base) {
-  return base.empty() ? scores : scores + vector_of(base, scores.dtype());
+Tensor with_base(const Tensor& scores, Numbers base) {
+  if (base.empty()) return scores;
+  if (scores.size(1).constant() < std::ssize(base)) fail("there are more base values than targets");
+  base.resize(scores.size(1).constant());
+  return scores + vector_of(base, scores.dtype());
 }
 
 Results regress(Call& node) {
@@ -125,25 +128,24 @@ Results regress(Call& node) {
               DType::f32);
 }
 
-/// Two classes, of which the leaves weigh only one. That is the second's share if no weight is negative, and
-/// otherwise its margin.
-Results classify_by_one_score(Call& node, const Classes& classes, Ensemble ensemble, const Numbers& base) {
-  bool has_negative_weights = false;
+/// Of two classes, the leaves may weigh only one. That score speaks for the second class: it is its share if
+/// no weight is negative, and otherwise its margin.
+Results classify_by_one_score(Call& node, const Classes& classes, Ensemble ensemble, int64_t weighed,
+                              const Numbers& base) {
+  bool is_margin = false;
   for (auto& leaf : ensemble.leaves)
     for (Ensemble::Weight& weight : leaf) {
       weight.target = 0;
-      has_negative_weights |= weight.value < 0;
+      is_margin |= weight.value < 0;
     }
   ensemble.targets = 1;
   const PostTransform transform = post_transform_of(node);
-  const Tensor score = with_base(ensemble.scores(rows_for_trees(node), Reduction::sum), part(base, 0, 1));
-  const bool is_margin = has_negative_weights || transform == PostTransform::logistic;
-  const Datum label = classes.at(select(score, 1, 0) > (is_margin ? 0 : 0.5));
-  if (base.size() == 2)
-    return Data{label,
-                cast(transformed(concat({score, full(score.shape(), base[1], score.dtype())}, 1), transform),
-                     DType::f32)};
-  return Data{label, cast(is_margin ? with_opposite(score, transform) : with_complement(score), DType::f32)};
+  const Tensor score = with_base(ensemble.scores(rows_for_trees(node), Reduction::sum),
+                                 weighed < std::ssize(base) ? Numbers{base[weighed]} : Numbers());
+  const Tensor both = weighed == 1 || base.size() == 2
+                          ? transformed(where(arange(2) == weighed, score, 0), transform)
+                          : for_both_classes(score, is_margin, transform);
+  return Data{classes.at(select(score, 1, 0) > (is_margin ? 0 : 0.5)), cast(both, DType::f32)};
 }
 
 Results classify(Call& node) {
@@ -152,11 +154,12 @@ Results classify(Call& node) {
   const Numbers base = precise_numbers(node, "base_values");
   const Ints& listed = node.required<Ints>("class_ids");
   const std::set<int64_t> weighed(listed.begin(), listed.end());
-  if (classes.count() == 2 && weighed.size() == 1)
-    return classify_by_one_score(node, classes, ensemble, base);
+  if (classes.count() == 2 && (weighed == std::set<int64_t>{0} || weighed == std::set<int64_t>{1}))
+    return classify_by_one_score(node, classes, ensemble, *weighed.begin(), base);
   const Tensor scores = with_base(ensemble.scores(rows_for_trees(node), Reduction::sum), base);
   Ints takes_part;
-  for (int64_t i = 0; i < classes.count(); ++i) takes_part.push_back(!base.empty() || weighed.contains(i));
+  for (int64_t i = 0; i < classes.count(); ++i)
+    takes_part.push_back(i < std::ssize(base) || weighed.contains(i));
   return Data{classes.at(argmax(where(vector_of(takes_part, DType::boolean), scores, -INFINITY), 1)),
               cast(transformed(scores, post_transform_of(node)), DType::f32)};
 }

@@ -1,0 +1,1 @@
+"""The modules of ONNX Runtime that programs import its exceptions from."""
