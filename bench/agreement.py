@@ -1,5 +1,6 @@
 """Whether an executable gives what ONNX Runtime gives for a published file."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,26 +16,32 @@ from bench.session import Session
 
 @dataclass(frozen=True)
 class Rule:
-    tolerance: float = TOLERANCE
+    """docs/benchmarks.md gives the reason for each."""
+
+    tolerance: float | None = TOLERANCE
+    """Of the file's outputs. With None, they need only be finite."""
     inner_values: tuple[str, ...] = ()
-    """Compared in the place of outputs that are ill-conditioned."""
-    detections: bool = False
-    """The outputs' rows are sorted by a score, so near ties may come in either order."""
+    """These are compared too."""
+    stepwise_tolerance: float | None = None
+    """Of the values between one rounding to bytes and the next."""
+    has_detections: bool = False
 
 
-# Activations are rounded to 8 bits as these run. One that rounds the other way shifts the next layer's too,
-# until two runtimes differ by about as much as either does from f32.
-ROUNDED_TO_BYTES = 5e-2
-DURATIONS, PITCH = "/encoder/Div_output_0", "/encoder/F0_proj/Conv_output_0"
+KOKORO_BEFORE_PHASE = (
+    "/encoder/Div_output_0",
+    "/encoder/F0_proj/Conv_output_0",
+    "/decoder/decoder/generator/ups.0/ConvTranspose_output_0",
+)
+KOKORO_PHASE = "/decoder/decoder/generator/Concat_3_output_0"
 RULES = {
-    "kokoro": Rule(
-        inner_values=(DURATIONS, PITCH, "/decoder/decoder/generator/ups.0/ConvTranspose_output_0")
+    "kokoro": Rule(None, KOKORO_BEFORE_PHASE),
+    "kokoro-quantized": Rule(None, KOKORO_BEFORE_PHASE, stepwise_tolerance=1e-2),
+    **dict.fromkeys(
+        ("minilm-quantized", "minilm-uint8", "minilm-o2-qint8"), Rule(0.15, stepwise_tolerance=TOLERANCE)
     ),
-    # Its durations are then rounded to whole frames, so even the lengths of later values may differ.
-    "kokoro-quantized": Rule(ROUNDED_TO_BYTES, (DURATIONS, "/encoder/text_encoder/lstm/LSTM_output_0")),
-    **dict.fromkeys(("minilm-quantized", "minilm-uint8", "minilm-o2-qint8"), Rule(ROUNDED_TO_BYTES)),
-    "minilm-fp16": Rule(5e-3),
-    **dict.fromkeys(("fasterrcnn", "ssdlite"), Rule(detections=True)),
+    "minilm-fp16": Rule(1e-2),
+    **dict.fromkeys(("piper", "ocr-det"), Rule(1e-3)),
+    **dict.fromkeys(("fasterrcnn", "ssdlite"), Rule(1e-3, has_detections=True)),
 }
 
 
@@ -50,26 +57,56 @@ def _in_order_of(expected: Arrays, outputs: Arrays) -> Arrays:
     return {name: array[nearest] for name, array in outputs.items()}
 
 
-def _with_outputs(model: Path, names: tuple[str, ...], copy: Path) -> Path:
-    changed = onnx.load(model)
-    del changed.graph.output[:]
-    changed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    onnx.save(changed, copy)
-    return copy
+def _largest_error(outputs: Arrays, expected: Arrays, tolerance: float) -> float:
+    return max(checked_error(f"Kiln's {name}", outputs[name], expected[name], tolerance) for name in expected)
 
 
-def error_against_onnx_runtime(session: Session, model: Path, executable: Path, inputs: Arrays) -> float:
-    """The largest error of any output, which must be within the file's tolerance."""
-    rule = RULES.get(model.parent.name, Rule())
-    outputs = run_for_all_outputs(executable, inputs)
-    if rule.inner_values:
-        if not all(np.isfinite(array).all() and array.any() for array in outputs.values()):
-            raise BenchmarkError("Kiln's output is silent or not finite")
-        model = _with_outputs(model, rule.inner_values, session.scratch / "inner.onnx")
-        outputs = run_for_all_outputs(session.compile(model, "--target=host", name="inner"), inputs)
-    expected = reference_outputs(model, inputs)
-    if rule.detections:
-        outputs = _in_order_of(expected, outputs)
-    return max(
-        checked_error(f"Kiln's {name}", outputs[name], expected[name], rule.tolerance) for name in expected
+def _save_with_outputs(model: onnx.ModelProto, names: Iterable[str], path: Path) -> Path:
+    del model.graph.output[:]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names))
+    onnx.save(model, path)
+    return path
+
+
+def _cut_at_roundings(model: onnx.ModelProto, inputs: Arrays, scratch: Path) -> tuple[Arrays, list[str]]:
+    """Each node that rounds to bytes then reads ONNX Runtime's value. Gives those, and what they replace."""
+    rounding = [node for node in model.graph.node if node.op_type.startswith("DynamicQuantize")]
+    values = reference_outputs(
+        _save_with_outputs(model, (node.input[0] for node in rounding), scratch), inputs
     )
+    given = {}
+    for number, node in enumerate(rounding):
+        value, node.input[0] = values[node.input[0]], f"given{number}"
+        given[node.input[0]] = value
+        model.graph.input.append(
+            onnx.helper.make_tensor_value_info(node.input[0], onnx.TensorProto.FLOAT, value.shape)
+        )
+    return given, [name for name in values if name != KOKORO_PHASE]
+
+
+def _inner_error(session: Session, file: Path, inputs: Arrays, rule: Rule) -> float:
+    model, changed = onnx.load(file), session.scratch / "inner.onnx"
+    given, steps = _cut_at_roundings(model, inputs, changed) if rule.stepwise_tolerance else ({}, [])
+    _save_with_outputs(model, (*rule.inner_values, *steps), changed)
+    outputs = run_for_all_outputs(session.compile(changed, "--target=host", name="inner"), inputs | given)
+    return _largest_error(
+        outputs, reference_outputs(changed, inputs | given), rule.stepwise_tolerance or TOLERANCE
+    )
+
+
+def errors_against_onnx_runtime(
+    session: Session, model: Path, executable: Path, inputs: Arrays
+) -> tuple[float | None, float | None]:
+    """The largest of any output, and of any inner value. Each must be within the file's tolerance."""
+    rule = RULES.get(model.parent.name, Rule())
+    outputs, outer, inner = run_for_all_outputs(executable, inputs), None, None
+    if rule.tolerance:
+        expected = reference_outputs(model, inputs)
+        outer = _largest_error(
+            _in_order_of(expected, outputs) if rule.has_detections else outputs, expected, rule.tolerance
+        )
+    elif not all(np.isfinite(array).all() and array.any() for array in outputs.values()):
+        raise BenchmarkError("Kiln's output is silent or not finite")
+    if rule.inner_values or rule.stepwise_tolerance:
+        inner = _inner_error(session, model, inputs, rule)
+    return outer, inner

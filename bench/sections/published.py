@@ -2,7 +2,7 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.agreement import error_against_onnx_runtime
+from bench.agreement import errors_against_onnx_runtime
 from bench.arrays import Arrays, load_arrays
 from bench.host import Entrant
 from bench.models.published import FAMILIES, PUBLISHED
@@ -28,7 +28,7 @@ def published(session: Session) -> Iterator[Table]:
     threads, executable = max(session.threads), session.scratch / "model.kiln"
     table = Table(
         f"Published files at {threads} threads",
-        {"File": None, "Compile s": figure, "Error": scientific, **TIMES},
+        {"File": None, "Compile s": figure, "Error": scientific, "Inner error": scientific, **TIMES},
     )
     speeds = []
     for name in session.chosen_files or PUBLISHED:
@@ -36,11 +36,11 @@ def published(session: Session) -> Iterator[Table]:
             folder = session.published(name)
             model, inputs = folder / "model.onnx", load_arrays(folder / "inputs")
             seconds = compile_model(model, executable)
-            error = error_against_onnx_runtime(session, model, executable, inputs)
+            errors = errors_against_onnx_runtime(session, model, executable, inputs)
             times = _times(session, model, executable, inputs, threads)
-            table.add(name, seconds, error, *times)
+            table.add(name, seconds, *errors, *times)
             speeds.append(times[-1])
-    table.add("Geometric mean", *[None] * 4, statistics.geometric_mean(speeds) if speeds else None)
+    table.add("Geometric mean", *[None] * 5, statistics.geometric_mean(speeds) if speeds else None)
     yield table
 
 
@@ -54,7 +54,7 @@ def trees(session: Session) -> Iterator[Table]:
             executable = session.compile(model)
             for rows in (1, 100, 10_000):
                 batch = {key: array[:rows] for key, array in inputs.items()}
-                error_against_onnx_runtime(session, model, executable, batch)
+                errors_against_onnx_runtime(session, model, executable, batch)
                 for threads in session.threads:
                     table.add(name, rows, threads, *_times(session, model, executable, batch, threads))
     yield table

@@ -25,13 +25,15 @@ def test_branches_see_outer_names_and_may_differ_in_shape(kiln):
     expect_one_file_serves(kiln, graph, [{"c": c, "x": floats(3, 2)} for c in (True, False)])
 
 
-def test_branches_of_different_ranks_need_a_known_condition(kiln):
+def test_branches_of_different_ranks_serve_the_declared_rank(kiln):
     kiln.save("""(bool c, float[2] x) => (float[?] y) {
         y = If(c) <then_branch = t () => (float[2] a) { a = Neg(x) },
                    else_branch = e () => (float b) { b = ReduceSum<keepdims = 0>(x) }>
     }""")
-    assert "--const c=" in kiln.refusal()
-    kiln.expect_like_onnx_runtime({"c": np.array(True), "x": floats(2)})
+    taken = {"c": np.array(True), "x": floats(2)}
+    kiln.compile()
+    kiln.expect_like_onnx_runtime(taken, "model.kiln")
+    assert "the rank of 'y' is fixed" in kiln.attempt(taken | {"c": np.array(False)}, "model.kiln").stderr
 
 
 def test_a_counted_loop_indexes_with_its_trip_number(kiln):

@@ -161,8 +161,8 @@ def test_too_few_positions_are_not_broadcast():
 
 
 def test_a_mode_that_kiln_lacks_is_refused_by_name():
-    with pytest.raises(CompileError, match="smooth_softmax"):
-        Backend.run_model(*fused("GroupQueryAttention", PROMPT, smooth_softmax=1, **GROUPS))
+    with pytest.raises(CompileError, match="qk_output"):
+        Backend.run_model(*fused("GroupQueryAttention", PROMPT, qk_output=1, **GROUPS))
 
 
 @pytest.mark.parametrize(

@@ -64,10 +64,10 @@ def test_sparse_initializers_are_read(kiln):
         (21, "y = Softmax<axis = 2>(x)", "Softmax(y): axis 2 is out of range for rank 2"),
         (21, "y = MatMul(x, x)", "cannot multiply the matrices f32[2,3] and f32[2,3]"),
         (21, "y = Relu(x, x)", "input 1 of Relu is not supported"),
-        (21, "y = Relu(z)", "'z' is used before anything defines it"),
+        (21, "y = Relu(z)", "'z' is used, but nothing defines it"),
         (21, "y = Cast<to = 8>(x)", "the element type string is not supported"),
-        (6, "y = Relu(x)", "expected an opset from 7 to 29, got 6"),
-        (99, "y = Relu(x)", "expected an opset from 7 to 29, got 99"),
+        (0, "y = Relu(x)", "expected an opset from 1 to 29, got 0"),
+        (99, "y = Relu(x)", "expected an opset from 1 to 29, got 99"),
     ],
 )
 def test_what_cannot_be_imported_is_named(kiln, opset, body, message):

@@ -139,7 +139,6 @@ def test_a_huge_sparse_initializer_is_never_built(kiln):
 @pytest.mark.parametrize(
     ("use", "side", "message"),
     [
-        ("s = SplitToSequence(big) r = SequenceAt(s, one)", 1 << 19, "at most 65536 pieces, got 524288"),
         ("r = ReduceSum(big, list)", 1 << 16, "a constant that is too large to compute"),
         ("r = Reshape(big, list)", 1 << 16, "at most 4096 sizes"),
         ("r = Tile(big, list)", 1000, "expected 2 repeats, got 1000000"),
@@ -149,3 +148,8 @@ def test_a_huge_sparse_initializer_is_never_built(kiln):
 def test_a_huge_constant_does_not_become_as_many_nodes(kiln, use, side, message):
     kiln.save(with_big(BIG["Expand"] + " list = Range(zero, count, one)", use)(side))
     assert message in kiln.refusal()
+
+
+def test_a_sequence_of_very_many_pieces_stays_one_tensor(kiln):
+    kiln.save(with_big(BIG["Expand"], "s = SplitToSequence(big) r = SequenceAt(s, one)")(1 << 19))
+    compile_in_little_memory(kiln)
