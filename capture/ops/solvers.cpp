@@ -8,6 +8,7 @@
 #include "kiln/capture/ops/indexing.h"
 #include "kiln/capture/ops/linalg.h"
 #include "kiln/capture/ops/math.h"
+#include "kiln/capture/ops/pivots.h"
 #include "kiln/capture/ops/reductions.h"
 #include "kiln/capture/ops/shape.h"
 #include "kiln/capture/ops/slicing.h"
@@ -91,15 +92,27 @@ Pivot choose_pivot(const Tensor& matrix, Dim j) {
           where(rows == best, row_of(matrix, j), matrix), best};
 }
 
-/// `unit` times the signed pivots of Gaussian elimination, in which `for_zero` stands for a pivot of 0.
+struct Eliminated {
+  Tensor matrix;
+  Tensor pivot;  // negated if rows were exchanged
+};
+
+/// One step of Gaussian elimination, in which `for_zero` stands for a pivot of 0.
+Eliminated eliminate_column(const Tensor& matrix, Dim j, const Operand& for_zero) {
+  const Tensor rows = row_numbers(matrix);
+  const auto [pivot_row, rest, best] = choose_pivot(matrix, j);
+  const Tensor found = column_of(pivot_row, j),
+               pivot = found + where(found == 0, for_zero.as(found.dtype()), 0);
+  const Tensor shares =
+      where((pivot == 0) | (rows <= j), 0, column_of(rest, j)) / where(pivot == 0, 1, pivot);
+  return {rest - shares * pivot_row, where(best == j, pivot, -pivot)};
+}
+
+/// `unit` times the pivots of all such steps.
 Tensor pivot_product(const Tensor& a, const Tensor& unit, const Tensor& for_zero) {
   const auto eliminate = [&](Dim j, const Tensors& carried) -> Tensors {
-    const Tensor &product = carried[1], rows = row_numbers(carried[0]);
-    const auto [pivot_row, rest, best] = choose_pivot(carried[0], j);
-    const Tensor found = column_of(pivot_row, j), pivot = found + where(found == 0, for_zero, 0);
-    const Tensor shares =
-        where((pivot == 0) | (rows <= j), 0, column_of(rest, j)) / where(pivot == 0, 1, pivot);
-    return {rest - shares * pivot_row, product * where(best == j, pivot, -pivot)};
+    const auto [rest, pivot] = eliminate_column(carried[0], j, for_zero);
+    return {rest, carried[1] * pivot};
   };
   return repeat(a.size(-1), eliminate, {a, unit})[1];
 }
@@ -145,6 +158,16 @@ Tensor solve(const Operand& a, const Operand& b) {
 }
 
 Tensor inverse(const Operand& a) { return solve(a, eye(order_of(a), order_of(a), 0, float_type(a.dtype()))); }
+
+Tensor signed_pivots(const Tensor& a) {
+  const Dim order = order_of(a);
+  const auto eliminate = [](Dim j, const Tensors& carried) -> Tensors {
+    const auto [rest, pivot] = eliminate_column(carried[0], j, 0);
+    return {rest, where(arange(rest.size(-1)) == j, pivot, carried[1])};
+  };
+  const Tensor wide = widened(a);
+  return squeeze(repeat(order, eliminate, {wide, ones(with_size(a.shape(), -2, 1), wide.dtype())})[1], {-2});
+}
 
 Tensor det(const Operand& a) {
   const Dim order = order_of(a);

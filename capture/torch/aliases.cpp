@@ -41,7 +41,10 @@ Value* Alias::read_at(const Builder& builder, const IndexMap& layout) const {
 
 void Alias::write(const Builder& builder, Value* value) {
   Storage& storage = *storage_;
-  if (!storage.is_writable) fail("writing to a tensor that has or is a conjugate view is not supported");
+  if (!storage.is_writable)
+    fail(
+        "writing to a tensor that has or is a conjugate view, or a view with elements of another size, is "
+        "not supported");
   if (layout_ != storage.layout)
     for (size_t axis = 0; axis < layout_.shape.size(); ++axis)
       if (layout_.strides[axis] == 0 && !provably_at_most(layout_.shape[axis], 1))

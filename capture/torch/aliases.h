@@ -16,6 +16,8 @@ class Alias {
   Alias view(Value* value, const IndexMap& layout) const;
 
   const IndexMap& layout() const { return layout_; }
+  /// That of the storage. A view may take its elements for another type of the same size.
+  DType stored_type() const { return storage_->value->dtype(); }
   bool was_written() const { return storage_->writes > 0; }
   const InputNames& layout_inputs() const { return layout_inputs_; }
   const Kinship& kinship() const { return kinship_; }

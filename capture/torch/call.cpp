@@ -3,6 +3,7 @@
 #include "kiln/capture/ops/creation.h"
 #include "kiln/capture/ops/elementwise.h"
 #include "kiln/capture/ops/emit.h"
+#include "kiln/capture/ops/shape.h"
 #include "kiln/capture/ops/slicing.h"
 #include "kiln/capture/torch/scope.h"
 
@@ -56,7 +57,9 @@ bool Call::is_complex(std::string_view name) {
 
 Operand Call::operand_of(const Argument& argument, std::string_view name) {
   const bool only_chooses = name == "index" || name == "indices" || name == "condition" || name == "mask";
-  return part_ && !only_chooses ? part_of(argument, *part_) : scope_.operand(argument);
+  const Operand given = part_ && !only_chooses ? part_of(argument, *part_) : scope_.operand(argument);
+  const bool gains_axis = takes_scalars_as_vectors_ && argument.as<TensorName>() && given.rank() == 0;
+  return gains_axis ? Operand(ops::flatten(given)) : given;
 }
 
 Operand Call::part_of(const Argument& argument, int64_t part) {
@@ -150,6 +153,16 @@ Shape Call::shape(size_t result) const {
 }
 
 bool Call::gives_complex() const { return !results_.empty() && scope_.graph().is_complex(results_[0]); }
+
+bool Call::gives_scalar(size_t result) const {
+  return result_name(result) && result_meta(result).sizes.size() == (part_ ? 1 : 0);
+}
+
+bool Call::gives_empty_vector(size_t result) const {
+  if (!result_name(result) || result_meta(result).sizes.size() != 1) return false;
+  const auto* length = result_meta(result).sizes[0].as<int64_t>();
+  return length && *length == 0;
+}
 
 void Call::give_number(const Tensor& value) {
   if (results_.size() != 1) refuse("unless it gives one number");

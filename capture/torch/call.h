@@ -44,6 +44,8 @@ class Call {
   bool is_complex(std::string_view name);
   /// From now on, operands and results are their real (0) or their imaginary (1) parts.
   void choose_part(int64_t part) { part_ = part; }
+  /// From now on, a tensor without axes has one.
+  void take_scalars_as_vectors() { takes_scalars_as_vectors_ = true; }
   /// The elements of `self`'s storage that the result is stated to cover.
   Tensor result_from_storage();
   /// Where `self` lies in its storage.
@@ -66,6 +68,9 @@ class Call {
   Shape shape(size_t result = 0) const;
   size_t result_count() const { return results_.size(); }
   bool gives_complex() const;
+  bool gives_scalar(size_t result) const;
+  /// PyTorch gives one for a result that was not asked for.
+  bool gives_empty_vector(size_t result) const;
 
   Tensor random_key();
   /// For an op that was exported in training mode, which is a mistake unless the model is to be trained.
@@ -97,6 +102,7 @@ class Call {
   Argument::List results_;
   std::vector<bool> was_read_;
   std::optional<int64_t> part_;
+  bool takes_scalars_as_vectors_ = false;
 };
 
 }  // namespace kiln::torch

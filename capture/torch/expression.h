@@ -17,6 +17,8 @@ struct Expression {
   std::string text;
   /// Keyword arguments are dropped: they hold sympy's assumptions.
   std::vector<Expression> operands;
+
+  bool operator==(const Expression&) const = default;
 };
 
 /// `a[b]` is the call `Item(a, b)`, `a.b` is `Item(a, 'b')`, and `a.f(b)` is `f(a, b)` unless `a` is a

@@ -106,7 +106,7 @@ class Import {
         inputs_(callers_inputs(program)),
         sizes_(choose_sizes(program, inputs_, options)),
         shared_{RandomKeys(capture_, options.training), options.training, {}} {
-    for (const Check& check : sizes_.checks()) Recording::current().graph().add_check(check);
+    sizes_.record_checks();
     refuse_untraced_sizes(sizes_, inputs_, options);
     for (const std::string& input : inputs_) {
       const SourceScope named(input);
@@ -251,6 +251,12 @@ ImportedProgram import_program(const std::string& path, const ImportOptions& opt
     if (attempt.overwritten_weights() == overwritten) return attempt.finish();
     overwritten = attempt.overwritten_weights();
   }
+}
+
+bool has_torch_operator(const std::string& target, bool of_complex_tensors) {
+  const torch::FxNode node{
+      .target = target, .results = {torch::Argument()}, .is_complex = of_complex_tensors};
+  return torch::only_computes_sizes(node) || torch::find_operator(node);
 }
 
 Module import_pt2(const std::string& path, const ImportOptions& options) {

@@ -18,4 +18,7 @@ struct ImportedProgram {
 };
 ImportedProgram import_program(const std::string& path, const ImportOptions& options = {});
 
+/// Whether the importer has a row for an operator such as `aten.add.Tensor`.
+bool has_torch_operator(const std::string& target, bool of_complex_tensors);
+
 }  // namespace kiln

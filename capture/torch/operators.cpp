@@ -24,10 +24,11 @@ Table table_of(std::initializer_list<Operators (*)()> families) {
 
 std::optional<Match> look_up(const std::string& name, bool is_complex, bool is_in_place) {
   static const Table real =
-      table_of({activation_operators, creation_operators, elementwise_operators, indexing_operators,
-                linear_algebra_operators, loss_operators, network_operators, random_operators,
-                recurrent_operators, reduction_operators, sampling_operators, scattering_operators,
-                shape_operators, sorting_operators, view_operators, window_operators});
+      table_of({activation_operators,  attention_operators,  counting_operators,       creation_operators,
+                elementwise_operators, indexing_operators,   linear_algebra_operators, loss_operators,
+                network_operators,     random_operators,     recurrent_operators,      reduction_operators,
+                sampling_operators,    scattering_operators, shape_operators,          solver_operators,
+                sorting_operators,     special_operators,    view_operators,           window_operators});
   static const Table complex = table_of({complex_operators, fourier_operators});
   const bool by_parts = is_complex && goes_by_parts(name);
   const Table& table = is_complex && !by_parts ? complex : real;
@@ -74,7 +75,7 @@ std::optional<Match> find_operator(const FxNode& node) {
 
 bool only_computes_sizes(const FxNode& node) {
   const auto starts_target = [&](std::string_view prefix) { return node.target.starts_with(prefix); };
-  const auto prefixes = {"_operator.", "math.", "torch.sym_", "torch._sym_", "aten.sym_"};
+  const auto prefixes = {"_operator.", "builtins.", "math.", "torch.sym_", "torch._sym_", "aten.sym_"};
   return std::ranges::any_of(prefixes, starts_target) && node.results.size() == 1 &&
          !node.results[0].as<TensorName>();
 }

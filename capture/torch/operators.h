@@ -1,6 +1,7 @@
 // The table of ATen operators. Each file of operators/ holds the rows of one family.
 #pragma once
 
+#include "kiln/capture/ops/shape.h"
 #include "kiln/capture/torch/call.h"
 
 namespace kiln::torch {
@@ -39,7 +40,9 @@ struct Operator {
 using Operators = std::vector<Operator>;
 
 Operators activation_operators();
+Operators attention_operators();
 Operators complex_operators();
+Operators counting_operators();
 Operators creation_operators();
 Operators elementwise_operators();
 Operators fourier_operators();
@@ -53,7 +56,9 @@ Operators reduction_operators();
 Operators sampling_operators();
 Operators scattering_operators();
 Operators shape_operators();
+Operators solver_operators();
 Operators sorting_operators();
+Operators special_operators();
 Operators view_operators();
 Operators window_operators();
 
@@ -64,6 +69,19 @@ Results convert_by_parts(const Operator& row, Call& call);
 /// The maximum and the minimum of two tensors, which share the gradient at a tie even if one is constant.
 Tensor larger(const Operand& a, const Operand& b);
 Tensor smaller(const Operand& a, const Operand& b);
+
+/// The modified Bessel function of the first kind and order 0, for f64.
+Tensor bessel_i0(const Tensor& x);
+
+/// For operators along an axis, which take a scalar for a vector of one element.
+template <Results (*convert)(Call&)>
+Results along_an_axis(Call& call) {
+  call.take_scalars_as_vectors();
+  Tensors results = convert(call).tensors;
+  for (size_t i = 0; i < results.size(); ++i)
+    if (call.gives_scalar(i)) results[i] = ops::reshape(results[i], {});
+  return results;
+}
 
 /// Both `nonzero(x, as_tuple=True)` and `where(x)`.
 Results nonzero_by_axis(Call& call);

@@ -1,13 +1,12 @@
 #include "kiln/capture/torch/scope.h"
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 
 #include "kiln/capture/autodiff/unknown_gradient.h"
 #include "kiln/capture/capture.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
+#include "kiln/capture/torch/bits.h"
 #include "kiln/capture/torch/control_flow.h"
 #include "kiln/capture/torch/gradient_rules.h"
 #include "kiln/capture/torch/operators.h"
@@ -58,7 +57,7 @@ void Scope::define_number(const Argument& stated, const Tensor& value) {
     const Expression symbol = parse_expression(formula->text);
     if (symbol.text != "Symbol" || symbol.operands.size() != 1)
       ops::refuse("the number {} is not supported", formula->text);
-    reals_.insert_or_assign(symbol.operands[0].text, ops::cast(ops::reshape(value, {}), DType::f64));
+    sizes_.learn_real(symbol.operands[0].text, ops::cast(ops::reshape(value, {}), DType::f64));
     return;
   }
   const Dim actual = ops::to_dim(ops::cast(value, DType::i64));
@@ -95,7 +94,6 @@ Tensors Scope::call(const FxGraph& graph, const std::vector<OptionalTensor>& arg
   if (arguments.size() != graph.inputs.size()) ops::refuse("the arguments do not match the graph");
   Sizes sizes = sizes_;  // what the graph learns holds only inside it
   Scope inner(graph, sizes, shared_);
-  inner.reals_ = reals_;
   for (size_t i = 0; i < arguments.size(); ++i)
     if (const auto* input = graph.inputs[i].as<TensorName>(); input && arguments[i])
       inner.define(input->name, *arguments[i], node_inputs_);
@@ -200,6 +198,8 @@ void Scope::run_gradient_rule(std::span<const FxNode> nodes) {
 /// Autograd does not see a write through a detached tensor or under no_grad, so the storage's gradient goes
 /// on to its old value.
 void Scope::overwrite(Alias& tensor, const Tensor& value) const {
+  if (value.dtype() != tensor.stored_type())
+    return overwrite(tensor, reinterpreted(value, tensor.stored_type()));
   if (!is_float(value.dtype()) || (has_gradients_ && !tensor.is_detached()))
     return tensor.write(builder(), value_of(value));
   const Tensor old = Recording::current().tensor_of(tensor.read_at(builder(), tensor.layout()));
@@ -219,12 +219,10 @@ void Scope::run_region(const FxNode& node) {
   Scope inner(graph, sizes_, shared_);
   const bool* enables = node.arguments[0].second.as<bool>();
   inner.has_gradients_ = enables ? *enables : has_gradients_;
-  inner.reals_ = reals_;
   const size_t first_input = node.arguments.size() - graph.inputs.size();
   for (size_t i = 0; i < graph.inputs.size(); ++i)
     pass(*this, node.arguments[first_input + i].second, inner, graph.inputs[i]);
   inner.run();
-  reals_ = inner.reals_;
   const Argument::List results = flattened(node.results);
   for (size_t i = 0; i < std::min(results.size(), graph.outputs.size()); ++i)
     pass(inner, graph.outputs[i], *this, results[i]);
@@ -253,13 +251,14 @@ Alias& Scope::alias(const std::string& name) {
 
 Tensor Scope::read(const std::string& name) {
   if (const Kinship::Family* family = alias(name).kinship().changed_elsewhere()) {
+    sizes_.record_stride_checks();
     shared_.strided_inputs.insert(family->inputs.begin(), family->inputs.end());
     for (const Dim size : family->copied_sizes)
       if (!size.is_constant())
         ops::require_at_most(1, max(size - 1, 1 - size),
                              "the model writes to a copy that could be a view at a size of 1");
   }
-  return Recording::current().tensor_of(alias(name).read(builder()));
+  return reinterpreted(Recording::current().tensor_of(alias(name).read(builder())), meta(name).dtype);
 }
 
 Tensor Scope::read_at(const std::string& name, const IndexMap& layout) {
@@ -269,14 +268,16 @@ Tensor Scope::read_at(const std::string& name, const IndexMap& layout) {
     ops::refuse("the storage of a tensor that has gaps or overlaps cannot be read as a whole");
   ops::require_at_most(known.offset, layout.offset,
                        "the elements before a tensor in its storage are not known");
-  return Recording::current().tensor_of(alias(name).read_at(builder(), layout));
+  return reinterpreted(Recording::current().tensor_of(alias(name).read_at(builder(), layout)),
+                       meta(name).dtype);
 }
 
 void Scope::write(const std::string& name, const Tensor& value) {
-  alias(name).write(builder(), value_of(conformed(value, name)));
+  alias(name).write(builder(), value_of(reinterpreted(conformed(value, name), alias(name).stored_type())));
 }
 
 void Scope::depend_on_layout(const std::string& name) {
+  sizes_.record_stride_checks();
   const InputNames& inputs = alias(name).layout_inputs();
   shared_.strided_inputs.insert(inputs.begin(), inputs.end());
 }
@@ -297,33 +298,9 @@ Operand Scope::operand(const Argument& argument) {
   if (const auto* truth = argument.as<bool>()) return *truth;
   const auto* formula = argument.as<Formula>();
   if (!formula) ops::refuse("expected a tensor or a number");
-  if (formula->kind == Formula::Kind::real) return real_number(parse_expression(formula->text));
+  if (formula->kind == Formula::Kind::real) return sizes_.real(parse_expression(formula->text)).value;
   const Operand size = sizes_.dim(argument);
   return formula->kind == Formula::Kind::boolean ? Operand(size != 0) : size;
-}
-
-/// Python's floats are doubles.
-Tensor Scope::real_number(const Expression& expression) const {
-  using Combine = Tensor (*)(const Operand&, const Operand&);
-  static const std::map<std::string, Combine> combiners{
-      {"Add", ops::add},         {"Mul", ops::multiply},      {"Pow", ops::pow},
-      {"FloatPow", ops::pow},    {"Min", ops::minimum},       {"Max", ops::maximum},
-      {"Rational", ops::divide}, {"IntTrueDiv", ops::divide}, {"FloatTrueDiv", ops::divide}};
-  const auto& [kind, function, operands] = expression;
-  if (kind == Expression::Kind::string) {
-    double value = NAN;
-    std::from_chars(function.data(), function.data() + function.size(), value);
-    return Operand(value).as(DType::f64);
-  }
-  if (operands.size() == 1 && function == "Symbol" && reals_.contains(operands[0].text))
-    return reals_.at(operands[0].text);
-  if (operands.size() == 1 && function == "Float") return real_number(operands[0]);
-  if (operands.size() == 1 && function == "OpaqueUnaryFn_sqrt") return ops::sqrt(real_number(operands[0]));
-  if (operands.empty() || !combiners.contains(function))
-    return Operand(sizes_.dim(expression)).as(DType::f64);
-  Tensor result = real_number(operands[0]);
-  for (const Expression& next : part(operands, 1)) result = combiners.at(function)(result, real_number(next));
-  return result;
 }
 
 const TensorMeta& Scope::meta(const std::string& name) const {

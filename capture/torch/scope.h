@@ -60,7 +60,6 @@ class Scope {
   InputNames layout_inputs_of(const FxNode& node);
   void overwrite(Alias& tensor, const Tensor& value) const;
   void define_results(const FxNode& node, const Tensors& results);
-  Tensor real_number(const Expression& expression) const;
   Alias& alias(const std::string& name);
   Tensor conformed(const Tensor& result, const std::string& name);
 
@@ -70,7 +69,6 @@ class Scope {
   bool has_gradients_ = true;  // not so within no_grad
   InputNames node_inputs_;     // those whose strides the results of the current node may follow
   std::unordered_map<std::string, Alias> tensors_;
-  std::map<std::string, Tensor> reals_;  // the symbols for floats that were read from tensors
 };
 
 /// `x` under a shape that must be equal to its own, though perhaps not provably.

@@ -6,15 +6,35 @@
 #include <charconv>
 #include <cmath>
 #include <ranges>
+#include <utility>
+
+#include "kiln/capture/ops/elementwise.h"
+#include "kiln/capture/ops/emit.h"
 
 namespace kiln::torch {
 namespace {
 
 using Kind = Expression::Kind;
 
+constexpr std::string_view stride_mark = "for_strides";
+
 bool is_any_of(std::string_view name, std::initializer_list<std::string_view> names) {
   return std::ranges::find(names, name) != names.end();
 }
+
+double parse_real(const std::string& text) {
+  double real = NAN;
+  std::from_chars(text.data(), text.data() + text.size(), real);
+  return real;
+}
+
+/// A formula spells a symbol `Symbol('s0')`, and a guard `s0`.
+const std::string* symbol_of(const Expression& expression) {
+  if (expression.text == "Symbol" && expression.operands.size() == 1) return &expression.operands[0].text;
+  return expression.kind == Kind::name ? &expression.text : nullptr;
+}
+
+Dim modulo(Dim a, Dim b) { return a - floor_div(a, b) * b; }
 
 using Keys = std::vector<std::string>;
 
@@ -74,7 +94,19 @@ Sizes::Sizes(const Program& program, const std::vector<std::string>& inputs, con
               formula ? bind_axis(axis_name(input, axis), *formula, choose) : dim(size);
         ++axis;
       }
-  for (const std::string& guard : program.guards) add_guard(guard);
+}
+
+void Sizes::record_checks() const {
+  for (const Check& check : checks_) Recording::current().graph().add_check(check);
+  for (const std::string& guard : program_.guards)
+    if (!guard.starts_with(stride_mark)) Recording::current().graph().add_check(check_of(guard));
+}
+
+void Sizes::record_stride_checks() {
+  if (std::exchange(has_stride_checks_, true)) return;
+  for (const std::string& guard : program_.guards)
+    if (guard.starts_with(stride_mark))
+      Recording::current().graph().add_check(check_of(guard.substr(stride_mark.size())));
 }
 
 Dim Sizes::bind_axis(const std::string& name, const Formula& size, const Choose& choose) {
@@ -118,12 +150,11 @@ std::optional<std::string> Sizes::find_unbound_symbol(const Expression& expressi
   return std::nullopt;
 }
 
-void Sizes::add_guard(const std::string& guard) {
+Check Sizes::check_of(const std::string& guard) const {
   try {
     const std::optional<Dim> holds = margin(parse_expression(guard));
     if (!holds) fail("it is not a condition");
-    checks_.push_back(
-        {0, Check::Relation::at_most, *holds, "the model was traced where " + guard, "torch.export"});
+    return {0, Check::Relation::at_most, *holds, "the model was traced where " + guard, "torch.export"};
   } catch (const Error& error) {
     fail("the export's guard {} is not supported: {}", guard, error.what());
   }
@@ -152,9 +183,21 @@ Dim Sizes::dim(const Argument& number) const {
 }
 
 Dim Sizes::dim(const Expression& expression) const {
-  const Ratio value = evaluate(expression);
-  if (value.denominator != 1) fail("it may not be a whole number");
-  return value.numerator;
+  const std::optional<Ratio> value = evaluate(expression);
+  if (!value || value->denominator != 1) fail("it may not be a whole number");
+  return value->numerator;
+}
+
+Real Sizes::real(const Expression& expression) const {
+  const auto& [kind, function, operands] = expression;
+  if (kind == Kind::number || kind == Kind::string) return Real::of(parse_real(function));
+  if (const std::string* symbol = symbol_of(expression); symbol && reals_.contains(*symbol))
+    return {reals_.at(*symbol)};
+  if (!is_real_function(function, operands.size())) return Real::of(dim(expression));
+  std::vector<Real> values;
+  values.reserve(operands.size());
+  for (const Expression& operand : operands) values.push_back(real(operand));
+  return apply_real_function(function, values);
 }
 
 Shape Sizes::shape(const Argument::List& numbers) const {
@@ -170,21 +213,22 @@ IndexMap Sizes::layout(const TensorMeta& meta) const {
   return map;
 }
 
-Sizes::Ratio Sizes::evaluate(const Expression& expression) const {
+std::optional<Sizes::Ratio> Sizes::evaluate(const Expression& expression) const {
   const std::string& text = expression.text;
   if (expression.kind == Kind::number || expression.kind == Kind::string) {
     int64_t integer = 0;
     const char* end = text.data() + text.size();
-    if (std::from_chars(text.data(), end, integer) == std::from_chars_result{end, {}}) return {integer};
-    double real = NAN;
-    std::from_chars(text.data(), end, real);
+    if (std::from_chars(text.data(), end, integer) == std::from_chars_result{end, {}}) return Ratio{integer};
+    const double real = parse_real(text);
     for (int64_t scale = 1; scale <= 1 << 20 && std::abs(real) < 0x1p32; scale *= 2)
-      if (real * scale == std::trunc(real * scale)) return {static_cast<int64_t>(real * scale), scale};
-    fail("arithmetic with {} is not exact", text);
+      if (real * scale == std::trunc(real * scale)) return Ratio{static_cast<int64_t>(real * scale), scale};
+    return std::nullopt;
   }
-  if (text == "Symbol" && expression.operands.size() == 1) {
-    if (!symbols_.contains(expression.operands[0].text)) fail("it depends on the values in a tensor");
-    return {symbols_.at(expression.operands[0].text)};
+  if (const auto holds = margin(expression)) return Ratio{min(max(*holds + 1, 0), 1)};
+  if (const std::string* symbol = symbol_of(expression)) {
+    if (reals_.contains(*symbol)) return std::nullopt;
+    if (!symbols_.contains(*symbol)) fail("it depends on the values in a tensor");
+    return Ratio{symbols_.at(*symbol)};
   }
   if (text == "Piecewise") {
     Dim chosen = 0;
@@ -192,51 +236,75 @@ Sizes::Ratio Sizes::evaluate(const Expression& expression) const {
       if (piece.operands.size() != 2) fail("a piece needs a value and a condition");
       chosen += (dim(piece.operands[0]) - chosen) * dim(piece.operands[1]);
     }
-    return {chosen};
+    return Ratio{chosen};
   }
-  if (const auto property = input_size(expression)) return {*property};
-  if (const auto holds = margin(expression)) return {min(max(*holds + 1, 0), 1)};
+  if (const auto property = input_size(expression)) return Ratio{*property};
   std::vector<Ratio> operands;
-  operands.reserve(expression.operands.size());
-  for (const Expression& operand : expression.operands) operands.push_back(evaluate(operand));
-  return evaluate_call(text, operands);
+  for (const Expression& operand : expression.operands)
+    if (const auto exact = evaluate(operand)) operands.push_back(*exact);
+  if (operands.size() == expression.operands.size())
+    if (const auto exact = evaluate_call(text, operands)) return exact;
+  if (is_rounding(text) && expression.operands.size() == 1) return Ratio{rounded_late(expression)};
+  if (!is_real_function(text, expression.operands.size())) fail("{} has no integer form", text);
+  return std::nullopt;
 }
 
-Sizes::Ratio Sizes::evaluate_call(const std::string& function, const std::vector<Ratio>& operands) const {
-  if (operands.size() > 2)
-    return evaluate_call(function,
-                         joined({evaluate_call(function, part(operands, 0, 2))}, part(operands, 2)));
+std::optional<Sizes::Ratio> Sizes::evaluate_call(const std::string& function,
+                                                 const std::vector<Ratio>& operands) {
+  if (function == "ModularIndexing" && operands.size() == 3)
+    return Ratio{modulo(floor_div(operands[0].numerator, operands[1].numerator), operands[2].numerator)};
+  if (operands.size() > 2) {
+    const std::optional<Ratio> first = evaluate_call(function, part(operands, 0, 2));
+    return first ? evaluate_call(function, joined({*first}, part(operands, 2))) : std::nullopt;
+  }
   if (operands.size() == 1) {
     const auto [a, b] = operands[0];
-    if (is_any_of(function, {"Integer", "Float", "ToFloat", "Identity", "float", "sym_float"})) return {a, b};
-    if (is_any_of(function, {"Abs", "abs"})) return {max(a, -a), b};
-    if (is_any_of(function, {"FloorToInt", "floor"})) return {floor_div(a, b)};
-    if (is_any_of(function, {"CeilToInt", "ceiling", "ceil"})) return {ceil_div(a, b)};
-    if (is_any_of(function, {"TruncToInt", "trunc", "int"}))
-      return {floor_div(max(a, 0), b) - floor_div(max(-a, 0), b)};
+    if (is_any_of(function, {"Integer", "Float", "ToFloat", "Identity", "float", "sym_float"}))
+      return Ratio{a, b};
+    if (is_any_of(function, {"Abs", "abs"})) return Ratio{max(a, -a), b};
+    if (is_any_of(function, {"FloorToInt", "floor"})) return Ratio{floor_div(a, b)};
+    if (is_any_of(function, {"CeilToInt", "ceiling", "ceil"})) return Ratio{ceil_div(a, b)};
+    if (is_any_of(function, {"TruncToInt", "TruncToFloat", "trunc", "int"}))
+      return Ratio{floor_div(max(a, 0), b) - floor_div(max(-a, 0), b)};
+    // A tie goes up only from an odd number.
+    if (is_any_of(function, {"RoundToInt", "round"}))
+      return Ratio{floor_div(2 * a + b - 1 + modulo(floor_div(a, b), 2), 2 * b)};
   }
   if (operands.size() == 2) {
     const auto is_exact = [](const Ratio& value) {
       return value.denominator.is_constant() && std::has_single_bit<uint64_t>(value.denominator.constant());
     };
-    if (!std::ranges::all_of(operands, is_exact)) fail("{} of a quotient is not exact", function);
+    if (!std::ranges::all_of(operands, is_exact)) return std::nullopt;
     const Dim common = max(operands[0].denominator, operands[1].denominator);
     const Dim a = operands[0].numerator * floor_div(common, operands[0].denominator);
     const Dim b = operands[1].numerator * floor_div(common, operands[1].denominator);
-    if (function == "Add") return {a + b, common};
-    if (function == "Sub") return {a - b, common};
-    if (function == "Mul") return {a * b, common * common};
-    if (is_any_of(function, {"FloorDiv", "CleanDiv"})) return {floor_div(a, b)};
-    if (is_any_of(function, {"Mod", "PythonMod"})) return {a - floor_div(a, b) * b, common};
-    if (is_any_of(function, {"Min", "min", "sym_min"})) return {min(a, b), common};
-    if (is_any_of(function, {"Max", "max", "sym_max"})) return {max(a, b), common};
+    if (function == "Add") return Ratio{a + b, common};
+    if (function == "Sub") return Ratio{a - b, common};
+    if (function == "Mul") return Ratio{a * b, common * common};
+    if (is_any_of(function, {"FloorDiv", "CleanDiv"})) return Ratio{floor_div(a, b)};
+    if (is_any_of(function, {"Mod", "PythonMod"})) return Ratio{modulo(a, b), common};
+    if (is_any_of(function, {"Min", "min", "sym_min"})) return Ratio{min(a, b), common};
+    if (is_any_of(function, {"Max", "max", "sym_max"})) return Ratio{max(a, b), common};
     if (is_any_of(function, {"Rational", "IntTrueDiv", "FloatTrueDiv"}) && provably_at_most(0, b))
-      return {a, b};
+      return Ratio{a, b};
     if (is_any_of(function, {"Pow", "PowByNatural"}) && common == 1 && b.is_constant() && b.constant() >= 0 &&
         b.constant() < 64)
-      return {product(Shape(b.constant(), a))};
+      return Ratio{product(Shape(b.constant(), a))};
   }
-  fail("{} has no integer form", function);
+  return std::nullopt;
+}
+
+Dim Sizes::rounded_late(const Expression& rounding) const {
+  for (const auto& [known, size] : late_sizes_)
+    if (known == rounding) return size;
+  const Dim size = round_real(rounding.text, real(rounding.operands[0]));
+  return late_sizes_.emplace_back(rounding, size).second;
+}
+
+Dim Sizes::excess(const Expression& left, const Expression& right) const {
+  const std::optional<Ratio> a = evaluate(left), b = evaluate(right);
+  if (const auto exact = a && b ? evaluate_call("Sub", {*a, *b}) : std::nullopt) return exact->numerator;
+  return round_real("int", {ops::sign(real(left).value - real(right).value), -1, 1});
 }
 
 std::optional<Dim> Sizes::margin(const Expression& expression) const {
@@ -256,11 +324,10 @@ std::optional<Dim> Sizes::margin(const Expression& expression) const {
                             "StrictGreaterThan"}) ||
       expression.operands.size() != 2)
     return std::nullopt;
-  const Dim excess =
-      evaluate_call("Sub", {evaluate(expression.operands[0]), evaluate(expression.operands[1])}).numerator;
-  if (function == "Equality") return min(excess, -excess);
-  if (function == "Unequality") return max(excess, -excess) - 1;
-  return (function.ends_with("LessThan") ? -excess : excess) - (function.starts_with("Strict") ? 1 : 0);
+  const Dim more = excess(expression.operands[0], expression.operands[1]);
+  if (function == "Equality") return min(more, -more);
+  if (function == "Unequality") return max(more, -more) - 1;
+  return (function.ends_with("LessThan") ? -more : more) - (function.starts_with("Strict") ? 1 : 0);
 }
 
 /// `L['x'].size()[1]`.

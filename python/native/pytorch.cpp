@@ -38,6 +38,7 @@ nb::tuple load_with_memory_orders(const std::string& path, const CompileOptions&
 
 void define_pytorch(nb::module_& module) {
   module.def("load_program", load_with_memory_orders);
+  module.def("has_torch_operator", has_torch_operator);
   module.def("stages_of",
              [](const CompileOptions& options) { return options.distribution.stages.value_or(1); });
   module.def("provably_agree", [](const SharedModule& first, const SharedModule& second) {

@@ -42,7 +42,7 @@ def in_autocast(input):
         (nn.Dropout(), "aten.dropout.default is not supported in training mode"),
         (nn.BatchNorm1d(2), "aten.batch_norm.default is not supported in training mode"),
         (in_autocast, "wrap_with_autocast"),
-        (lambda input: input.view(torch.int32), "aten.view.dtype is not supported with another element type"),
+        (lambda input: input.clone().view(torch.int16).add_(1), "a view with elements of another size"),
         (lambda input: torch.add(input, 1, out=torch.empty(2, 2)), "is not supported with the argument out"),
         (
             lambda input: torch.ops.aten.adaptive_max_pool2d(input[None], [1, 1])[1],

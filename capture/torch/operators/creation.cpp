@@ -43,11 +43,33 @@ Results eye(Call& call) {
   return ops::eye(rows, call.dim("m", rows), 0, call.dtype());
 }
 
-/// `alpha - beta * cos(angle)`, over one turn.
-Tensor raised_cosine(Call& call, double alpha, double beta) {
+/// A window whose `height` is a function of the position, which runs from 0 to 1.
+template <class Height>
+Tensor window(Call& call, const Height& height) {
   const Dim length = call.dim("window_length"), period = call.flag("periodic", true) ? length : length - 1;
-  const Tensor angle = ops::cast(ops::arange(length), DType::f64) * (2 * std::numbers::pi) / max(period, 1);
-  return ops::cast(ops::where(Operand(length) == 1, 1, alpha - beta * ops::cos(angle)), call.dtype());
+  const Tensor position = ops::cast(ops::arange(length), DType::f64) / max(period, 1);
+  return ops::cast(ops::where(Operand(length) == 1, 1, height(position)), call.dtype());
+}
+
+Tensor wave(const Tensor& turns) { return ops::cos(turns * (2 * std::numbers::pi)); }
+
+Tensor raised_cosine(Call& call, double alpha, double beta) {
+  return window(call, [&](const Tensor& at) { return alpha - beta * wave(at); });
+}
+
+Results blackman_window(Call& call) {
+  return window(call, [](const Tensor& at) { return 0.42 - 0.5 * wave(at) + 0.08 * wave(at * 2); });
+}
+
+Results bartlett_window(Call& call) {
+  return window(call, [](const Tensor& at) { return 1 - ops::abs(at * 2 - 1); });
+}
+
+Results kaiser_window(Call& call) {
+  const Tensor beta = Operand(call.real("beta", 12)).as(DType::f64);
+  return window(call, [&](const Tensor& at) {
+    return bessel_i0(beta * 2 * ops::sqrt(at * (1 - at))) / bessel_i0(beta);
+  });
 }
 
 Results convert(Call& call) {
@@ -78,9 +100,12 @@ Operators creation_operators() {
        [](Call& call) -> Results {
          return raised_cosine(call, call.real("alpha", 0.54), call.real("beta", 0.46));
        }},
+      {"blackman_window", blackman_window},
+      {"bartlett_window", bartlett_window},
+      {"kaiser_window", kaiser_window},
       {"to type_as", convert, Storage::shared_if_unchanged},
       {"contiguous", convert, Storage::shared_if_in_order},
-      {"_to_copy clone lift_fresh_copy", convert},
+      {"_to_copy clone lift_fresh_copy _conj_physical", convert},
       {"copy", copy},
   };
 }

@@ -1,8 +1,10 @@
 #include <cfloat>
 #include <cmath>
+#include <numbers>
 
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
+#include "kiln/capture/torch/bits.h"
 #include "kiln/capture/torch/operators.h"
 #include "kiln/ir/interpret/folding.h"
 #include "kiln/ir/primitives/rows.h"
@@ -150,6 +152,43 @@ Results sign(Call& call) {
   return ops::cast(x > 0, x.dtype()) - ops::cast(x < 0, x.dtype());
 }
 
+template <Tensor (*choose)(const Operand&, const Operand&)>
+Results ignoring_nan(Call& call) {
+  const Tensor a = call.promoted("self"), b = call.promoted("other");
+  // At a tie, PyTorch gives the whole gradient to the first.
+  return ops::where(ops::isnan(b) | (choose(a, b) == a), a, b);
+}
+
+/// Of a real number.
+Results angle(Call& call) {
+  const Tensor x = ops::detach(call.promoted("self"));
+  return ops::where(ops::isnan(x), x, ops::cast(x < 0, x.dtype()) * std::numbers::pi);
+}
+
+/// The bits of a float's magnitude count its neighbours from 0.
+Results nextafter(Call& call) {
+  const Tensor from = call.converted("self", call.dtype()), to = call.converted("other", call.dtype());
+  const DType bits = unsigned_type(size_of(from.dtype()));
+  const Tensor place = ops::bitcast(ops::abs(from), bits), grows = (from == 0) | ((to > from) == (from > 0));
+  const Tensor magnitude = ops::bitcast(ops::where(grows, place + 1, place - 1), from.dtype());
+  const Tensor next = ops::where(from == to, to, ops::copysign(magnitude, ops::where(from == 0, to, from)));
+  const Tensor result = ops::where(ops::isnan(from) | ops::isnan(to), from + to, next);
+  return ops::with_slope(result, ops::broadcast_to(from, result.shape()),
+                         [&] { return ops::cast(from != to, from.dtype()); });
+}
+
+Results frexp(Call& call) {
+  constexpr int fraction_bits = DBL_MANT_DIG - 1, bias = DBL_MAX_EXP - 2;
+  const Tensor x = ops::cast(call.self(), DType::f64), is_subnormal = ops::abs(x) < DBL_MIN;
+  const Tensor normal = ops::where(is_subnormal, x * 0x1p64, x), is_plain = ops::isfinite(x) & (x != 0);
+  const Tensor bits = ops::bitcast(ops::detach(ops::abs(normal)), DType::i64);
+  const Tensor exponent = (bits >> fraction_bits) - bias;
+  // Half of 2 to that exponent is always a finite number.
+  const Tensor half_power = ops::bitcast((bits >> fraction_bits) << fraction_bits, DType::f64);
+  return {ops::where(is_plain, normal / ops::where(is_plain, half_power, 1) * 0.5, x),
+          ops::where(is_plain, ops::where(is_subnormal, exponent - 64, exponent), 0)};
+}
+
 Results assert_tensor(Call& call) {
   ops::require_at_most(1, ops::to_size(ops::cast(call.self() != 0, DType::i64), 1),
                        call.text("assert_msg", "the assertion must hold"));
@@ -213,6 +252,8 @@ Operators elementwise_operators() {
       {"asinh arcsinh", unary<ops::asinh>},
       {"acosh arccosh", unary<ops::acosh>},
       {"atanh arctanh", unary<ops::atanh>},
+      {"signbit", unary<ops::signbit>},
+      {"angle", angle},
       {"isnan", unary<ops::isnan>},
       {"isinf", unary<ops::isinf>},
       {"isfinite", unary<ops::isfinite>},
@@ -236,6 +277,10 @@ Operators elementwise_operators() {
       {"atan2 arctan2", arithmetic<ops::atan2>},
       {"hypot", arithmetic<ops::hypot>},
       {"copysign", arithmetic<ops::copysign>},
+      {"nextafter", nextafter},
+      {"frexp", frexp},
+      {"fmin", ignoring_nan<ops::minimum>},
+      {"fmax", ignoring_nan<ops::maximum>},
       {"minimum", arithmetic<smaller>},
       {"maximum", arithmetic<larger>},
       {"clamp clip clamp_min clamp_max", clamp},

@@ -23,6 +23,15 @@ Results embedding(Call& call) {
   return ops::with_gradient({rows}, {rows}, without_padding);
 }
 
+/// Shortens the rows that are looked up, for an embedding with `max_norm`.
+Results embedding_renorm(Call& call) {
+  const Tensor table = call.self(), indices = ops::flatten(call.tensor("indices")),
+               rows = ops::take(table, indices);
+  const double limit = call.real("max_norm");
+  const Tensor norms = ops::vector_norm(rows, call.real("norm_type"), -1, true);
+  return ops::put(table, indices, ops::where(norms > limit, rows * (limit / (norms + 1e-7)), rows));
+}
+
 Results index_select(Call& call) {
   return ops::take(call.self(), ops::flatten(call.tensor("index")), call.integer("dim"), no_negatives);
 }
@@ -113,6 +122,11 @@ Results index_put(Call& call) {
   return ops::permute(written(ops::permute(x, order), values, combine, write), inverse_permutation(order));
 }
 
+Results nonzero_static(Call& call) {
+  const Tensor found = ops::nonzero(call.self());
+  return ops::pad(found, {0, 0}, {call.dim("size") - found.size(0), 0}, call.integer("fill_value", -1));
+}
+
 Results item(Call& call) {
   call.give_number(call.self());
   return {};
@@ -140,14 +154,16 @@ Results nonzero_by_axis(Call& call) {
 Operators indexing_operators() {
   return {
       {"embedding", embedding},
-      {"index_select", index_select},
-      {"gather", gather},
+      {"embedding_renorm", embedding_renorm},
+      {"index_select", along_an_axis<index_select>},
+      {"gather", along_an_axis<gather>},
       {"take_along_dim", take_along_dim},
       {"take",
        [](Call& call) -> Results { return ops::take(ops::flatten(call.self()), call.tensor("index")); }},
       {"index _unsafe_index", index},
       {"index_put _unsafe_index_put", index_put},
       {"nonzero", [](Call& call) -> Results { return ops::nonzero(call.self()); }},
+      {"nonzero_static", nonzero_static},
       {"nonzero_numpy", nonzero_by_axis},
       {"masked_select",
        [](Call& call) -> Results { return ops::masked_select(call.self(), call.tensor("mask")); }},

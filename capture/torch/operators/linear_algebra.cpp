@@ -4,13 +4,14 @@
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/torch/operators.h"
+#include "kiln/ir/primitives/rows.h"
 
 namespace kiln::torch {
 namespace {
 
 /// `beta * self + alpha * product`. With a `beta` of 0, even a NaN in `self` is left out.
-Tensor accumulated(Call& call, std::string_view left, std::string_view right) {
-  const Tensor a = call.tensor(left), b = call.tensor(right), addend = call.self();
+Tensor accumulated(Call& call, const Tensor& a, const Tensor& b) {
+  const Tensor addend = call.self();
   const double alpha = call.real("alpha", 1), beta = call.real("beta", 1);
   // An f16 product may be in range only once it is scaled.
   const DType dtype = a.dtype() == DType::f16 && alpha != 1 ? DType::f32 : a.dtype();
@@ -18,6 +19,11 @@ Tensor accumulated(Call& call, std::string_view left, std::string_view right) {
   if (alpha != 1) result = result * call.operand("alpha").as(dtype);
   if (beta != 0) result = result + (beta == 1 ? addend : addend * call.operand("beta").as(dtype));
   return dtype == a.dtype() ? result : ops::cast(result, a.dtype());
+}
+
+Tensor accumulated(Call& call, std::string_view left, std::string_view right) {
+  const Tensor a = call.tensor(left);
+  return accumulated(call, a, call.tensor(right));
 }
 
 Results product_with(Call& call, std::string_view other) {
@@ -38,20 +44,26 @@ Results einsum(Call& call) {
   return result;
 }
 
-Results cholesky(Call& call) {
-  // One triangle is read, but PyTorch's gradient is symmetric.
-  const auto symmetric = [](const Tensors& dy) -> Tensors { return {(dy[0] + ops::transpose(dy[0])) * 0.5}; };
-  const Tensor a = ops::with_gradient({call.self()}, {call.self()}, symmetric)[0];
-  return call.flag("upper") ? ops::transpose(ops::cholesky(ops::transpose(a))) : ops::cholesky(a);
+/// The sum of a batch of products is one product along a longer axis.
+Results addbmm(Call& call) {
+  return accumulated(call, ops::flatten(ops::transpose(call.tensor("batch1"), 0, 1), 1),
+                     ops::flatten(call.tensor("batch2"), 0, 1));
 }
 
-Results solve_triangular(Call& call) {
-  Tensor a = call.self();
-  if (call.flag("unitriangular")) a = ops::diagonal_scatter(a, 1, 0, -2, -1);
-  const bool is_upper = call.flag("upper");
-  if (call.flag("left", true)) return ops::solve_triangular(a, call.tensor("B"), is_upper);
-  return ops::transpose(
-      ops::solve_triangular(ops::transpose(a), ops::transpose(call.tensor("B")), !is_upper));
+/// The product of three tensors, each with some axes added, summed along some.
+Results trilinear(Call& call) {
+  call.skip({"unroll_dim"});  // an order of work
+  const Tensors factors{call.tensor("i1"), call.tensor("i2"), call.tensor("i3")};
+  const int64_t rank = factors[0].rank() + std::ssize(call.integers("expand1"));
+  const auto all_axes_but = [&](std::string_view name) {
+    std::string letters;
+    for (const int64_t axis : other_axes(ops::axis_indices(call.integers(name), rank), rank))
+      letters += static_cast<char>('a' + axis);
+    return letters;
+  };
+  return ops::einsum(fmt::format("{},{},{}->{}", all_axes_but("expand1"), all_axes_but("expand2"),
+                                 all_axes_but("expand3"), all_axes_but("sumdim")),
+                     factors);
 }
 
 }  // namespace
@@ -76,9 +88,8 @@ Operators linear_algebra_operators() {
        [](Call& call) -> Results {
          return ops::cross(call.self(), call.tensor("other"), call.integer("dim", -1));
        }},
-      {"linalg_cholesky", cholesky},
-      {"linalg_solve_triangular", solve_triangular},
-      {"linalg_det _linalg_det det", [](Call& call) -> Results { return ops::det(call.self()); }},
+      {"addbmm", addbmm},
+      {"_trilinear", trilinear},
   };
 }
 

@@ -8,27 +8,6 @@
 namespace kiln::torch {
 namespace {
 
-Results attention(Call& call) {
-  call.skip({"enable_gqa"});  // the shapes show it
-  ops::AttentionOptions options{.mask = call.optional_tensor("attn_mask"),
-                                .is_causal = call.flag("is_causal")};
-  options.dropout_rate = call.real("dropout_p", 0);
-  if (options.dropout_rate != 0) {
-    call.expect_training("with dropout");
-    options.dropout_key = call.random_key();
-  }
-  // Every query sees the first key, so a model that is causal only for several is the same for one.
-  if (provably_at_most(call.tensor("key").size(-2), 1)) options.is_causal = false;
-  Tensor query = call.tensor("query");
-  if (call.has("scale")) {
-    options.scale = call.real("scale");
-  } else if (!query.size(-1).is_constant()) {
-    options.scale = 1;
-    query = query * ops::cast(ops::rsqrt(query.size(-1)), query.dtype());
-  }
-  return ops::scaled_dot_product_attention(query, call.tensor("key"), call.tensor("value"), options);
-}
-
 enum class Dropped : uint8_t { elements, channels, with_alpha };
 
 template <Dropped dropped>
@@ -50,7 +29,11 @@ Tensor with_running_statistics(Call& call) {
 
 Results batch_norm(Call& call) {
   const double momentum = call.real("momentum", 0.1);
-  if (!call.flag("training")) return with_running_statistics(call);
+  if (!call.flag("training")) {
+    // For the CPU, the statistics that it gives a backward step are then empty.
+    const Tensor y = with_running_statistics(call), none = ops::zeros({0}, y.dtype());
+    return call.gives_empty_vector(1) ? Results{y, none, none} : y;
+  }
   const bool has_running = call.has("running_mean"), has_variance = call.has("running_var");
   const bool is_shared = (has_running || has_variance || call.is_for_training()) &&
                          call.expect_training("in training mode").shares_statistics;
@@ -65,7 +48,7 @@ Results batch_norm(Call& call) {
   const Tensor count = Operand(samples).as(variance.dtype());
   if (has_running) track("running_mean", mean);
   if (has_variance) track("running_var", variance * (count / (count - 1)));
-  return result;
+  return {result, mean, ops::rsqrt(variance + call.real("eps"))};
 }
 
 Results instance_norm(Call& call) {
@@ -120,7 +103,6 @@ Results weight_norm(Call& call) {
 
 Operators network_operators() {
   return {
-      {"scaled_dot_product_attention", attention},
       {"dropout", dropout<Dropped::elements>, Storage::shared_if_same},
       {"feature_dropout", dropout<Dropped::channels>, Storage::shared_if_same},
       {"alpha_dropout feature_alpha_dropout", dropout<Dropped::with_alpha>, Storage::shared_if_same},

@@ -141,11 +141,11 @@ Operators reduction_operators() {
       {"cosine_similarity", cosine_similarity},
       {"cdist _cdist_forward", cdist},
       {"pdist _pdist_forward", pdist},
-      {"cumsum", cumulative<ops::cumsum>},
-      {"cumprod", cumulative<ops::cumprod>},
-      {"logcumsumexp", cumulative<ops::logcumsumexp>},
-      {"cummin", running_extreme<ops::cummin>},
-      {"cummax", running_extreme<ops::cummax>},
+      {"cumsum", along_an_axis<cumulative<ops::cumsum>>},
+      {"cumprod", along_an_axis<cumulative<ops::cumprod>>},
+      {"logcumsumexp", along_an_axis<cumulative<ops::logcumsumexp>>},
+      {"cummin", along_an_axis<running_extreme<ops::cummin>>},
+      {"cummax", along_an_axis<running_extreme<ops::cummax>>},
   };
 }
 

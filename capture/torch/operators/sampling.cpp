@@ -85,17 +85,54 @@ Results nearest(Call& call) {
 template <Interpolation Mode, bool Antialias>
 Results interpolate(Call& call) {
   const bool aligns_corners = call.flag("align_corners");
-  if (Antialias && aligns_corners) call.refuse("with align_corners=True");
   if (!is_float(call.dtype())) call.refuse("for integers");
   return upsampled(call, [&](const Tensor& x, int64_t axis, Dim size, std::optional<double> scale) {
     if (scale && size == x.size(axis) && (Antialias || Mode == Interpolation::linear)) return x;
+    // With antialiasing, aligned corners change only the scale.
+    if (Antialias && aligns_corners) {
+      const Dim length = x.size(axis);
+      if (!size.is_constant() || !length.is_constant() || size == 1 || length == 1)
+        call.refuse("with align_corners=True, unless the sizes are fixed and above 1");
+      scale = (size.constant() - 1.0) / (length.constant() - 1.0);
+    }
+    const bool corners_meet = aligns_corners && !Antialias;
     return ops::resize(x, axis, size,
                        {.mode = Mode,
-                        .alignment = aligns_corners ? Alignment::corners : Alignment::centres,
-                        .scale = aligns_corners ? std::nullopt : scale,
+                        .alignment = corners_meet ? Alignment::corners : Alignment::centres,
+                        .scale = corners_meet ? std::nullopt : scale,
                         .antialias = Antialias,
                         .exclude_outside = Antialias,
                         .cubic_coefficient = Antialias ? -0.5 : -0.75});
+  });
+}
+
+/// OpenCV's INTER_AREA: the mean of what each result covers. Unless both axes shrink, it takes only two taps.
+Results interpolate_by_area(Call& call) {
+  constexpr double least_share = 1e-3;
+  if (!is_float(call.dtype())) call.refuse("for integers");
+  const auto step_of = [](Dim length, Dim size, std::optional<double> scale) {
+    return scale ? Operand(1 / *scale).as(DType::f64) : Operand(length).as(DType::f64) / size;
+  };
+  Tensor shrinks = Operand(true);
+  upsampled(call, [&](const Tensor& x, int64_t axis, Dim size, std::optional<double> scale) {
+    shrinks = shrinks & (step_of(x.size(axis), size, scale) >= 1);
+    return x;
+  });
+  return upsampled(call, [&](const Tensor& x, int64_t axis, Dim size, std::optional<double> scale) {
+    const Dim length = x.size(axis);
+    const Tensor step = step_of(length, size, scale), taps = ops::arange(ceil_div(length, size) + 1);
+    const Tensor place = ops::unsqueeze(ops::cast(ops::arange(size), DType::f64), {1});
+    const Tensor start = place * step, end = ops::minimum(start + step, length),
+                 source = ops::floor(start) + taps;
+    const Tensor covered = ops::minimum(source + 1, end) - ops::maximum(source, start);
+    const Tensor beyond = ops::maximum(place + 1 - (ops::floor(start) + 1) / step, 0),
+                 second = beyond - ops::floor(beyond);
+    const Tensor weights = ops::where(shrinks, ops::where(covered > least_share, covered, 0) / (end - start),
+                                      ops::where(taps == 0, 1 - second, ops::where(taps == 1, second, 0)));
+    const Tensor values = ops::take(ops::moveaxis(ops::widened(x), axis, -1),
+                                    ops::minimum(ops::cast(source, DType::i64), length - 1), -1);
+    const Tensor shares = ops::where(weights == 0, 0, values * ops::cast(weights, values.dtype()));
+    return ops::moveaxis(ops::sum(shares, -1), -1, axis);
   });
 }
 
@@ -125,6 +162,7 @@ Operators sampling_operators() {
       {"_upsample_bilinear2d_aa", interpolate<Interpolation::linear, true>},
       {"_upsample_bicubic2d_aa", interpolate<Interpolation::cubic, true>},
       {"_upsample_lanczos2d_aa", interpolate<Interpolation::lanczos, true>},
+      {"_upsample_inter_area2d", interpolate_by_area},
       {"grid_sampler grid_sampler_2d grid_sampler_3d", grid_sample},
       {"affine_grid_generator", affine_grid},
   };

@@ -56,6 +56,16 @@ Results index_fill(Call& call) {
   return ops::where(ops::along_axis(is_filled, axis, x.rank()), value, x);
 }
 
+Results put(Call& call) {
+  const Tensor indices = ops::flatten(call.tensor("index"));
+  const auto write = [&](const Tensor& x, const Tensor& what, Combine how) {
+    return ops::put(x, indices, what, 0, {how});
+  };
+  const Combine combine = call.flag("accumulate") ? Combine::sum : Combine::replace;
+  return ops::reshape(written(ops::flatten(call.self()), ops::flatten(call.tensor("source")), combine, write),
+                      call.shape());
+}
+
 Results masked_scatter(Call& call) {
   const Tensor mask = ops::broadcast_to(call.tensor("mask"), call.shape());
   // Counting from 1 leaves a spare element for the positions before the first true one.
@@ -88,11 +98,12 @@ Results embedding_bag(Call& call) {
 
 Operators scattering_operators() {
   return {
-      {"scatter scatter_reduce", scatter<Combine::replace>},
-      {"scatter_add", scatter<Combine::sum>},
-      {"index_copy index_reduce", put_slices<Combine::replace>},
-      {"index_add", put_slices<Combine::sum>},
-      {"index_fill", index_fill},
+      {"scatter scatter_reduce", along_an_axis<scatter<Combine::replace>>},
+      {"scatter_add", along_an_axis<scatter<Combine::sum>>},
+      {"index_copy index_reduce", along_an_axis<put_slices<Combine::replace>>},
+      {"index_add", along_an_axis<put_slices<Combine::sum>>},
+      {"index_fill", along_an_axis<index_fill>},
+      {"put", put},
       {"masked_scatter", masked_scatter},
       {"embedding_bag _embedding_bag _embedding_bag_forward_only", embedding_bag},
   };

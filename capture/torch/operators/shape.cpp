@@ -21,11 +21,23 @@ Results concat(Call& call) {
   return ops::concat(pieces, call.integer("dim", 0));
 }
 
+/// Each position of `counts`, as often as it says.
+Tensor repeated_positions(Call& call, const Tensor& counts) {
+  ops::require_true(ops::all(counts >= 0), "the repeats must not be negative");
+  const Dim found = ops::to_size(ops::sum(counts)), total = call.dim("output_size", found);
+  ops::require_equal(found, total, "output_size must be the sum of the repeats");
+  return ops::searchsorted(ops::cumsum(counts, 0), ops::arange(total), true);
+}
+
 Results repeat_interleave(Call& call) {
+  if (!call.has("self")) return repeated_positions(call, call.tensor("repeats"));
+  const Tensor x = call.has("dim") ? call.self() : ops::flatten(call.self());
+  const int64_t axis = call.integer("dim", 0);
+  if (call.is_tensor("repeats"))
+    return ops::take(x, repeated_positions(call, ops::broadcast_to(call.tensor("repeats"), {x.size(axis)})),
+                     axis);
   call.skip({"output_size"});
-  const Dim repeats = call.dim("repeats");
-  if (!call.has("dim")) return ops::repeat_interleave(ops::flatten(call.self()), repeats, 0);
-  return ops::repeat_interleave(call.self(), repeats, call.integer("dim"));
+  return ops::repeat_interleave(x, call.dim("repeats"), axis);
 }
 
 Results roll(Call& call) {

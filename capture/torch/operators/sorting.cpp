@@ -1,4 +1,5 @@
 #include "kiln/capture/ops.h"
+#include "kiln/capture/ops/emit.h"
 #include "kiln/capture/torch/operators.h"
 
 namespace kiln::torch {
@@ -8,6 +9,8 @@ Tensor order(Call& call) {
   call.skip({"stable"});  // it always is
   return ops::argsort(call.self(), call.integer("dim", -1), call.flag("descending"));
 }
+
+Results argsort(Call& call) { return order(call); }
 
 Results sort(Call& call) {
   const Tensor indices = order(call);
@@ -42,21 +45,53 @@ Results median(Call& call) {
           ops::argmax(ops::logical_or(x == middle, ops::isnan(x)), axis, keepdims)};
 }
 
-Tensor ranks(Call& call, std::string_view sorted) {
+/// The elements that stand at `places` once an axis is sorted, and where they stand now.
+Results at_sorted_places(Call& call, const Tensor& x, const Tensor& places, int64_t axis) {
+  call.skip({"keepdim"});
+  const Tensor indices = ops::gather(ops::argsort(x, axis), places, axis);
+  return {ops::reshape(ops::gather(x, indices, axis), call.shape()), ops::reshape(indices, call.shape())};
+}
+
+Results nanmedian(Call& call) {
+  const Tensor x = call.has("dim") ? call.self() : ops::flatten(call.self());
+  const int64_t axis = call.integer("dim", 0);
+  const Tensor numbers = ops::sum(ops::logical_not(ops::isnan(x)), axis, true);
+  return at_sorted_places(call, x, ops::maximum(numbers - 1, 0) >> 1, axis);
+}
+
+/// The last element of the first of the longest runs of equal ones.
+Results mode(Call& call) {
+  const Tensor x = call.self();
+  const int64_t axis = ops::axis_index(call.integer("dim", -1), x.rank());
+  const Tensor sorted = ops::sort(x, axis),
+               places = ops::along_axis(ops::arange(x.size(axis)), axis, x.rank());
+  const Tensor run_starts = ops::cummax(ops::where(sorted != ops::roll(sorted, 1, axis), places, 0), axis);
+  return at_sorted_places(call, x, ops::argmax(places - run_starts, axis, true), axis);
+}
+
+Tensor ranks(Call& call, std::string_view name) {
   call.skip({"out_int32"});
-  const bool right = call.flag("right");
-  return ops::searchsorted(call.tensor(sorted), call.operand("self"), call.text("side") == "right" || right);
+  const bool names_right = call.text("side") == "right", right = call.flag("right") || names_right;
+  Tensor sorted = call.tensor(name);
+  if (call.has("sorter")) sorted = ops::gather(sorted, call.tensor("sorter"), -1);
+  if (sorted.rank() == 1) return ops::searchsorted(sorted, call.operand("self"), right);
+  // Each row of values has its own row to search. NaN is the greatest.
+  const Tensor row = ops::unsqueeze(sorted, {-2}), values = ops::unsqueeze(call.tensor("self"), {-1});
+  return ops::sum(
+      ops::logical_not(right ? row > values : row >= values) & (ops::isnan(values) | (row == row)), -1);
 }
 
 }  // namespace
 
 Operators sorting_operators() {
   return {
-      {"sort", sort},
-      {"argsort", [](Call& call) -> Results { return order(call); }},
-      {"topk", topk},
-      {"kthvalue", kthvalue},
-      {"median", median},
+      {"sort", along_an_axis<sort>},
+      {"argsort", along_an_axis<argsort>},
+      {"topk", along_an_axis<topk>},
+      {"kthvalue", along_an_axis<kthvalue>},
+      {"median", along_an_axis<median>},
+      {"nanmedian", along_an_axis<nanmedian>},
+      {"mode", along_an_axis<mode>},
       {"searchsorted", [](Call& call) -> Results { return ranks(call, "sorted_sequence"); }},
       {"bucketize", [](Call& call) -> Results { return ranks(call, "boundaries"); }},
   };

@@ -2,6 +2,8 @@
 
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
+#include "kiln/capture/torch/aliases.h"
+#include "kiln/capture/torch/bits.h"
 #include "kiln/capture/torch/operators.h"
 #include "kiln/ir/primitives/rows.h"
 
@@ -11,8 +13,16 @@ namespace {
 /// The export states the result's shape, which is all that the other arguments decide.
 Results reshape(Call& call) {
   call.skip({"size", "sizes", "shape", "other", "dim", "start_dim", "end_dim"});
-  if (call.has("dtype")) call.refuse("with another element type");
   return ops::reshape(call.self(), call.shape());
+}
+
+Results view(Call& call) {
+  if (!call.has("dtype")) return reshape(call);
+  if (call.is_complex("self") || call.gives_complex()) call.refuse("to or from complex numbers");
+  const Tensor x = ops::detach(call.self());
+  Results result = reinterpreted(x, call.dtype());
+  result.storage = size_of(x.dtype()) == size_of(call.dtype()) ? Storage::detached : Storage::shared_lazily;
+  return result;
 }
 
 /// Export keeps every axis whose size is free, and no guard says so.
@@ -79,8 +89,21 @@ Results as_strided(Call& call) {
   return call.result_from_storage();
 }
 
+/// A write through `as_strided` to a copy that lies in its storage as `self` does.
+Results as_strided_scatter(Call& call) {
+  call.depend_on_layout();
+  Recording& recording = Recording::current();
+  Alias copy(recording.value_of(call.self()), call.self_layout(), {});
+  const IndexMap window{call.dims("size"), call.dims("stride"),
+                        call.dim("storage_offset", copy.layout().offset)};
+  Value* const values = recording.value_of(ops::cast(call.tensor("src"), call.dtype()));
+  copy.view(values, window).write(recording.builder(), values);
+  return recording.tensor_of(copy.read(recording.builder()));
+}
+
 /// Growing would move the tensor to other storage, with undefined elements.
 Results resize(Call& call) {
+  call.skip({"the_template"});
   ops::require_at_most(product(call.shape()), call.self().type().elements(),
                        "resize_ may only shrink a tensor");
   return as_strided(call);
@@ -92,9 +115,10 @@ Operators view_operators() {
   using enum Storage;
   return {
       {"detach", [](Call& call) -> Results { return ops::detach(call.self()); }, detached},
-      {"alias lift_fresh positive resolve_conj resolve_neg",
+      {"alias lift_fresh positive real resolve_conj resolve_neg",
        [](Call& call) -> Results { return call.self(); }, shared},
-      {"view view_as unsqueeze unflatten _unsafe_view", reshape, shared},
+      {"view", view, shared},
+      {"view_as unsqueeze unflatten _unsafe_view", reshape, shared},
       {"squeeze", squeeze, shared},
       {"reshape reshape_as flatten", reshape, shared_if_possible},
       {"ravel", reshape, shared_if_dense},
@@ -138,7 +162,8 @@ Operators view_operators() {
        },
        shared},
       {"as_strided", as_strided, shared},
-      {"resize_", resize, shared},
+      {"as_strided_scatter", as_strided_scatter},
+      {"resize_ resize_as_", resize, shared},
       {"_neg_view", [](Call& call) -> Results { return -call.self(); }, shared_lazily},
   };
 }

@@ -17,9 +17,8 @@ T on_axis(const std::vector<T>& list, size_t axis, T otherwise) {
   return list.empty() ? otherwise : list[std::min(axis, list.size() - 1)];
 }
 
-template <bool IsTransposed>
-Results convolution(Call& call) {
-  const Tensor weight = call.tensor("weight");
+Tensor convolved(Call& call, const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
+                 bool is_transposed) {
   const int64_t spatial_rank = weight.rank() - 2;
   ops::WindowOptions options{.stride = call.integers("stride"), .dilation = call.integers("dilation")};
   if (!call.is_text("padding")) {
@@ -31,14 +30,28 @@ Results convolution(Call& call) {
       options.padding_after.push_back(ceil_div(total, 2));
     }
   }
-  const bool is_transposed = call.flag("transposed", IsTransposed);
   const Shape extra = call.dims("output_padding");
   for (int64_t axis = 0; is_transposed && axis < spatial_rank; ++axis)
     options.padding_after.push_back(on_axis<Dim>(options.padding, axis, 0) - on_axis<Dim>(extra, axis, 0));
-  return batched(call.self(), spatial_rank, [&](const Tensor& x) {
-    return (is_transposed ? ops::conv_transpose : ops::conv)(x, weight, call.optional_tensor("bias"), options,
+  return batched(input, spatial_rank, [&](const Tensor& x) {
+    return (is_transposed ? ops::conv_transpose : ops::conv)(x, weight, bias, options,
                                                              call.integer("groups", 1));
   });
+}
+
+template <bool IsTransposed>
+Results convolution(Call& call) {
+  const Tensor weight = call.tensor("weight"), input = call.self();
+  return convolved(call, input, weight, call.optional_tensor("bias"), call.flag("transposed", IsTransposed));
+}
+
+Results convolution_backward(Call& call) {
+  call.skip({"bias_sizes", "output_mask"});  // the results show them
+  const Tensor gradient = call.tensor("grad_output"), bias = ops::zeros({gradient.size(1)}, gradient.dtype());
+  const auto forward = [&](const Tensors& given) -> Tensors {
+    return {convolved(call, given[0], given[1], given[2], call.flag("transposed"))};
+  };
+  return ops::vjp(forward, {call.tensor("input"), call.tensor("weight"), bias}, {gradient}).gradients;
 }
 
 ops::WindowOptions patch_options(Call& call) {
@@ -78,12 +91,61 @@ Results max_pool(Call& call) {
 }
 
 template <int SpatialRank>
-Results avg_pool(Call& call) {
-  if (call.has("divisor_override")) call.refuse("with divisor_override");
-  return batched(call.self(), SpatialRank, [&](const Tensor& x) {
-    return ops::avg_pool(x, call.integers("kernel_size"), pool_options(call),
-                         call.flag("count_include_pad", true));
+Tensor averaged(Call& call, const Tensor& input) {
+  const Ints size = call.integers("kernel_size");
+  const ops::WindowOptions options = pool_options(call);
+  const bool counts_padding = call.flag("count_include_pad", true);
+  return batched(input, SpatialRank, [&](const Tensor& x) {
+    const auto pooled = [&](const Tensor& planes) {
+      return ops::avg_pool(planes, size, options, counts_padding);
+    };
+    if (!call.has("divisor_override")) return pooled(x);
+    // Once the zeros are written out, every window is whole, and its mean gives its sum.
+    const Shape windows = pooled(x).shape();
+    Shape before(x.rank()), after(x.rank());
+    double elements = 1;
+    for (int axis = 0; axis < SpatialRank; ++axis) {
+      const auto width = on_axis<int64_t>(size, axis, 1);
+      before[2 + axis] = on_axis<Dim>(options.padding, axis, 0);
+      after[2 + axis] = (windows[2 + axis] - 1) * on_axis(options.stride, axis, width) + width -
+                        x.size(2 + axis) - before[2 + axis];
+      elements *= width;
+    }
+    const Tensor means =
+        ops::avg_pool(ops::pad(ops::widened(x), before, after, 0), size, {.stride = options.stride});
+    return ops::narrowed(means * (elements / call.integer("divisor_override")), x);
   });
+}
+
+template <int SpatialRank>
+Results avg_pool(Call& call) {
+  return averaged<SpatialRank>(call, call.self());
+}
+
+template <class Pool>
+Results pool_backward(Call& call, const Pool& pool) {
+  const auto forward = [&](const Tensors& given) { return Tensors{pool(given[0])}; };
+  return ops::vjp(forward, {call.tensor("self")}, {call.tensor("grad_output")}).gradients;
+}
+
+template <int SpatialRank>
+Results avg_pool_backward(Call& call) {
+  return pool_backward(call, [&](const Tensor& x) { return averaged<SpatialRank>(call, x); });
+}
+
+template <int SpatialRank>
+Results adaptive_avg_pool_backward(Call& call) {
+  const Shape sizes = part(call.tensor("grad_output").shape(), -SpatialRank);
+  return pool_backward(call, [&](const Tensor& x) { return ops::adaptive_avg_pool(x, sizes); });
+}
+
+template <int SpatialRank>
+Results max_pool_backward(Call& call) {
+  call.skip({"kernel_size", "stride", "padding", "dilation", "ceil_mode"});  // the indices say it all
+  const auto planes = [&](std::string_view name) { return ops::flatten(call.tensor(name), -SpatialRank); };
+  const Tensor zeros = ops::zeros_like(planes("self"));
+  return ops::reshape(ops::scatter(zeros, planes("indices"), planes("grad_output"), -1, {ops::Combine::sum}),
+                      call.shape());
 }
 
 template <Tensor (*pool)(const Operand&, const Shape&)>
@@ -119,6 +181,13 @@ Operators window_operators() {
        adaptive_pool<ops::adaptive_avg_pool>},
       {"adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d", adaptive_pool<ops::adaptive_max_pool>},
       {"max_unpool2d max_unpool3d", max_unpool},
+      {"convolution_backward", convolution_backward},
+      {"max_pool2d_with_indices_backward", max_pool_backward<2>},
+      {"max_pool3d_with_indices_backward", max_pool_backward<3>},
+      {"avg_pool2d_backward", avg_pool_backward<2>},
+      {"avg_pool3d_backward", avg_pool_backward<3>},
+      {"_adaptive_avg_pool2d_backward", adaptive_avg_pool_backward<2>},
+      {"_adaptive_avg_pool3d_backward", adaptive_avg_pool_backward<3>},
   };
 }
 
