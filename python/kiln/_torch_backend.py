@@ -54,14 +54,10 @@ def from_output(array: Array, traced: object) -> object:
     return array.item() if isinstance(traced, torch.SymInt | torch.SymFloat | torch.SymBool) else traced
 
 
-def spell_casts_in_aten(graph: torch.fx.GraphModule) -> None:
-    """PyTorch adds these after its decompositions, where it has turned a Python float into a tensor."""
-    for node in graph.graph.find_nodes(
-        op="call_function", target=torch.ops.prims.convert_element_type.default
-    ):
-        tensor, dtype = node.args
-        node.target, node.args, node.kwargs = torch.ops.aten._to_copy.default, (tensor,), {"dtype": dtype}
-    graph.recompile()
+def reads_storage(graph: torch.fx.GraphModule) -> bool:
+    """PyTorch passes inputs that overlap as their common base, and finds them there by their offsets."""
+    graphs = [each.graph for each in graph.modules() if isinstance(each, torch.fx.GraphModule)]
+    return any("as_strided" in str(node.target) for each in graphs for node in each.nodes)
 
 
 def backend(
@@ -70,14 +66,17 @@ def backend(
     """PyTorch keeps mutation, aliasing and autograd to itself, and hands Kiln pure graphs."""
 
     def compile_lazily(pure: torch.fx.GraphModule, _: Sequence[Any]) -> Callable[..., Any]:
-        spell_casts_in_aten(pure)
         compiled: dict[Hashable, Specialization] = {}
 
+        offsets_matter = reads_storage(pure)
+
+        def signature_of(arg: object) -> Hashable:
+            if isinstance(arg, torch.Tensor):
+                return arg.shape, arg.stride(), offsets_matter and arg.storage_offset()
+            return repr(arg)  # To Python, 0.0 equals -0.0, and NaN equals nothing.
+
         def run(args: list[Any]) -> list[Any]:
-            # To Python, 0.0 equals -0.0, and NaN equals nothing.
-            signature = tuple(
-                (arg.shape, arg.stride()) if isinstance(arg, torch.Tensor) else repr(arg) for arg in args
-            )
+            signature = tuple(map(signature_of, args))
             if signature not in compiled:
                 compiled[signature] = Specialization(pure, args, options or {})
             return compiled[signature](args)

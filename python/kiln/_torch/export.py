@@ -1,7 +1,7 @@
 """Runs torch.export on a module, and makes up for what it would lose."""
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
@@ -14,12 +14,16 @@ from kiln._memory_orders import OrderedSpec
 from kiln._torch import gradients
 from kiln._torch.draws import refusing_seeds
 from kiln._torch.holders import Path
+from kiln._torch.recurrent import keeping_lengths_free
 from kiln._torch.repetition import repeats_itself
 from kiln._torch.sizes import SizeTests, keep_free_axes_in_squeezes
 from kiln._torch.state import StateKeeper, left_as_it_is, listed, seeing_writes
 from kiln._tree import map_leaves
 
 Bounds: TypeAlias = Mapping[str, tuple[int, int]]
+
+SMALL_SIZE = 2
+ROOMY_SIZE = 64  # An image network halves its input five times.
 
 
 class Trace(NamedTuple):
@@ -34,21 +38,21 @@ def range_of(size: int | str, bounds: Bounds) -> tuple[int, int]:
     return bounds.get(size, (1, _compiler.UNBOUNDED)) if isinstance(size, str) else (size, size)
 
 
-def traced_size(size: int | str, bounds: Bounds) -> int:
+def traced_size(size: int | str, bounds: Bounds, floor: int) -> int:
     """Export fixes any size that it sees to be 1, so it gets a large one. No element is touched."""
     least, most = range_of(size, bounds)
     if least == most:
         return least
-    return max(least, 2) if most == _compiler.UNBOUNDED else max(most, 3)
+    return max(least, floor) if most == _compiler.UNBOUNDED else max(most, 3)
 
 
-def stand_ins(call: Call, bounds: Bounds) -> tuple[Call, torch.export.ShapesCollection]:
+def stand_ins(call: Call, bounds: Bounds, floor: int) -> tuple[Call, torch.export.ShapesCollection]:
     free_axes = torch.export.ShapesCollection()
 
     def stand_in(_: str, spec: Any) -> Any:
         if not isinstance(spec, TensorSpec):
             return spec
-        sizes = [traced_size(size, bounds) for size in spec.shape]
+        sizes = [traced_size(size, bounds, floor) for size in spec.shape]
         order = spec.order if isinstance(spec, OrderedSpec) else tuple(range(len(sizes)))
         tensor = torch.empty_permuted(sizes, order, dtype=getattr(torch, spec.dtype.name))
         free_axes[tensor] = {
@@ -110,8 +114,31 @@ def repeats_itself_in_export(
 
 
 def export(module: torch.nn.Module, call: Call, bounds: Bounds, is_training: bool) -> Trace:
-    inputs, free_axes = stand_ins(call, bounds)
-    keeper, size_tests = StateKeeper(module), SizeTests()
+    """If a size that the model derives comes out as 1, the trace holds only there, so a larger one is tried."""
+    size_tests = SizeTests()
+
+    def roomier() -> Trace | None:
+        can_grow = any(range_of(name, bounds)[1] == _compiler.UNBOUNDED for name in call.dim_names())
+        if size_tests.has_shrunk_to_one and can_grow:
+            with suppress(CompileError):
+                return export_from(ROOMY_SIZE, module, call, bounds, is_training, SizeTests())
+        return None
+
+    try:
+        trace = export_from(SMALL_SIZE, module, call, bounds, is_training, size_tests)
+    except CompileError:
+        if second := roomier():
+            return second
+        raise
+    return roomier() or trace
+
+
+def export_from(
+    floor: int, module: torch.nn.Module, call: Call, bounds: Bounds, is_training: bool, size_tests: SizeTests
+) -> Trace:
+    """A free size that has no upper bound is traced at `floor`, or at its lower bound if that is greater."""
+    inputs, free_axes = stand_ins(call, bounds, floor)
+    keeper = StateKeeper(module)
 
     def trace() -> torch.export.ExportedProgram:
         lost_gradients = gradients.module_hooks(module)
@@ -120,6 +147,7 @@ def export(module: torch.nn.Module, call: Call, bounds: Bounds, is_training: boo
         def before(*_: object) -> None:
             during.enter_context(seeing_writes())
             during.enter_context(refusing_seeds())
+            during.enter_context(keeping_lengths_free())
             during.enter_context(size_tests.recording())
             during.enter_context(gradients.finding_lost_gradients(lost_gradients, is_training))
             finishers.append(keeper.around_forward())
@@ -151,8 +179,9 @@ def export(module: torch.nn.Module, call: Call, bounds: Bounds, is_training: boo
     # The importer reads them only to guess at what has been seen to here.
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)
+    size_tests.strides.add_guards(program)
     symbols = symbols_of(program, call)
     dimensions = {symbol: name for symbol, (name, _) in symbols.items()}
-    sizes = {name: traced_size(name, bounds) for name in dimensions.values()}
+    sizes = {name: traced_size(name, bounds, floor) for name in dimensions.values()}
     tested = size_tests.turning_at_one(dimensions, sizes) | keep_free_axes_in_squeezes(program, dimensions)
     return Trace(program, symbols, tested)

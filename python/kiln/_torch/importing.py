@@ -3,22 +3,28 @@
 import copy
 import inspect
 import json
+import math
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
+from torch._export.serde import serialize
 
 from kiln import _compiler
 from kiln._errors import CompileError
 from kiln._examples import Call
 from kiln._options import Loader
+from kiln._torch.decomposition import decomposed
 from kiln._torch.export import Bounds, Trace, export, range_of
 
 # Each set of dimensions that are 0 together takes an export of its own.
 MOST_EMPTY_DIMENSIONS = 2
+# Export traces these on free sizes, but does not know that it can save them.
+ROUNDINGS = {math.ceil, math.floor, round}
 
 
 def with_signs_resolved(weights: Mapping[str, Any]) -> dict[str, Any]:
@@ -39,7 +45,7 @@ def saved(
     exported: torch.export.ExportedProgram, load: Loader
 ) -> Iterator[Callable[[_compiler.Options], _compiler.Module]]:
     """Gives a function that imports the program."""
-    exported = copy.copy(exported)
+    exported = copy.copy(decomposed(exported))
     exported.example_inputs = None  # They would be saved too.
     exported._state_dict = with_signs_resolved(exported.state_dict)
     exported._constants = with_signs_resolved(exported.constants)
@@ -53,7 +59,8 @@ def saved(
     # The weights stay views of the mapped archive, which outlives its name.
     with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
         path = Path(folder, "exported.pt2")
-        torch.export.save(exported, path)
+        with mock.patch.object(serialize, "_SYM_OPS", serialize._SYM_OPS | ROUNDINGS):
+            torch.export.save(exported, path)
         yield import_with
 
 

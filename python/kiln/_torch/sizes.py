@@ -10,6 +10,8 @@ from unittest import mock
 import torch
 from torch.fx.experimental.symbolic_shapes import ShapeEnv, free_symbols
 
+from kiln._torch.strides import StrideTests
+
 
 def is_asked_by_model(frame: Any) -> bool:
     """PyTorch's operators test sizes too, but only to choose strides and short cuts."""
@@ -19,11 +21,11 @@ def is_asked_by_model(frame: Any) -> bool:
     return not caller.startswith("torch.") or caller.startswith("torch.nn.")
 
 
-def finds_other_than_one(node: Any) -> bool:
-    """Whether a condition only tells a size of 1 from larger ones, and the traced size is larger."""
+def is_above_one(node: Any) -> bool | None:
+    """Whether the traced size is larger, if a condition only tells a size of 1 from larger ones."""
     outcomes = {("==", 1): False, ("!=", 1): True, ("<", 2): False, (">=", 2): True}
     test = getattr(node.expr, "rel_op", None), getattr(node.expr, "rhs", None)
-    return test in outcomes and node.hint == outcomes[test]
+    return node.hint == outcomes[test] if test in outcomes and node.hint is not None else None
 
 
 class SizeTests:
@@ -34,6 +36,8 @@ class SizeTests:
         self._guarded: set[Any] = set()
         self._in_layouts: set[Any] = set()
         self._is_model_asking = False
+        self.strides = StrideTests()
+        self.has_shrunk_to_one = False
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -61,7 +65,13 @@ class SizeTests:
 
         def sparing_guards(shapes: ShapeEnv, node: Any, *args: Any, **kwargs: Any) -> Any:
             """An operator's guard that `n - 1` is not 1 would refuse a size that changes nothing."""
-            is_needless = not self._is_model_asking and finds_other_than_one(node)
+            is_needless = not self._is_model_asking and is_above_one(node)
+            self.has_shrunk_to_one |= not self._is_model_asking and is_above_one(node) is False
+            if (
+                not (self._is_model_asking or is_needless)
+                and (answer := self.strides.answer(node)) is not None
+            ):
+                return answer
             with shapes.suppress_guards() if is_needless else nullcontext():
                 return evaluate(shapes, node, *args, **kwargs)
 
@@ -69,6 +79,7 @@ class SizeTests:
             mock.patch.object(torch.SymBool, "__bool__", noting),
             mock.patch.object(torch.Tensor, "is_contiguous", noting_layout),
             mock.patch.object(ShapeEnv, "evaluate_sym_node", sparing_guards),
+            self.strides.watching(),
         ):
             yield
 
