@@ -114,7 +114,7 @@ def repeats_itself_in_export(
 
 
 def export(module: torch.nn.Module, call: Call, bounds: Bounds, is_training: bool) -> Trace:
-    """If a size that the model derives comes out as 1, the trace holds only there, so a larger one is tried."""
+    """A trace in which a derived size comes out as 1 holds only there, so a larger one is tried."""
     size_tests = SizeTests()
 
     def roomier() -> Trace | None:
