@@ -189,6 +189,10 @@ struct ForestSchedule {
   std::optional<int64_t> fewest_swept;  // rows of a block; nothing if the trees are too large to sweep
 
   int block_rows() const { return lanes * vectors; }
+  /// A sweep costs the same for a block that is not full. A walk does not, so few rows still make 8 items.
+  Dim rows_of_an_item(Dim rows) const {
+    return fewest_swept ? Dim(block_rows()) : min(max(ceil_div(rows, 8), 16), block_rows());
+  }
 };
 
 /// How one kernel runs on one CPU.

@@ -64,4 +64,8 @@ void describe_labels(std::string_view output, const Labels& labels, Metadata& me
   metadata[key] = text_of(std::visit([](const auto& list) { return Json(list); }, labels.list));
 }
 
+void describe_sequence(std::string_view output, std::optional<size_t> items, Metadata& metadata) {
+  metadata[fmt::format("kiln.items.{}", output)] = text_of(items ? Json(*items) : Json());
+}
+
 }  // namespace kiln::onnx

@@ -13,4 +13,7 @@ Metadata describe(const ModelProto& model);
 /// Adds "kiln.labels.OUTPUT" or "kiln.keys.OUTPUT", a list in JSON.
 void describe_labels(std::string_view output, const Labels& labels, Metadata& metadata);
 
+/// Adds "kiln.items.OUTPUT", which is their number, or null if they are the rows of one tensor.
+void describe_sequence(std::string_view output, std::optional<size_t> items, Metadata& metadata);
+
 }  // namespace kiln::onnx

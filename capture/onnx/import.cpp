@@ -100,12 +100,28 @@ bool stays_an_input(const std::string& name, const ImportOptions& options) {
   return options.kept_inputs.contains(name) || (options.is_given && options.is_given(name));
 }
 
-Tensor as_output(std::string_view name, const Datum& datum, Metadata& metadata) {
-  if (const auto* tensor = std::get_if<Tensor>(&datum)) return *tensor;
-  const auto* labelled = std::get_if<Labelled>(&datum);
-  if (labelled == nullptr) fail("output '{}': only tensors are supported, not sequences or optionals", name);
-  describe_labels(name, *labelled->labels, metadata);
-  return labelled->tensor;
+/// A list comes out item by item, and a sequence of free length stacked.
+std::vector<Output> outputs_for(const std::string& name, const Datum& datum, Metadata& metadata) {
+  if (const auto* tensor = std::get_if<Tensor>(&datum)) return {{name, *tensor}};
+  if (const auto* labelled = std::get_if<Labelled>(&datum)) {
+    describe_labels(name, *labelled->labels, metadata);
+    return {{name, labelled->tensor}};
+  }
+  const auto* sequence = std::get_if<Sequence>(&datum);
+  if (sequence == nullptr) fail("output '{}': an optional that holds nothing is not supported", name);
+  if (const Tensors* items = sequence->list()) {
+    describe_sequence(name, items->size(), metadata);
+    std::vector<Output> outputs;
+    for (const Tensor& item : *items) outputs.push_back({fmt::format("{}[{}]", name, outputs.size()), item});
+    return outputs;
+  }
+  if (!sequence->layout().ragged_axes.empty())
+    fail(
+        "output '{}': the items of a sequence of free length must have one shape; join them with "
+        "ConcatFromSequence",
+        name);
+  describe_sequence(name, std::nullopt, metadata);
+  return {{name, sequence->stacked(0)}};
 }
 
 Module record(ModelFile& file, const ImportOptions& options, FreeAxes& free_axes) {
@@ -140,10 +156,11 @@ Module record(ModelFile& file, const ImportOptions& options, FreeAxes& free_axes
 
   Metadata metadata = describe(file.proto());
   // A graph may list a value twice. Outputs go by name, so it comes out once.
+  NameSet seen;
   for (size_t i = 0; i < outputs.size(); ++i)
-    if (const std::string name(graph.outputs[i].name);
-        std::ranges::count(*boundary.outputs, name, &Output::name) == 0)
-      boundary.outputs->push_back({name, as_output(name, outputs[i], metadata)});
+    if (const std::string name(graph.outputs[i].name); seen.insert(name).second)
+      for (Output& output : outputs_for(name, outputs[i], metadata))
+        boundary.outputs->push_back(std::move(output));
   capture.end_entry(boundary);
   Module module = capture.finish();
   module.entries.front().frozen_inputs = std::move(at_their_defaults);

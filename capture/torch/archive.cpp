@@ -5,10 +5,12 @@
 #include <array>
 
 #include "kiln/support/fail.h"
+#include "kiln/support/git_lfs.h"
 
 namespace kiln::torch {
 
 Archive::Archive(const std::string& path, std::shared_ptr<const MappedFile> file) : file_(std::move(file)) {
+  refuse_git_lfs_pointer(file_->bytes());
   const std::unique_ptr<void, decltype(&unzClose)> zip(unzOpen64(path.c_str()), unzClose);
   if (!zip) fail("not a zip archive, or one that is cut short");
   const std::span<const std::byte> whole = file_->bytes();

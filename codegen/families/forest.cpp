@@ -179,8 +179,8 @@ void emit_family(Kernel& kernel, const ForestSchedule& schedule) {
   const ForestKernel forest(kernel, schedule);
   const Dim rows = kernel.anchor().operand(0)->shape()[0];
   kernel.for_each_item([&](Expr item) {
-    const Expr first = item * schedule.block_rows();
-    forest.emit_block(first, lesser(Expr(rows) - first, schedule.block_rows()));
+    const Expr share(schedule.rows_of_an_item(rows)), first = item * share;
+    forest.emit_block(first, lesser(Expr(rows) - first, share));
   });
 }
 

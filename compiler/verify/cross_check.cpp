@@ -1,6 +1,7 @@
 #include "kiln/compiler/verify/cross_check.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 
 #include "kiln/compiler/compile.h"
@@ -71,7 +72,8 @@ std::vector<Array> run_once(runtime::Context& context, const std::vector<Array>&
 }
 
 CrossCheck cross_check(const Module& module, size_t entry, const std::vector<Array>& inputs,
-                       const CompileOptions& options, const Cpu& cpu, const Tolerances& least) {
+                       const std::vector<Array>& expected, const CompileOptions& options, const Cpu& cpu,
+                       const Tolerances& least) {
   const auto tolerance_of = [&](const Value* value) {
     const DType dtype = value->dtype();
     const bool may_round = (is_float(dtype) || is_quantized(dtype)) && least.contains(value);
@@ -79,8 +81,6 @@ CrossCheck cross_check(const Module& module, size_t entry, const std::vector<Arr
   };
   const auto& outputs = module.entries[entry].graph.outputs();
   const std::vector<Array> actual = run_linked(cut(module, entry, std::nullopt), inputs, options, cpu);
-  const std::vector<Array> expected =
-      interpret_replicas(module, options.distribution.replicas, inputs, entry);
   CrossCheck report;
   for (size_t i = 0; i < expected.size(); ++i) {
     report.errors.push_back(relative_error(expected[i], actual[i]));
@@ -115,14 +115,19 @@ CrossCheck cross_check(const Module& module, size_t entry, const std::vector<Arr
     for (const auto& numbered : found) nodes.push_back(numbered.second);
     return nodes;
   };
+  // Each step compiles most of the model.
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(15);
+  const auto has_time = [&] { return std::chrono::steady_clock::now() < deadline; };
   size_t output = 0;
   while (report.errors[output] <= tolerance_of(outputs[output])) ++output;
   for (const Node* suspect = outputs[output]->producer(); suspect;) {
     const std::vector<const Node*> nodes = ancestors_of(suspect);
-    const Node* wrong = *std::partition_point(nodes.begin(), nodes.end() - 1,
-                                              [&](const Node* node) { return !error_at(node); });
+    const Node* wrong = *std::partition_point(
+        nodes.begin(), nodes.end() - 1, [&](const Node* node) { return !has_time() || !error_at(node); });
+    const bool is_first = has_time();
     report.first_difference = {wrong->source(), std::string(wrong->op().name()),
-                               error_at(wrong).value_or(report.errors[output])};
+                               error_at(wrong).value_or(report.errors[output]), is_first};
+    if (!is_first) break;
     const auto operand = std::ranges::find_if(wrong->operands(), [&](const Value* value) {
       return value->producer() && error_at(value->producer());
     });

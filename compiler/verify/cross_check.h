@@ -30,6 +30,7 @@ struct Difference {
   std::string source;
   std::string op;
   double error;
+  bool is_first;  // Otherwise the search has run out of time.
 };
 
 struct CrossCheck {
@@ -40,9 +41,11 @@ struct CrossCheck {
 
 using Tolerances = std::unordered_map<const Value*, double>;
 
-/// Links and runs an entry point on `cpu`. If an output differs, it bisects for the first node that does.
-/// Floats and quantised numbers may differ by what `least` has for them, whatever their type.
+/// Links and runs an entry point on `cpu`. If an output differs from the interpreter's, it bisects for the
+/// first node that does. Floats and quantised numbers may differ by what `least` has for them, whatever their
+/// type.
 CrossCheck cross_check(const Module& module, size_t entry, const std::vector<Array>& inputs,
-                       const CompileOptions& options, const Cpu& cpu, const Tolerances& least = {});
+                       const std::vector<Array>& expected, const CompileOptions& options, const Cpu& cpu,
+                       const Tolerances& least = {});
 
 }  // namespace kiln

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "kiln/ir/data/add_multiple.h"
 #include "kiln/ir/primitives/rows.h"
 
 namespace kiln {
@@ -41,11 +42,8 @@ Array Matmul::evaluate(const Evaluation& in) const {
     Array result = in.new_result();
     for (int64_t row = 0; row * n < result.size(); ++row) {
       std::vector<T> sums(n);
-      for (int64_t i = 0; i < k; ++i) {
-        const T* b_row = &b[(row / m * k + i) * n];
-        std::transform(sums.begin(), sums.end(), b_row, sums.begin(),
-                       [x = a[row * k + i]](T sum, T y) { return sum + x * y; });
-      }
+      for (int64_t i = 0; i < k; ++i)
+        add_multiple(sums.data(), a[row * k + i], b.data() + (row / m * k + i) * n, n);
       result.write<T>(row * n, sums);
     }
     return result;

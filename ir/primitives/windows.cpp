@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kiln/ir/data/add_multiple.h"
 #include "kiln/ir/shape/index_map.h"
 
 namespace kiln {
@@ -89,9 +90,8 @@ Array Conv::evaluate(const Evaluation& in) const {
     for_each_tap(window, in, [&](int64_t output, int64_t tap, int64_t input) {
       for (int64_t group = 0; group < groups; ++group)
         for (int64_t c = 0; c < depth; ++c)
-          for (int64_t o = group * width; o < (group + 1) * width; ++o)
-            y[output * outputs + o] +=
-                x[(input * groups + group) * depth + c] * filter[(tap * depth + c) * outputs + o];
+          add_multiple(y.data() + output * outputs + group * width, x[(input * groups + group) * depth + c],
+                       filter.data() + (tap * depth + c) * outputs + group * width, width);
     });
     return Array::of(in[0].dtype(), in.result_shape(), y);
   };

@@ -1,5 +1,7 @@
 // What holds for all values of the symbols.
 
+#include <unordered_map>
+
 #include "kiln/ir/shape/polynomial.h"
 
 namespace kiln {
@@ -54,6 +56,16 @@ class NonnegativityProof {
   int steps_left_ = 24;
 };
 
+/// The layers of a network ask the same few questions again and again.
+bool provably_nonnegative(Dim dim) {
+  constexpr size_t most_remembered = 1 << 14;
+  thread_local std::unordered_map<Dim, bool> answers;
+  if (const auto known = answers.find(dim); known != answers.end()) return known->second;
+  if (answers.size() == most_remembered) answers.clear();
+  const bool holds = NonnegativityProof().holds(dim);
+  return answers[dim] = holds;
+}
+
 }  // namespace
 
 bool provably_at_most(Dim a, Dim b) {
@@ -63,7 +75,7 @@ bool provably_at_most(Dim a, Dim b) {
   // Exporters write "no limit" as the largest integer, which leaves no room to subtract.
   const auto is_huge = [](Dim dim) { return dim.addend() > unbounded / 2 || dim.addend() < -unbounded / 2; };
   try {
-    return !is_huge(a) && !is_huge(b) && NonnegativityProof().holds(b - a);
+    return !is_huge(a) && !is_huge(b) && provably_nonnegative(b - a);
   } catch (const Error&) {
     return false;  // A step of the proof overflows.
   }

@@ -5,7 +5,7 @@
 namespace kiln {
 namespace {
 
-// Measured on Zen 3 and Zen 5.
+// Measured on Zen 4.
 constexpr double cycles_of_a_step = 2.5;          // of one row down one tree
 constexpr double cycles_of_a_swept_vector = 1.5;  // past one split
 
@@ -26,9 +26,14 @@ KernelSchedule schedule_anchor(const Forest& /*op*/, const KernelBody& body, con
   const double walking = static_cast<double>(trees) * (Forest::usual_depth(operands) + 1) * cycles_of_a_step;
   if (sweeping < walking * forest.block_rows() && transposed_bytes <= cpu.l2_bytes)
     forest.fewest_swept = static_cast<int64_t>(sweeping / walking) + 1;
+  // Each block reads all the trees, so it must be long if they have to come from beyond the cache.
+  constexpr int rows_of_a_long_block = 512;
+  if (!forest.fewest_swept && operands[1].bytes().constant() > cpu.l2_bytes &&
+      leaves.shape[1].constant() <= 64)
+    forest.vectors = rows_of_a_long_block / forest.lanes;
 
   const Dim total_bytes = leaves.shape[1] * forest.block_rows() * size_of(leaves.dtype);
-  return {forest, ceil_div(x.shape[0], forest.block_rows()),
+  return {forest, ceil_div(x.shape[0], forest.rows_of_an_item(x.shape[0])),
           total_bytes + (forest.fewest_swept ? transposed_bytes : 0)};
 }
 

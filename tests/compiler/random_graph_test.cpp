@@ -190,7 +190,8 @@ TEST_P(RandomGraph, AgreesWithTheInterpreterOnCollectives) {
   const Sample sample = make_collectives(GetParam());
   expect_passes(sample, [&] {
     for (const std::vector<Array>& inputs : sample.runs)
-      if (!cross_check(sample.module, 0, inputs, {.distribution = {.replicas = replicas}}, host_level())
+      if (!cross_check(sample.module, 0, inputs, interpret_replicas(sample.module, replicas, inputs, 0),
+                       {.distribution = {.replicas = replicas}}, host_level())
                .agrees)
         fail("{} replicas give other results than the interpreter", replicas);
 

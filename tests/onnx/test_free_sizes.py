@@ -193,3 +193,24 @@ def test_the_tools_choose_sizes_that_fit_and_inspect_names_the_rule(build, outpu
     lines = output_of(command, "inspect", tmp_path / "model.kiln").splitlines()[1:]
     assert max(map(len, lines)) <= 100
     assert any("height" in line and "must be a multiple of 48" in line for line in lines)
+
+
+def test_the_tools_follow_a_name_that_is_a_sum_and_a_check_within_a_branch(build, output_of, tmp_path):
+    model = parse(
+        """(float[past] old, float[length] new, float["past + length"] mask, bool c) => (float[] y) {
+            all = Concat<axis=0>(old, new)
+            count = Size(all)
+            at = Range(zero, count, one)
+            masked = Gather(mask, at)
+            y = If(c) <then_branch = a () => (float[] p) { p, positions = TopK(masked, twenty) },
+                       else_branch = b () => (float[] q) { q = Identity(masked) }>
+        }""",
+        zero=0,
+        one=1,
+        twenty=[20],
+    )
+    onnx.save(model, tmp_path / "model.onnx")
+    assert "error 0.0e+00" in output_of(
+        build / "bin/kiln", "verify", tmp_path / "model.onnx", "--target", "host"
+    )
+    assert "f32[256]" in output_of(build / "bin/kiln", "bench", tmp_path / "model.onnx", "--seconds", "0.01")

@@ -157,3 +157,11 @@ def test_a_git_lfs_pointer_is_named(tmp_path, name):
         (kiln.load if name == "model.kiln" else kiln.compile)(
             tmp_path / ("model.onnx" if name == "data" else name)
         )
+
+
+@pytest.mark.parametrize("last", [0, 1])
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("op_type", ["ArgMax", "ArgMin"])
+def test_a_nan_is_the_extreme_only_where_it_comes_first(op_type, axis, last):
+    x = np.float32([[0, 0, 2, np.nan], [np.nan, 3, -1, 3], [1, np.nan, -5, 4]])
+    expect_agreement(*one_node(op_type, [x], axis=axis, select_last_index=last))

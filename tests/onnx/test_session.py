@@ -200,3 +200,17 @@ except InvalidArgument:
 """
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=build / "python", text=True)
     assert printed.split() == [onnxruntime.__version__]
+
+
+def test_sequences_come_out_as_lists(tmp_path):
+    model = parse("""(float[n,2] x) => (seq(float[]) pair, seq(float[]) rows, seq(float[]) none) {
+        total = ReduceSum(x)
+        pair = SequenceConstruct(x, total)
+        rows = SplitToSequence<keepdims=0>(x)
+        none = SequenceEmpty()
+    }""")
+    kiln.compile(model, target="host").save(tmp_path / "model.kiln")
+    feeds = {"x": np.float32([[1, 2], [3, 4], [5, 6]])}
+    got = InferenceSession(tmp_path / "model.kiln").run(None, feeds)
+    np.testing.assert_equal(got, reference_session(model).run(None, feeds))
+    assert [type(each) for each in got] == [list] * 3

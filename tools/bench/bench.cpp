@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "kiln/runtime/api/internal.h"
+#include "kiln/support/concat.h"
 #include "kiln/tools/bench/bench_stream.h"
 #include "kiln/tools/bench/generated_inputs.h"
 #include "kiln/tools/bench/profile.h"
@@ -86,9 +87,15 @@ void bench(const std::function<runtime::Executable()>& load, const BenchOptions&
 
   const bool streams = options.streams || has_feeds(context.entry());
   Json stages;
-  const auto [first_run_ms, times_ms, items_per_second] =
-      streams ? measure_stream(context, inputs, options.seconds, stages, options.trace_file)
-              : measure_calls(context, options.seconds);
+  const auto [first_run_ms, times_ms, items_per_second] = [&] {
+    try {
+      return streams ? measure_stream(context, inputs, options.seconds, stages, options.trace_file)
+                     : measure_calls(context, options.seconds);
+    } catch (const runtime::Error& error) {
+      if (generates_inputs) refuse({error.what(), advice_on_generated_inputs});
+      throw;
+    }
+  }();
   Json report{{"median_ms", quantile(times_ms, 0.5)},
               {"p99_ms", quantile(times_ms, 0.99)},
               {"load_ms", load_ms},

@@ -12,7 +12,8 @@ namespace {
 
 template <class Float>
 void fill_floats(const Array& array, std::minstd_rand& random) {
-  std::uniform_real_distribution<Float> uniform(is_setting(array.shape()) ? 0.5 : -1, 1);
+  std::uniform_real_distribution<Float> uniform(-0.125, 0.125);
+  if (is_setting(array.shape())) uniform = std::uniform_real_distribution<Float>(0.5, 1);
   std::ranges::generate(array.elements<Float>(), [&] { return uniform(random); });
 }
 
@@ -38,7 +39,11 @@ void fill(const Array& array, std::minstd_rand& random) {
 bool is_too_slow(const fb::Entry& entry, std::span<const int64_t> symbols) {
   constexpr double most_cycles = 1e9;
   std::vector<int64_t> values(entry.expressions()->size());
-  if (!exec_format::try_to_evaluate(entry, symbols, values)) return true;
+  // Sizes that depend on data are taken to be of a usual length.
+  constexpr int64_t usual_late_size = 128;
+  std::vector<int64_t> all(symbols.begin(), symbols.end());
+  all.resize(symbols.size() + values.size(), usual_late_size);
+  if (!exec_format::try_to_evaluate(entry, all, values)) return true;
   double cycles = 0;
   for (const fb::Step* step : *entry.steps())
     if (const fb::Launch* launch = step->action_as_Launch())

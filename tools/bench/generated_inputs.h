@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "kiln/tools/npy/array.h"
@@ -7,12 +8,17 @@
 
 namespace kiln::tools {
 
+/// Ends the message of a run that has failed on them.
+constexpr std::string_view advice_on_generated_inputs =
+    "; the inputs were made up, so choose their sizes with --dim, or give real ones with --inputs";
+
 /// A lone number or a few, such as a speed or a temperature, for which only positive values make sense.
 inline bool is_setting(std::span<const int64_t> shape) {
   return shape.empty() || (shape.size() == 1 && shape[0] <= 4);
 }
 
-/// Inputs to time an entry point with. Floats are seeded noise between -1 and 1, or from 0.5 for a setting.
+/// Inputs to time an entry point with. Floats are seeded noise, which is faint since it may decide how long
+/// an output is. A setting lies between 0.5 and 1.
 /// Integers and booleans are 1, which is a valid index into nearly any table and leaves masks open.
 std::vector<Array> generate_inputs(const fb::Entry& entry, const DimensionValues& dims);
 

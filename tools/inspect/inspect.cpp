@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "kiln/os/mapped_file.h"
 #include "kiln/os/output_file.h"
@@ -21,9 +22,12 @@ constexpr size_t most_listed = 12;
 constexpr size_t terminal_columns = 100;
 
 /// With control characters escaped, so that a model's text cannot drive the terminal.
-std::string without_quotes(const Json& text) {
-  const std::string quoted = json_text(text);
-  return quoted.substr(1, quoted.size() - 2);
+std::string printable(const Json& text) {
+  std::string escaped = json_text(text);
+  escaped = escaped.substr(1, escaped.size() - 2);
+  for (size_t at = 0; (at = escaped.find('\\', at)) != std::string::npos; ++at)
+    if (escaped[at + 1] == '"' || escaped[at + 1] == '\\') escaped.erase(at, 1);
+  return escaped;
 }
 
 /// One for all the dimensions that the model calls by one name.
@@ -59,19 +63,19 @@ void print_signature(const Json& report) {
 
 void print_checks(const Json& report) {
   Table checks("<<");
-  for (size_t i = 0; i < std::min(report["checks"].size(), most_listed); ++i) {
-    const Json& check = report["checks"][i];
-    checks.add({plain(check[check["is_readable"] ? "text" : "reason"]), plain(check["source"])});
+  std::set<std::string> rules;
+  for (const Json& check : report["checks"]) {
+    const std::string rule = plain(check[check["is_readable"] ? "text" : "reason"]);
+    if (rules.insert(rule).second && rules.size() <= most_listed) checks.add({rule, plain(check["source"])});
   }
-  if (report["checks"].size() > most_listed)
-    checks.add({fmt::format("and {} more", report["checks"].size() - most_listed)});
+  if (rules.size() > most_listed) checks.add({fmt::format("and {} more", rules.size() - most_listed)});
   checks.print("Checked in each call", terminal_columns);
 }
 
 void print_metadata(const Json& report) {
   Table metadata("<<");
   for (const auto& [key, value] : report["metadata"].items())
-    if (key != "kiln.onnx") metadata.add({without_quotes(key), without_quotes(value)});
+    if (key != "kiln.onnx") metadata.add({printable(key), printable(value)});
   metadata.print("Metadata", terminal_columns);
 }
 

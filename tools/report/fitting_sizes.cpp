@@ -1,6 +1,7 @@
 #include "kiln/tools/report/fitting_sizes.h"
 
 #include <algorithm>
+#include <regex>
 
 #include "kiln/exec_format/expressions.h"
 #include "kiln/exec_format/fields.h"
@@ -20,6 +21,8 @@ class SizeSearch {
       if (!given.contains(name_of(i))) namesakes_[name_of(i)].push_back(i);
     for (const fb::Check* check : checks_)
       values_.resize(std::max<size_t>({values_.size(), check->left() + 1, check->right() + 1}));
+    find_sums();
+    follow_sums();
   }
 
   const std::vector<int64_t>& sizes() const { return sizes_; }
@@ -32,7 +35,7 @@ class SizeSearch {
     for (bool has_shrunk = true; has_shrunk && is_too_slow(sizes_);) {
       const std::vector<int64_t> before = sizes_;
       for (const auto& [name, symbols] : namesakes_)
-        if (sizes_[symbols[0]] >= 2 * shortest) set(name, sizes_[symbols[0]] / 2);
+        if (sizes_[symbols[0]] >= 2 * shortest && !sums_.contains(name)) set(name, sizes_[symbols[0]] / 2);
       has_shrunk = sizes_ != before;
     }
   }
@@ -48,13 +51,43 @@ class SizeSearch {
   }
 
  private:
+  struct Sum {
+    std::vector<uint32_t> symbols;
+    int64_t constant = 0;
+  };
+
   std::string name_of(uint32_t symbol) const {
     return std::string(declared_name(exec_format::text_of(entry_.symbols()->Get(symbol)->name())));
   }
 
-  void set(const std::string& name, int64_t size) {
+  void set_alone(const std::string& name, int64_t size) {
     for (const uint32_t i : namesakes_.at(name))
       sizes_[i] = std::clamp(size, entry_.symbols()->Get(i)->min(), entry_.symbols()->Get(i)->max());
+  }
+
+  void set(const std::string& name, int64_t size) {
+    set_alone(name, size);
+    if (!sums_.contains(name)) follow_sums();
+  }
+
+  /// Exporters give a name such as "past + length" to a size that only the data ties to others.
+  void find_sums() {
+    std::map<std::string, uint32_t> symbols;
+    for (uint32_t i = 0; i < sizes_.size(); ++i) symbols.emplace(name_of(i), i);
+    static const std::regex two_terms(R"((\w{1,100}) ?\+ ?(?:(\d{1,9})|(\w{1,100})))");
+    for (const auto& [name, unused] : namesakes_)
+      if (std::smatch terms; std::regex_match(name, terms, two_terms) && symbols.contains(terms[1])) {
+        if (terms[2].matched) sums_[name] = {{symbols[terms[1]]}, std::stoi(terms[2])};
+        if (symbols.contains(terms[3])) sums_[name] = {{symbols[terms[1]], symbols[terms[3]]}};
+      }
+  }
+
+  void follow_sums() {
+    for (const auto& [name, sum] : sums_) {
+      int64_t total = sum.constant;
+      for (const uint32_t symbol : sum.symbols) total += std::min<int64_t>(sizes_[symbol], INT32_MAX);
+      set_alone(name, total);
+    }
   }
 
   uint32_t first_failure() {
@@ -103,6 +136,7 @@ class SizeSearch {
   const flatbuffers::Vector<flatbuffers::Offset<fb::Check>>& checks_;
   std::vector<int64_t> sizes_, values_;
   std::map<std::string, std::vector<uint32_t>> namesakes_;  // of the dimensions that may change
+  std::map<std::string, Sum> sums_;
   int64_t trials_left_ = 200'000;
 };
 

@@ -43,4 +43,4 @@ def printed(text: str, height: int, width: int) -> Array:
     """Black on white, from -1 to 1."""
     sheet = Image.new("L", (width, height), 255)
     ImageDraw.Draw(sheet).multiline_text((10, 8), text, 0, ImageFont.load_default(28), spacing=28)
-    return 2 * _channels_first(sheet) - 1
+    return np.asarray(2 * _channels_first(sheet) - 1)

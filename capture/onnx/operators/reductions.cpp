@@ -1,4 +1,5 @@
 #include "kiln/capture/onnx/operators.h"
+#include "kiln/capture/onnx/operators/extremes.h"
 #include "kiln/capture/ops.h"
 
 namespace kiln::onnx {
@@ -42,16 +43,17 @@ Tensor log_sum(const Operand& x, const Axes& axes, bool keepdims) { return log(s
 Tensor sum_square(const Operand& x, const Axes& axes, bool keepdims) { return sum(x * x, axes, keepdims); }
 
 Tensor hardmax(const Operand& x, int64_t axis) {
-  return cast(one_hot(argmax(x, axis), x.size(axis), axis), x.dtype());
+  return cast(one_hot(best_position(x, axis), x.size(axis), axis), x.dtype());
 }
 
-template <Tensor (*Function)(const Operand&, int64_t, bool)>
+template <bool IsMax>
 Results position(Call& node) {
-  const Tensor x = node[0];
   const int64_t axis = node.integer("axis", 0);
+  const Tensor x = with_later_nans_as(IsMax ? -HUGE_VAL : HUGE_VAL, node[0], axis);
+  const auto find = IsMax ? argmax : argmin;
   const bool keepdims = node.flag("keepdims", true);
-  if (!node.flag("select_last_index")) return Function(x, axis, keepdims);
-  return (x.size(axis) - 1) - Function(flip(x, {axis}), axis, keepdims);
+  if (!node.flag("select_last_index")) return find(x, axis, keepdims);
+  return (x.size(axis) - 1) - find(flip(x, {axis}), axis, keepdims);
 }
 
 Ints spatial_axes(Call& node) { return part(first_axes(node[0].rank()), 2); }
@@ -60,8 +62,8 @@ Ints spatial_axes(Call& node) { return part(first_axes(node[0].rank()), 2); }
 
 Operators reduction_operators() {
   return {
-      {"ArgMax", position<argmax>},
-      {"ArgMin", position<argmin>},
+      {"ArgMax", position<true>},
+      {"ArgMin", position<false>},
       {"GlobalAveragePool", [](Call& node) -> Results { return mean(node[0], spatial_axes(node), true); }},
       {"GlobalLpPool",
        [](Call& node) -> Results {

@@ -67,6 +67,7 @@ class InferenceSession:
         self._options = sess_options or SessionOptions()
         self._options._warn_of_missing_files()
         check_providers(providers)
+        self._model_path = model if isinstance(model, str) else None  # Optimum and others read this.
 
         self._source: Source | None = None
         executable = load_compiled(model, self._options)
@@ -94,6 +95,8 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         """Gives the named outputs, or all. ZipMap's is a list of dicts, and strings come as arrays of objects."""
+        if isinstance(output_names, str):
+            raise TypeError(f"expected a list of the outputs' names, such as [{output_names!r}]")
         names = output_names or self._output_names
         if output_names and (unknown := set(names).difference(self._output_names)):
             raise InputError(f"the model has no output {sorted(unknown)}; it has {self._output_names}")
@@ -106,7 +109,7 @@ class InferenceSession:
             return general.run(names, input_feed, stop)
         except InputError as refusal:
             try:
-                variants = self._source and self._source.variants
+                variants = self._source.variants if self._source else None
             except CompileError:
                 variants = None
             if variants is None:
@@ -119,7 +122,9 @@ class InferenceSession:
             each.name: each for each in self._description.inputs + self._description.inputs_with_defaults
         }
         if missing := [name for name in required if name not in feeds]:
-            raise InputError(f"the inputs {missing} are missing; the model needs {required}")
+            raise InputError(
+                f"the inputs {missing} are missing; the model needs {required}, and got {list(feeds)}"
+            )
         if unknown := [name for name in feeds if name not in known]:
             raise InputError(f"the model has no input {unknown}; it has {list(known)}")
         return {name: as_declared(value, known[name]) for name, value in feeds.items()}
@@ -149,3 +154,12 @@ class InferenceSession:
         self, providers: Providers | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
     ) -> None:
         check_providers(providers)
+
+    def disable_fallback(self) -> None:
+        """There is no other provider to fall back on."""
+
+    enable_fallback = disable_fallback
+
+    def end_profiling(self) -> str:
+        """The name of the profile, which is empty since none is written."""
+        return ""

@@ -1,4 +1,5 @@
 #include "kiln/capture/onnx/operators.h"
+#include "kiln/capture/onnx/operators/extremes.h"
 #include "kiln/capture/onnx/operators/ml/models.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
@@ -23,7 +24,7 @@ Results classify(Call& node) {
   const int64_t intercepts = std::ssize(numbers_of(node, "intercepts"));
   const Tensor scores = linear_scores(node, intercepts > 0 ? intercepts : classes.count());
   if (scores.size(1) == classes.count())
-    return Data{classes.at(argmax(scores, 1)), transformed(scores, transform)};
+    return Data{classes.at(best_position(scores, 1)), transformed(scores, transform)};
   if (scores.size(1) != 1 || classes.count() != 2)
     fail("expected {} intercepts, got {}", classes.count(), intercepts);
   return Data{classes.at(select(scores, 1, 0) > 0), for_both_classes(scores, false, transform)};

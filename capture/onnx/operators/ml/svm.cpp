@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "kiln/capture/onnx/operators.h"
+#include "kiln/capture/onnx/operators/extremes.h"
 #include "kiln/capture/onnx/operators/ml/models.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
@@ -117,7 +118,7 @@ Results classify_linearly(Call& node, const Classes& classes, PostTransform tran
   node.ignore("support_vectors");
   const Tensor weights = matrix_of(node, "coefficients", classes.count());
   const Tensor scores = kernel_values(node, feature_rows(node), weights, true) + first_rho(node);
-  Tensor best = argmax(scores, 1);
+  Tensor best = best_position(scores, 1);
   if (classes.count() == 2)
     best = where(where(all(weights >= 0), amax(scores, 1) >= 0.5, amax(scores, 1) > 0), 1, best);
   return Data{classes.at(best), transformed(scores, transform)};

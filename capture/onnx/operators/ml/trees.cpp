@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kiln/capture/onnx/operators.h"
+#include "kiln/capture/onnx/operators/extremes.h"
 #include "kiln/capture/onnx/operators/ml/ensemble.h"
 #include "kiln/capture/onnx/operators/ml/models.h"
 #include "kiln/capture/onnx/scope.h"
@@ -160,7 +161,7 @@ Results classify(Call& node) {
   Ints takes_part;
   for (int64_t i = 0; i < classes.count(); ++i)
     takes_part.push_back(i < std::ssize(base) || weighed.contains(i));
-  return Data{classes.at(argmax(where(vector_of(takes_part, DType::boolean), scores, -INFINITY), 1)),
+  return Data{classes.at(best_position(where(vector_of(takes_part, DType::boolean), scores, -INFINITY), 1)),
               cast(transformed(scores, post_transform_of(node)), DType::f32)};
 }
 

@@ -2,7 +2,7 @@
 
 from kiln import _errors
 
-Fail = _errors.Error
-InvalidArgument = _errors.InputError
+# An invalid argument may show only during the run, as an index that is out of range does.
+Fail = InvalidArgument = _errors.Error
 RuntimeException = EPFail = _errors.RunError
 InvalidGraph = InvalidProtobuf = NoSuchFile = NotImplemented = _errors.CompileError
