@@ -38,7 +38,8 @@ def over_rows(body, ending, initial="SequenceEmpty()"):
         sizes = Shape(x)
         trips = Gather(sizes, first)
         start = {initial}
-        items = Loop(trips, go, start) <body = b (int64 i, bool c, seq(float[]) old) => (bool d, seq(float[]) new) {{
+        items = Loop(trips, go, start)
+                <body = b (int64 i, bool c, seq(float[]) old) => (bool d, seq(float[]) new) {{
             d = Identity(c)
             at = Unsqueeze(i, zero)
             after = Add(at, one)
@@ -77,7 +78,8 @@ SEQUENCES = {
         keep = Greater(head, nought)
         new = If(keep) <then_branch = a () => (seq(float[]) more) { more = SequenceInsert(old, row) },
                         else_branch = b () => (seq(float[]) same) { same = Identity(old) }>""",
-        "total = ReduceSum<keepdims=0>(x, zero)\n all = SequenceInsert(items, total)\n y = ConcatFromSequence<axis=0>(all)",
+        "total = ReduceSum<keepdims=0>(x, zero)\n all = SequenceInsert(items, total)\n"
+        "y = ConcatFromSequence<axis=0>(all)",
     ),
     "unbind": """(float[n,3] x) => (float[] y) {
         items = SplitToSequence<keepdims=0>(x)
@@ -109,14 +111,15 @@ def test_items_of_other_shapes_cannot_be_stacked():
     executable = kiln.compile(
         model_of(over_rows(APPEND_PREFIX, "y = ConcatFromSequence<axis=0, new_axis=1>(items)")), target="host"
     )
-    with pytest.raises(kiln.Error, match="must have one shape|must split into"):
+    with pytest.raises(kiln.Error, match=r"must have one shape|must split into"):
         executable(rows(3)[0])
 
 
 TOTAL = """(float[n,3] x) => ({outputs}) {{
     sizes = Shape(x)
     trips = Gather(sizes, first)
-    total, steps = Loop(trips, go, nought) <body = b (int64 i, bool c, float[] old) => (bool d, float[] new, float[] seen) {{
+    total, steps = Loop(trips, go, nought)
+            <body = b (int64 i, bool c, float[] old) => (bool d, float[] new, float[] seen) {{
         d = Identity(c)
         row = Gather(x, i)
         seen = ReduceSum<keepdims=0>(old)
@@ -129,7 +132,7 @@ TOTAL = """(float[n,3] x) => ({outputs}) {{
 def test_a_total_that_starts_as_a_scalar(tmp_path):
     model = model_of(TOTAL.format(outputs="float[] total, float[] steps", ending=""))
     session = expect_one_file_agrees(model, tmp_path, *rows(1, 2, 6))
-    with pytest.raises(kiln.InputError, match="the rank of 'total' is fixed.*whether the loop runs at all"):
+    with pytest.raises(kiln.InputError, match=r"the rank of 'total' is fixed.*whether the loop runs at all"):
         session.run(None, rows(0)[0])
 
 
@@ -142,7 +145,8 @@ def test_a_loop_may_have_no_trips_if_the_ranks_meet_again(tmp_path):
 def test_slices_at_a_carried_counter(tmp_path, bounds):
     model = model_of(f"""(float[n,3] x) => (float[] y) <int64 most = {{100}}> {{
         end = Shape<end=1>(x)
-        stop, y = Loop(most, go, zero) <body = b (int64 i, bool c, int64[1] t) => (bool[1] d, int64[1] next, float[] row) {{
+        stop, y = Loop(most, go, zero)
+                <body = b (int64 i, bool c, int64[1] t) => (bool[1] d, int64[1] next, float[] row) {{
             next = Add(t, one)
             d = Less(next, end)
             odd = Mod(t, two)
@@ -226,7 +230,8 @@ def test_squeeze_of_a_count_that_only_the_run_knows(tmp_path):
 def test_a_branch_that_could_only_fail(failing):
     model = parse(
         f"""(float[2] x, bool fine) => (float[] y) {{
-            y = If(fine) <then_branch = a () => (float[] p) {{ p = Neg(x) }}, else_branch = b () => (float[] q) {{ q = {failing} }}>
+            y = If(fine) <then_branch = a () => (float[] p) {{ p = Neg(x) }},
+                    else_branch = b () => (float[] q) {{ q = {failing} }}>
         }}""",
         far=[5],
         zero=[0],
@@ -240,7 +245,8 @@ def test_a_branch_that_could_only_fail(failing):
 
 def test_what_kiln_lacks_is_refused_even_in_a_branch():
     model = parse("""(float[2] x, bool fine) => (float[] y) {
-        y = If(fine) <then_branch = a () => (float[] p) { p = Neg(x) }, else_branch = b () => (float[] q) { q = Neg<odd=1>(x) }>
+        y = If(fine) <then_branch = a () => (float[] p) { p = Neg(x) },
+                else_branch = b () => (float[] q) { q = Neg<odd=1>(x) }>
     }""")
     with pytest.raises(kiln.CompileError, match="attribute 'odd'"):
         kiln.compile(model)
@@ -250,7 +256,8 @@ def test_what_kiln_lacks_is_refused_even_in_a_branch():
 def test_loops_nested_thirty_deep(innermost):
     nest = f"y0 = {innermost}"
     for i in range(30):
-        nest = f"""y{i + 1} = Loop(trips, "", v{i + 1}) <body = b (int64 i{i}, bool c{i}, float[] v{i}) => (bool d{i}, float[] y{i}) {{
+        nest = f"""y{i + 1} = Loop(trips, "", v{i + 1})
+                <body = b (int64 i{i}, bool c{i}, float[] v{i}) => (bool d{i}, float[] y{i}) {{
             d{i} = Identity(c{i})
             {nest} }}>"""
     model = parse(f"(float[2] v30, int64 trips) => (float[] y30) {{ {nest} }}")

@@ -178,7 +178,8 @@ def test_a_size_that_does_not_fit_is_explained_in_the_users_terms():
     with pytest.raises(kiln.InputError) as refusal:
         kiln.compile(model, target="host")(floats(1, 2, 500, 500))
     assert str(refusal.value) == (
-        "height must be a multiple of 32, got 500 on axis 2 of input 'x' (merge: sizes must be equal, or 1, to broadcast)"
+        "height must be a multiple of 32, got 500 on axis 2 of input 'x' "
+        "(merge: sizes must be equal, or 1, to broadcast)"
     )
 
 

@@ -36,7 +36,9 @@ def test_a_domain_without_an_opset():
 
 
 def test_an_output_that_kiln_lacks_matters_only_if_it_is_used():
-    graph = "(float[1,2,4] x) => (float[] {}) {{ y, k, v, scores = com.microsoft.MultiHeadAttention<num_heads=2>(x, x, x) }}"
+    graph = """(float[1,2,4] x) => (float[] {}) {{
+        y, k, v, scores = com.microsoft.MultiHeadAttention<num_heads=2>(x, x, x)
+    }}"""
     assert kiln.compile(parse(graph.format("y")), target="host")(X[0, :1, :2, :4]).shape == (1, 2, 4)
     with pytest.raises(kiln.CompileError, match="output 3 of MultiHeadAttention"):
         kiln.compile(parse(graph.format("scores")))
@@ -119,7 +121,7 @@ class Cache:
         onnx.save(model, root / "model.onnx", save_as_external_data=True, location="data", size_threshold=0)
 
     def add(self, name, digest, home):
-        """`home` is where the file really is, from the cache's root; by default among the repository's blobs."""
+        """`home` is where the file really is, from the cache's root. By default it is among the blobs."""
         stored = self.root / home / digest if home else self.blobs / digest
         stored.parent.mkdir(parents=True, exist_ok=True)
         (self.root / name).rename(stored)

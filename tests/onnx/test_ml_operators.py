@@ -210,7 +210,8 @@ def test_broken_trees_are_refused(change, complaint):
         "nodes_treeids": [0, 0, 0], "nodes_nodeids": [0, 1, 2], "nodes_featureids": [0, 0, 0],
         "nodes_modes": ["BRANCH_LEQ", "LEAF", "LEAF"], "nodes_values": [0.5, 0.0, 0.0],
         "nodes_truenodeids": [1, 0, 0], "nodes_falsenodeids": [2, 0, 0],
-        "target_treeids": [0, 0], "target_nodeids": [1, 2], "target_ids": [0, 0], "target_weights": [1.0, 2.0],
+        "target_treeids": [0, 0], "target_nodeids": [1, 2], "target_ids": [0, 0],
+        "target_weights": [1.0, 2.0],
     }  # fmt: skip
     with pytest.raises(kiln.CompileError, match=complaint):
         kiln.compile(ml("TreeEnsembleRegressor", [edge_rows(1)], n_targets=1, **lists | change)[0])
@@ -353,7 +354,8 @@ def test_strings_pass_through_the_operators_that_move_them():
 
 def test_an_input_of_strings_is_refused_by_name():
     model = parse(
-        '(string[n] city) => (int64[] y) { y = ai.onnx.ml.LabelEncoder<keys_strings=["a"], values_int64s=[1]>(city) }'
+        "(string[n] city) => (int64[] y) "
+        '{ y = ai.onnx.ml.LabelEncoder<keys_strings=["a"], values_int64s=[1]>(city) }'
     )
     with pytest.raises(kiln.CompileError, match="input 'city': strings are not supported"):
         kiln.compile(model)

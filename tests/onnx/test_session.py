@@ -17,13 +17,14 @@ from kiln.onnx import InferenceSession, RunOptions, SessionOptions
 from tests.onnx.sessions import expect_agreement, parse, reference_session
 
 X = np.float32([[1, 2], [3, 4], [5, 6]])
-METADATA = {"character": 'a\nб\t\x1b[0m"', "empty": ""}
+METADATA = {"character": 'a\nж\t\x1b[0m"', "empty": ""}
 
 
 @pytest.fixture
 def model():
     model = parse(
-        """(float[batch,2] x, int64[?] n, float[2] offset) => (float[batch,2] y, float total, seq(map(string, float)) shares) {
+        """(float[batch,2] x, int64[?] n, float[2] offset)
+                => (float[batch,2] y, float total, seq(map(string, float)) shares) {
             y = Add(x, offset)
             total = ReduceSum<keepdims=0>(y)
             shares = ai.onnx.ml.ZipMap<classlabels_strings=["no", "yes"]>(y)
@@ -74,7 +75,8 @@ def test_a_compiled_file_needs_only_the_loader(model, tmp_path, build):
     program = """if True:
         import sys, kiln.onnx
         session = kiln.onnx.InferenceSession(sys.argv[1], kiln.onnx.SessionOptions())
-        print(session.run(["shares"], {"x": [[1, 2]], "n": [1]}), {"kiln._compiler", "onnx"} & set(sys.modules))"""
+        shares = session.run(["shares"], {"x": [[1, 2]], "n": [1]})
+        print(shares, {"kiln._compiler", "onnx"} & set(sys.modules))"""
     command = [sys.executable, "-c", program, tmp_path / "model.kiln"]
     result = subprocess.run(command, cwd=build / "python", capture_output=True, text=True, check=True)
     assert result.stdout == "[[{'no': 11.0, 'yes': 22.0}]] set()\n"
@@ -149,7 +151,9 @@ def test_options_that_could_change_results_are_refused(ask):
 
 def test_terminate_stops_a_run_and_leaves_the_session_usable():
     model = parse("""(float[3,2] x, int64 trips) => (float[] y) {
-        y = Loop(trips, "", x) <body = b (int64 i, bool c, float[] old) => (bool d, float[] new) { d = Identity(c)\n new = Cos(old) }>
+        y = Loop(trips, "", x)
+                <body = b (int64 i, bool c, float[] old)
+                => (bool d, float[] new) { d = Identity(c)\n new = Cos(old) }>
     }""")
     session, options = InferenceSession(model.SerializeToString()), RunOptions()
     threading.Timer(0.05, setattr, (options, "terminate", True)).start()

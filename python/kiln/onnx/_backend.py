@@ -21,8 +21,8 @@ class PreparedModel(onnx.backend.base.BackendRep):
     """Compiles in memory on its first run.
 
     An input that decides a rank, an axis or a shape is frozen, and the model is compiled again for each new
-    value of such an input. All others reach the compiled kernels. An input that has an initializer may be left
-    out, and the model is compiled again when a run leaves out others than the run before.
+    value of such an input. All others reach the compiled kernels. An input that has an initializer may be
+    left out, and the model is compiled again when a run leaves out others than the run before.
     """
 
     def __init__(self, model: onnx.ModelProto) -> None:

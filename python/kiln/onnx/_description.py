@@ -40,7 +40,7 @@ def compiled_arg(name: str, spec: TensorSpec) -> NodeArg:
 def merged_arg(declared: Mapping[str, Any], spec: TensorSpec | None) -> NodeArg:
     """What the model declares, with what the compiler has found out."""
     name, kind, shape = declared["name"], declared["type"], declared["shape"]
-    if spec is None or not kind.startswith("tensor") and kind:
+    if spec is None or (not kind.startswith("tensor") and kind):
         return NodeArg(name, kind, shape or [])
     found = compiled_arg(name, spec)
     if shape is not None and len(shape) == len(found.shape):

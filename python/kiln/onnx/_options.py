@@ -1,4 +1,4 @@
-"""ONNX Runtime's options. Those that only tune how it works inside are accepted, since they change no result."""
+"""ONNX Runtime's options. Those that only tune its insides are accepted, since they change no result."""
 
 import enum
 import warnings
@@ -9,7 +9,7 @@ from kiln import _runtime
 from kiln._errors import CompileError
 
 EXTERNAL_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
-# These tune threads, memory, logs and the optimiser, or ask for the exact integer products that Kiln always has.
+# These tune threads, memory, logs and the optimiser, or ask for exact integer products, as Kiln's are.
 HARMLESS_ENTRIES = (
     "disable_synchronize_execution_providers",
     "memory.",

@@ -47,7 +47,7 @@ def as_declared(value: object, declared: NodeArg) -> Array:
 
 
 class InferenceSession:
-    """Takes an ONNX model, which it compiles through the compile cache, or a .kiln file. Any thread may run it."""
+    """Takes a .kiln file, or an ONNX model, which it compiles through the cache. Any thread may run it."""
 
     __module__ = "kiln.onnx"
 
@@ -94,7 +94,7 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
     ) -> list[Any]:
-        """Gives the named outputs, or all. ZipMap's is a list of dicts, and strings come as arrays of objects."""
+        """Gives the named outputs, or all. ZipMap's is a list of dicts, and strings are objects."""
         if isinstance(output_names, str):
             raise TypeError(f"expected a list of the outputs' names, such as [{output_names!r}]")
         names = output_names or self._output_names

@@ -1,7 +1,6 @@
 """The model behind a session. Only this needs the compiler."""
 
 import json
-import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -27,8 +26,8 @@ class Source:
         self._given, self._threads = model, options.intra_op_num_threads or None
         self._overrides = dict(options._dims)
         folder = options._entries.get(EXTERNAL_DATA_FOLDER)
-        place = model if isinstance(model, str) else folder and os.path.join(folder, "model.onnx")
-        self._path = os.path.abspath(place) if place else ""
+        place = model if isinstance(model, str) else folder and Path(folder, "model.onnx")
+        self._path = str(Path(place).absolute()) if place else ""
         self._identity = identity_of(Path(self._path)) if isinstance(model, str) else None
 
     def compile(self) -> Executable:

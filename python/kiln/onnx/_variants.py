@@ -1,4 +1,4 @@
-"""Some ONNX models can be compiled only once a call has shown the shapes or values that decide their ranks."""
+"""Some ONNX models compile only once a call has shown the shapes or values that decide their ranks."""
 
 import threading
 from collections import deque
@@ -69,7 +69,7 @@ class Variants:
         stop: _runtime.StopFlag | None,
         refusal: InputError,
     ) -> list[Any]:
-        """For shapes that an executable with free dimensions has refused. That stands if the model cannot take them."""
+        """For shapes that a general executable has refused. That stands if the model cannot take them."""
         try:
             variant = self._find(arrays, fixes_shapes=True)
         except CompileError:
