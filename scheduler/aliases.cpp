@@ -26,12 +26,13 @@ Alias alias_kind(const Node& node, size_t operand, size_t result) {
   const auto* fused = node.as<Fused>();
   const bool is_carried = is_loop(node.op()) && operand == result;
   if (!(fused && result == 0) && !is_carried) return Alias::none;
-  if (node.operand(operand)->type().bytes() != node.result(result)->type().bytes()) return Alias::none;
+  const bool keeps_size = node.operand(operand)->type().bytes() == node.result(result)->type().bytes();
+  if (!keeps_size && !is_carried) return Alias::none;
   for (size_t other = 0; other < node.operands().size(); ++other)
     if (other != operand && viewed_value(node.operand(other)) == viewed_value(node.operand(operand)))
       return Alias::none;
-  return is_carried || KernelBody(*fused->body).may_overwrite(static_cast<int>(operand)) ? Alias::read_write
-                                                                                         : Alias::none;
+  if (is_carried) return keeps_size ? Alias::read_write : Alias::resized;
+  return KernelBody(*fused->body).may_overwrite(static_cast<int>(operand)) ? Alias::read_write : Alias::none;
 }
 
 bool is_alias(const Op& op) { return op.as<Reshape>() || op.as<IoTileCopy>() || op.as<Checkpoint>(); }

@@ -9,6 +9,7 @@ enum class Alias : uint8_t {
   none,
   read_only,   // the result is a view of it
   read_write,  // the result may overwrite it, once its other readers have run
+  resized,     // the same, for a loop that changes its size, and so only in memory that can grow
 };
 
 Alias alias_kind(const Node& node, size_t operand, size_t result = 0);

@@ -93,6 +93,7 @@ class Assignment {
       const Alias alias = alias_kind(node, operand, result);
       if (alias == Alias::read_only) return index;
       if (alias == Alias::none || buffer.last_step != step || read_only_.contains(buffer.value)) continue;
+      if (alias == Alias::resized && !(is_carried(buffer) && !late_.room_for(buffer.bytes()))) continue;
       if (is_carried(buffer) || is_read_in_arena(buffer)) return index;
       if (buffer.space == Space::arena && !spare) spare = index;
     }

@@ -1,5 +1,6 @@
 #include "kiln/ir/shape/dim_text.h"
 
+#include <algorithm>
 #include <array>
 
 #include "kiln/ir/shape/polynomial.h"

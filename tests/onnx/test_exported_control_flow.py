@@ -263,3 +263,29 @@ def test_loops_nested_thirty_deep(innermost):
     model = parse(f"(float[2] v30, int64 trips) => (float[] y30) {{ {nest} }}")
     result = kiln.compile(model, target="host")(np.float32([1, 2]), 1)
     assert result.tolist() == ([-1, -2] if innermost.startswith("Neg") else [1, 2, 1, 2])
+
+
+@pytest.mark.parametrize("kept", ["in a sequence", "as a scan output"])
+def test_adding_an_item_does_not_copy_the_earlier_ones(kept):
+    graph = {
+        "in a sequence": """(int64 n, float[64] x) => (float[] y) {
+            none = SequenceEmpty()
+            all = Loop(n, "", none)
+                    <body = b (int64 i, bool c, seq(float[]) old) => (bool d, seq(float[]) new) {
+                d = Identity(c)
+                new = SequenceInsert(old, x)
+            }>
+            y = ConcatFromSequence<axis=0, new_axis=1>(all)
+        }""",
+        "as a scan output": """(int64 n, float[64] x) => (float[] y) {
+            y = Loop("", go) <body = b (int64 i, bool c) => (bool d, float[] row) {
+                next = Add(i, one)
+                d = Less(next, n)
+                row = Identity(x)
+            }>
+        }""",
+    }[kept]
+    executable = kiln.compile(parse(graph, go=True, one=1), target="host")
+    # Copying them all on each trip would move over 10 terabytes.
+    row = np.arange(64, dtype=np.float32)
+    np.testing.assert_array_equal(executable(300_000, row), np.broadcast_to(row, (300_000, 64)))

@@ -226,7 +226,7 @@ def test_verify_allows_for_a_models_own_rounding(command, tmp_path, narrow):
     def rounding(x):
         return ops.cast(ops.cast(ops.tanh(x @ normal(300, 300) / 17) * 100, narrow), "float32")
 
-    kiln.capture(rounding, normal(1000, 300)).save(tmp_path / "m.kir")
+    kiln.capture(rounding, normal(10000, 300)).save(tmp_path / "m.kir")
     error = float(command("verify", tmp_path / "m.kir", "--target=host").split()[3])
     assert 1e-4 < error < 2e-2
 

@@ -1,5 +1,7 @@
 #include "kiln/capture/onnx/control/branches.h"
 
+#include <algorithm>
+
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/support/limits.h"

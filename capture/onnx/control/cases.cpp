@@ -105,7 +105,8 @@ class Cases {
   }
 
   Data convert_side(bool answer, const Names& results) const {
-    if ((scope_.importing().nodes_in_cases += std::ssize(inside_)) > most_nodes_in_cases)
+    scope_.importing().nodes_in_cases += std::ssize(inside_);
+    if (scope_.importing().nodes_in_cases > most_nodes_in_cases)
       fail("{}: too many ranks depend on the run; fix the free dimensions with --dim", name_of(asker_));
     Scope side = scope_.nested();
     side.add_decision(asker_, answer);
@@ -159,7 +160,8 @@ class Cases {
   bool answer_for_outputs(const Branches& branches, const Names& results) const {
     const UnknownValue unknown(question_.condition);
     const bool follows_from_sizes = !unknown.arises_in_run && unknown.inputs.empty();
-    if (follows_from_sizes && scope_.importing().options.shape_on_demand) throw unknown;
+    if (follows_from_sizes && scope_.importing().options.shape_on_demand)
+      throw UnknownValue(question_.condition);
     const auto is_as_declared = [&](bool side) {
       return std::ranges::all_of(*goal_.outputs, [&](const ValueInfoProto& output) {
         const size_t i = std::ranges::find(results, output.name) - results.begin();
@@ -167,7 +169,7 @@ class Cases {
       });
     };
     if (is_as_declared(true) != is_as_declared(false)) return is_as_declared(true);
-    if (!question_.usual) throw unknown;
+    if (!question_.usual) throw UnknownValue(question_.condition);
     return *question_.usual;
   }
 

@@ -198,6 +198,7 @@ Tensor leaf_table(const Ensemble& ensemble, int64_t width, Reduction reduction, 
 Tensor Ensemble::scores(const Tensor& x, Reduction reduction) const {
   if (targets < 1 || roots.empty()) fail("expected at least one tree and one target");
   std::vector<Comparison> comparisons;
+  comparisons.reserve(splits.size());
   for (const Split& split : splits) comparisons.push_back(comparison_for(split));
   const Columns columns(comparisons);
   const std::vector<std::vector<Tree>> groups = group_trees(*this);

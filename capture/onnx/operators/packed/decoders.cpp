@@ -69,7 +69,7 @@ Tensor decode_by_table(const Tensor& blocks, const BlockFormat& format) {
   const Tensor codes = read_integers(blocks, format.codes, format.numbers);
   const Tensor levels =
       format.levels.empty() ? codes : take(list_of({format.levels.begin(), format.levels.end()}), codes);
-  const Tensor numbers = scaled(for_groups(format.d, format.scales), levels);
+  Tensor numbers = scaled(for_groups(format.d, format.scales), levels);
   if (!format.m) return numbers;
   const Tensor offsets = spread(for_groups(*format.m, format.minima), format.numbers);
   return format.minima.exists() ? numbers - offsets : numbers + offsets;
