@@ -105,6 +105,7 @@ class SizeSearch {
       if (namesakes_.contains(name_of(symbol)) && std::ranges::count(names, name_of(symbol)) == 0)
         names.insert(names.begin(), name_of(symbol));
     std::vector<std::vector<std::string>> choices;
+    choices.reserve(names.size() + 1);
     for (const std::string& name : names) choices.push_back({name});
     if (names.size() > 1) choices.push_back(names);
 
