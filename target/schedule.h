@@ -195,12 +195,21 @@ struct ForestSchedule {
   }
 };
 
+/// `suppress`. The lanes lie across the boxes that have been taken. A work item is one row.
+struct SuppressionSchedule {
+  static constexpr std::string_view name = "suppression";
+  static constexpr int planes = 5;  // of the taken boxes: four coordinates and the area
+
+  int lanes;
+  Dim room;  // in each plane, as whole vectors
+};
+
 /// How one kernel runs on one CPU.
 struct KernelSchedule {
-  using Family =
-      std::variant<MapSchedule, RowSchedule, ContractionSchedule, WindowSchedule, AttentionSchedule,
-                   PackSchedule, WinogradSchedule, BlockProductSchedule, RowPackSchedule, FewQueriesSchedule,
-                   ScatterSchedule, SortSchedule, DecodedProductSchedule, ForestSchedule>;
+  using Family = std::variant<MapSchedule, RowSchedule, ContractionSchedule, WindowSchedule,
+                              AttentionSchedule, PackSchedule, WinogradSchedule, BlockProductSchedule,
+                              RowPackSchedule, FewQueriesSchedule, ScatterSchedule, SortSchedule,
+                              DecodedProductSchedule, ForestSchedule, SuppressionSchedule>;
 
   Family family;
   Dim items;          // that the loader shares out between threads

@@ -14,6 +14,7 @@
 #include "kiln/capture/ops/sizes.h"
 #include "kiln/capture/ops/slicing.h"
 #include "kiln/capture/ops/sorting.h"
+#include "kiln/ir/primitives/suppress.h"
 
 namespace kiln::ops {
 namespace {
@@ -34,14 +35,6 @@ Tensor lexical_order(const Tensor& rows) {
     return {take(order[0], argsort(take(select(rows, 1, width - 1 - step), order[0])))};
   };
   return repeat(width, refine, {arange(rows.size(0))})[0];
-}
-
-/// Of boxes given by their lower and upper corners.
-Tensor intersection_over_union(const Tensor& low, const Tensor& high, const Tensor& other_low,
-                               const Tensor& other_high) {
-  const auto area = [](const Tensor& sides) { return select(sides, -1, 0) * select(sides, -1, 1); };
-  const Tensor shared = area(maximum(minimum(high, other_high) - maximum(low, other_low), 0));
-  return shared / (area(high - low) + area(other_high - other_low) - shared);
 }
 
 }  // namespace
@@ -95,26 +88,18 @@ Tensor non_max_suppression(const Operand& boxes, const Operand& scores, const Op
   require_equal(boxes.size(1), scores.size(2), "each box needs a score");
   const Tensor is_candidate =
       score_above ? scores > reshape(*score_above, {}) : ones(scores.shape(), DType::boolean);
+  const Tensor counts = sum(is_candidate, 2);
   // A threshold leaves few of a detector's boxes, and only those are ranked and compared.
-  const Dim count = to_size(maximum(amax(sum(is_candidate, 2)), 0), scores.size(2));
+  const Dim count = to_size(maximum(amax(counts), 0), scores.size(2)), rows = scores.size(0) * scores.size(1);
   const Tensor order = topk(where(is_candidate, scores, -INFINITY), count, 2).indices;
-  const Tensor ranked = gather_nd(widened(boxes), unsqueeze(order, {-1}), 1);
+  const DType floats = boxes.dtype() == DType::f64 ? DType::f64 : DType::f32;
+  const Tensor ranked = reshape(gather_nd(cast(boxes, floats), unsqueeze(order, {-1}), 1), {rows, count, 4});
   const Tensor corner = narrow(ranked, -1, 0, 2), opposite = narrow(ranked, -1, 2, 2);
-  const Tensor low = minimum(corner, opposite), high = maximum(corner, opposite), rank = arange(count);
-
-  // Each trip takes the best box that is left of every class.
-  const auto goes_on = [&](const Tensors& state) { return (state[0] < reshape(limit, {})) & any(state[1]); };
-  const auto take_best = [&](const Tensors& state) -> Tensors {
-    const Tensor &trips = state[0], &is_left = state[1], &is_taken = state[2];
-    const Tensor best = amin(where(is_left, rank, count - 1), 2, true), is_best = is_left & (rank == best);
-    const Tensor at = broadcast_to(unsqueeze(best, {-1}), with_size(low.shape(), 2, 1));
-    const Tensor covers =
-        intersection_over_union(low, high, gather(low, at, 2), gather(high, at, 2)) > reshape(overlap, {});
-    return {trips + 1, is_left & ~is_best & ~covers, is_taken | is_best};
-  };
-  const Tensors start{zeros({}, DType::i64), gather(is_candidate, order, 2),
-                      zeros(order.shape(), DType::boolean)};
-  const Tensor taken = nonzero(while_loop(goes_on, take_best, start)[2]);
+  const Tensor is_taken =
+      emit(Suppress{},
+           {concat({minimum(corner, opposite), maximum(corner, opposite)}, -1), reshape(counts, {rows}),
+            reshape(limit.as(DType::i64), {}), reshape(overlap.as(floats), {})});
+  const Tensor taken = nonzero(reshape(is_taken, order.shape()));
   return concat({narrow(taken, 1, 0, 2), unsqueeze(gather_nd(order, taken), {1})}, 1);
 }
 

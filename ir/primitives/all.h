@@ -23,6 +23,7 @@
 #include "kiln/ir/primitives/sizes.h"
 #include "kiln/ir/primitives/state.h"
 #include "kiln/ir/primitives/streams.h"
+#include "kiln/ir/primitives/suppress.h"
 #include "kiln/ir/primitives/widen.h"
 #include "kiln/ir/primitives/windows.h"
 #include "kiln/ir/primitives/winograd.h"
@@ -38,7 +39,7 @@ using AllPrimitives = PrimitiveList<
     Elementwise, Cast, Bitcast,
     Reshape, Transpose, Broadcast, Slice, View, Update, Concat, Pad,
     Gather, Scatter, CheckIndices,
-    Reduce, Softmax, Normalize, Accumulate, Argsort, Forest,
+    Reduce, Softmax, Normalize, Accumulate, Argsort, Suppress, Forest,
     Matmul, Attention, Conv, Pool, WinogradInput, WinogradFilter, WinogradOutput,
     Pack, Unpack, PackRows, UnpackRows, Dequantize, Widen,
     Fused, Custom, DefineSize, Invoke, Conditional, Repeat, While,

@@ -103,11 +103,13 @@ def test_selection(cases, shape):
     cases.check()
 
 
-@pytest.mark.parametrize(("count", "dtype"), [(0, np.float32), (1, np.float64), (37, np.float32)])
+@pytest.mark.parametrize(
+    ("count", "dtype"), [(0, np.float32), (1, np.float64), (37, np.float32), (900, np.float32)]
+)
 def test_non_max_suppression(cases, count, dtype):
     vision = pytest.importorskip("torchvision.ops")
     boxes = np.sort(cases.values((count, 2, 2), dtype), 1).reshape(-1, 4)
     scores = cases.values(count, dtype)
-    expected = np.pad(by_torch(vision.nms, boxes, scores, 0.25)[:9, None], [(0, 0), (2, 0)])
-    cases.add(expected, ops.non_max_suppression, boxes[None], scores[None, None], 9, 0.25)
+    expected = np.pad(by_torch(vision.nms, boxes, scores, 0.25)[: count // 4 + 1, None], [(0, 0), (2, 0)])
+    cases.add(expected, ops.non_max_suppression, boxes[None], scores[None, None], count // 4 + 1, 0.25)
     cases.check()

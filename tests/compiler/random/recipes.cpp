@@ -14,6 +14,7 @@
 #include "kiln/ir/primitives/ordered.h"
 #include "kiln/ir/primitives/products.h"
 #include "kiln/ir/primitives/scatter.h"
+#include "kiln/ir/primitives/suppress.h"
 #include "kiln/ir/primitives/windows.h"
 #include "sampler.h"
 
@@ -257,6 +258,14 @@ Value* argsort(Sampler& s) {
   return s.add(Argsort{{axis}, s.percent(50) ? length : min(length, s.size(5)), s.percent(50)}, {x});
 }
 
+/// The corners come in any order, so some areas are negative.
+Value* suppress(Sampler& s) {
+  const DType floats = s.one_of<DType>({DType::f32, DType::f64});
+  const Dim rows = s.size(3), count = s.size(70);
+  return s.add(Suppress{}, {s.input({floats, {rows, count, 4}}), s.indices({rows}, 0, count + 2),
+                            s.indices({}, 0, count + 2), s.filled({floats, {}}, s.between(0, 4) / 8.0)});
+}
+
 /// The leaves are whole numbers, so that their sums are exact.
 Value* forest(Sampler& s) {
   const DType floats = s.one_of<DType>({DType::f32, DType::f64});
@@ -466,7 +475,7 @@ constexpr auto recipes = std::to_array<Recipe>({
     {softmax, 3},    {normalize, 3},      {matmul, 7},         {conv, 6},          {pool, 4},
     {variable, 3},   {attention, 6},      {depthwise_conv, 3}, {winograd_conv, 1}, {written_out_norm, 1},
     {scatter, 4},    {accumulate, 3},     {argsort, 3},        {bitcast, 4},       {gradient_mark, 1},
-    {forest, 2},
+    {forest, 2},     {suppress, 2},
 });
 
 }  // namespace
