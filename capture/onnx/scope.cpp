@@ -154,6 +154,12 @@ Scope Scope::nested() {
   return inner;
 }
 
+const NodeProto* Scope::producer(std::string_view name, std::string_view op_type) const {
+  const auto found = producers_.find(name);
+  const NodeProto* node = found == producers_.end() ? nullptr : found->second;
+  return node && node->domain.empty() && node->op_type == op_type ? node : nullptr;
+}
+
 void Scope::convert(const NodeProto& node) {
   // Training has made a parameter of its own of such a copy.
   if (importing_.options.training && node.op_type == "Identity" && node.outputs.size() == 1 &&
@@ -166,6 +172,7 @@ void Scope::convert(const NodeProto& node) {
     const Data results = function ? call(*function, node, source) : convert_operator(node, *this);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i].empty()) continue;
+      producers_[node.outputs[i]] = &node;
       if (i < results.size())
         define(node.outputs[i], results[i]);
       else

@@ -50,6 +50,8 @@ class Scope {
   bool is_given(std::string_view name) const;
   Datum datum(std::string_view name);
   Tensor tensor(std::string_view name);
+  /// The node of this scope that has given that value, if its operator is ONNX's `op_type`.
+  const NodeProto* producer(std::string_view name, std::string_view op_type) const;
   /// With references to the attributes of a function's caller resolved.
   Attributes attributes_of(const NodeProto& node) const;
 
@@ -82,6 +84,7 @@ class Scope {
   std::string source_prefix_;
   Attributes caller_attributes_;
   std::unordered_map<std::string_view, Binding> bindings_;
+  std::unordered_map<std::string_view, const NodeProto*> producers_;
   std::map<const NodeProto*, std::vector<bool>> decisions_;
   std::map<std::string, Dim> tied_axes_;  // in a branch
   HalfChains half_chains_;

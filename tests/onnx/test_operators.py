@@ -125,3 +125,21 @@ def test_sequences_are_resolved_while_importing(kiln):
         length = SequenceLength(rows)
     }""")
     kiln.expect_like_onnx_runtime({"x": np.arange(10, dtype=np.float32).reshape(5, 2)})
+
+
+def test_an_exported_atan2_is_zero_at_the_origin(kiln):
+    kiln.save("""(float[6] rise, float[6] run) => (float[6] y) {
+        zero = Constant<value = float {0}>()
+        pi = Constant<value = float {3.14159265}>()
+        slope = Div(rise, run)
+        angle = Atan(slope)
+        is_above = Greater(rise, zero)
+        upper = Add(angle, pi)
+        lower = Sub(angle, pi)
+        turned = Where(is_above, upper, lower)
+        is_left = Less(run, zero)
+        y = Where(is_left, turned, angle)
+    }""")
+    rise, run = np.float32([[0, 0, 1, 2, -2, np.nan], [0, 3, 0, -1, -1, 0]])
+    assert kiln.attempt({"rise": rise, "run": run}).returncode == 0
+    np.testing.assert_allclose(kiln.output("y"), np.arctan2(rise, run), rtol=1e-6)

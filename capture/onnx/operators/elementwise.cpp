@@ -2,6 +2,7 @@
 
 #include "kiln/capture/onnx/file/model_file.h"
 #include "kiln/capture/onnx/operators.h"
+#include "kiln/capture/onnx/scope.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 
@@ -76,6 +77,24 @@ Results is_infinite(Call& node) {
 Results shift(Call& node) {
   node.required<std::string_view>("direction");
   return node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? node[0] << node[1] : node[0] >> node[1];
+}
+
+/// PyTorch's older exporter writes atan2(y, x) as Where(x < 0, ..., Atan(y / x)), which is NaN at the origin
+/// where PyTorch gives 0. The spectrum of a steady signal has such points wherever rounding happens to
+/// cancel.
+OptionalTensor origin_of_atan2(Call& node) {
+  Scope& scope = node.scope();
+  const NodeProto* sign = scope.producer(node.proto().inputs[0], "Less");
+  const NodeProto* angle = scope.producer(node.proto().inputs[2], "Atan");
+  const NodeProto* slope = angle ? scope.producer(angle->inputs[0], "Div") : nullptr;
+  if (!sign || !slope || sign->inputs[0] != slope->inputs[1]) return std::nullopt;
+  return (scope.tensor(slope->inputs[0]) == 0) & (scope.tensor(slope->inputs[1]) == 0);
+}
+
+Results choose(Call& node) {
+  const Tensor condition = node[0], chosen = node[1], other = node[2];
+  const OptionalTensor is_origin = origin_of_atan2(node);
+  return where(condition, chosen, is_origin ? where(*is_origin, 0, other) : other);
 }
 
 Results shrink(Call& node) {
@@ -169,7 +188,7 @@ Operators elementwise_operators() {
       {"Tanh", unary<ops::tanh>},
       {"ThresholdedRelu",
        [](Call& node) -> Results { return where(node[0] > node.number("alpha", 1), node[0], 0); }},
-      {"Where", [](Call& node) -> Results { return where(node[0], node[1], node[2]); }},
+      {"Where", choose},
       {"Xor", binary<logical_xor>},
   };
 }
