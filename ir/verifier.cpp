@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <unordered_set>
 
@@ -182,7 +183,8 @@ void verify(const Module& module) {
           return size.constant() < 0;
         })))
       fail("variable '{}' cannot be part of {}", variable.name, to_string(*variable.whole));
-  for (const auto& [key, value] : module.metadata) verify_unique({key}, "keys of the metadata");
+  const auto keys = std::views::keys(module.metadata);
+  verify_unique({keys.begin(), keys.end()}, "keys of the metadata");
   for (const Entry& entry : module.entries) verify_entry(module, entry);
   remote_buffers_of(module);
 }

@@ -12,6 +12,8 @@ enum class Alias : uint8_t {
   resized,     // the same, for a loop that changes its size, and so only in memory that can grow
 };
 
+constexpr bool may_overwrite(Alias alias) { return alias == Alias::read_write || alias == Alias::resized; }
+
 Alias alias_kind(const Node& node, size_t operand, size_t result = 0);
 
 /// Whether the op's result is its operand's memory, as it stands.

@@ -116,7 +116,7 @@ class Replay {
   bool overwrites_in_place(const Node& node, const Value* result, const Value* old) const {
     for (size_t operand = 0; operand < node.operands().size(); ++operand)
       if (viewed_value(node.operand(operand)) == old &&
-          alias_kind(node, operand, result->index()) >= Alias::read_write)
+          may_overwrite(alias_kind(node, operand, result->index())))
         return plan_.buffer_of.at(old) == plan_.buffer_of.at(result);
     return false;
   }

@@ -1,12 +1,12 @@
 #pragma once
 
+#include "kiln/support/default_size.h"
 #include "kiln/target/schedule.h"
 #include "kiln/target/targets.h"
 
 namespace kiln {
 
-/// What planning takes a symbol to be: its upper bound, or else this.
-inline constexpr int64_t default_symbol_value = 128;
+/// What planning takes a symbol to be: its upper bound, or else `default_symbol_value`.
 int64_t planned_value(Dim dim);
 
 /// What tuning takes a symbol to be. A bound far above the default says little about most calls.

@@ -5,6 +5,7 @@
 
 #include "kiln/exec_format/expressions.h"
 #include "kiln/exec_format/fields.h"
+#include "kiln/support/default_size.h"
 #include "kiln/tools/report/fitting_sizes.h"
 
 namespace kiln::tools {
@@ -39,10 +40,8 @@ void fill(const Array& array, std::minstd_rand& random) {
 bool is_too_slow(const fb::Entry& entry, std::span<const int64_t> symbols) {
   constexpr double most_cycles = 1e9;
   std::vector<int64_t> values(entry.expressions()->size());
-  // Sizes that depend on data are taken to be of a usual length.
-  constexpr int64_t usual_late_size = 128;
   std::vector<int64_t> all(symbols.begin(), symbols.end());
-  all.resize(symbols.size() + values.size(), usual_late_size);
+  all.resize(symbols.size() + values.size(), default_symbol_value);  // for the late sizes
   if (!exec_format::try_to_evaluate(entry, all, values)) return true;
   double cycles = 0;
   for (const fb::Step* step : *entry.steps())
