@@ -1,28 +1,36 @@
 #include "kiln/compiler/verify/cross_check.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 
 #include "kiln/compiler/compile.h"
-#include "kiln/ir/interpret/interpreter.h"
+#include "kiln/compiler/verify/probe.h"
 #include "kiln/runtime/api/internal.h"
 
 namespace kiln {
 namespace {
 
-/// The entry alone, giving the first result of node number `last` if that is set.
-Module cut(const Module& module, size_t entry, std::optional<size_t> last) {
-  Module part{{}, module.variables};
-  Entry& copy = part.entries.emplace_back(std::move(clone(module).entries[entry]));
-  if (last) {
-    copy.graph.set_outputs({copy.graph.snapshot()[*last]->result()});
-    copy.output_names = {"result"};
-  }
-  return part;
+/// Rounding may change a number, an index or a size, but a result that turns into NaN is always worth a
+/// report.
+bool differs_in_nans(const Array& expected, const Array& actual) {
+  const auto is_nan = [](double x) { return std::isnan(x); };
+  return expected.type() == actual.type() &&
+         !std::ranges::equal(expected.values<double>(), actual.values<double>(), {}, is_nan, is_nan);
 }
 
 }  // namespace
+
+Module only_entry(const Module& module, size_t entry, const SymbolValues& fixed) {
+  Module part{{}, module.variables};
+  part.entries.push_back(std::move(clone(module, {fixed.begin(), fixed.end()}).entries[entry]));
+  return part;
+}
+
+double Tolerances::of(const Value* value) const {
+  const DType dtype = value->dtype();
+  const bool may_round = (is_float(dtype) || is_quantized(dtype)) && rounding_steps.contains(value);
+  return std::max(tolerance_for(dtype), may_round ? rounding_steps.at(value) : 0);
+}
 
 std::vector<Array> run_linked(Module module, const std::vector<Array>& inputs, const CompileOptions& options,
                               const Cpu& cpu) {
@@ -73,66 +81,35 @@ std::vector<Array> run_once(runtime::Context& context, const std::vector<Array>&
 
 CrossCheck cross_check(const Module& module, size_t entry, const std::vector<Array>& inputs,
                        const std::vector<Array>& expected, const CompileOptions& options, const Cpu& cpu,
-                       const Tolerances& least) {
-  const auto tolerance_of = [&](const Value* value) {
-    const DType dtype = value->dtype();
-    const bool may_round = (is_float(dtype) || is_quantized(dtype)) && least.contains(value);
-    return std::max(tolerance_for(dtype), may_round ? least.at(value) : 0);
-  };
-  const auto& outputs = module.entries[entry].graph.outputs();
-  const std::vector<Array> actual = run_linked(cut(module, entry, std::nullopt), inputs, options, cpu);
-  CrossCheck report;
+                       const Tolerances& tolerances) {
+  Values compared = module.entries[entry].graph.outputs();
+  const std::vector<Array> actual = run_linked(only_entry(module, entry), inputs, options, cpu);
+  std::vector<double> errors;
+  bool may_be_rounding = true;
   for (size_t i = 0; i < expected.size(); ++i) {
-    report.errors.push_back(relative_error(expected[i], actual[i]));
-    report.agrees = report.agrees && report.errors.back() <= tolerance_of(outputs[i]);
+    errors.push_back(relative_error(expected[i], actual[i]));
+    may_be_rounding = may_be_rounding && !differs_in_nans(expected[i], actual[i]);
   }
-  if (report.agrees) return report;
+  const auto first_wrong = [&] {
+    size_t i = 0;
+    while (i < errors.size() && errors[i] <= tolerances.of(compared[i])) ++i;
+    return i;
+  };
+  if (first_wrong() == errors.size()) return {errors};
 
-  // Bisects over the nodes that lead to the wrong one, until it has no operand that is wrong too.
-  std::unordered_map<const Node*, std::pair<size_t, Array>> results;
-  size_t position = 0;
-  interpret_replicas(module, options.distribution.replicas, inputs, entry,
-                     [&](const Node& node, const std::vector<Array>& arrays) {
-                       if (!arrays.empty()) results[&node] = {position, arrays[0]};
-                       ++position;
-                     });
-  // Part of a graph may be too small for its stages.
-  CompileOptions uncut = options;
-  uncut.distribution = {.stages = 1, .replicas = options.distribution.replicas};
-  const auto error_at = [&](const Node* node) {
-    const auto& [number, wanted] = results.at(node);
-    const double error =
-        relative_error(wanted, run_linked(cut(module, entry, number), inputs, uncut, cpu)[0]);
-    return error > tolerance_of(node->result()) ? std::optional(error) : std::nullopt;
-  };
-  const auto ancestors_of = [&](const Node* last) {
-    std::map<size_t, const Node*> found{{results.at(last).first, last}};
-    for (auto next = found.rbegin(); next != found.rend(); ++next)
-      for (const Value* operand : next->second->operands())
-        if (const Node* producer = operand->producer()) found.emplace(results.at(producer).first, producer);
-    std::vector<const Node*> nodes;
-    nodes.reserve(found.size());
-    for (const auto& numbered : found) nodes.push_back(numbered.second);
-    return nodes;
-  };
-  // Each step compiles most of the model.
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(15);
-  const auto has_time = [&] { return std::chrono::steady_clock::now() < deadline; };
-  size_t output = 0;
-  while (report.errors[output] <= tolerance_of(outputs[output])) ++output;
-  for (const Node* suspect = outputs[output]->producer(); suspect;) {
-    const std::vector<const Node*> nodes = ancestors_of(suspect);
-    const Node* wrong = *std::partition_point(
-        nodes.begin(), nodes.end() - 1, [&](const Node* node) { return !has_time() || !error_at(node); });
-    const bool is_first = has_time();
-    report.first_difference = {wrong->source(), std::string(wrong->op().name()),
-                               error_at(wrong).value_or(report.errors[output]), is_first};
-    if (!is_first) break;
-    const auto operand = std::ranges::find_if(wrong->operands(), [&](const Value* value) {
-      return value->producer() && error_at(value->producer());
-    });
-    suspect = operand == wrong->operands().end() ? nullptr : (*operand)->producer();
+  CrossCheck report;
+  Probe probe(module, entry, inputs, options, cpu, tolerances);
+  // What leads up to a bypassed node is compared too, so only that node goes unchecked.
+  for (const Value* value : may_be_rounding ? probe.bypass_ill_conditioned() : Values()) {
+    report.ill_conditioned.push_back(value->producer()->source());
+    compared = joined(compared, value->producer()->operands());
   }
+  if (!report.ill_conditioned.empty()) errors = probe.errors_of(compared);
+  report.errors = part(errors, 0, std::ssize(expected));
+  const size_t wrong = first_wrong();
+  report.agrees = wrong == errors.size();
+  if (!report.agrees && compared[wrong]->producer())
+    report.first_difference = probe.first_difference(compared[wrong]->producer(), errors[wrong]);
   return report;
 }
 

@@ -10,6 +10,9 @@
 
 namespace kiln {
 
+/// What the interpreter has given for the values of a graph.
+using Trace = std::unordered_map<const Value*, Array>;
+
 inline bool is_quantized(DType dtype) { return dtype != DType::boolean && bits_of(dtype) <= 8; }
 
 /// How far results may lie from the interpreter's, as a share of its largest value.
@@ -21,6 +24,9 @@ double relative_error(const Array& expected, const Array& actual);
 
 /// Runs the context's entry point once, and copies its outputs.
 std::vector<Array> run_once(runtime::Context& context, const std::vector<Array>& inputs);
+
+/// A copy with that one entry point, in which some free dimensions may be fixed.
+Module only_entry(const Module& module, size_t entry, const SymbolValues& fixed = {});
 
 /// Compiles and links a module for `cpu`, and runs its first entry point once.
 std::vector<Array> run_linked(Module module, const std::vector<Array>& inputs, const CompileOptions& options,
@@ -37,15 +43,21 @@ struct CrossCheck {
   std::vector<double> errors;  // of each output
   bool agrees = true;
   std::optional<Difference> first_difference;
+  std::vector<std::string> ill_conditioned;  // the sources of the nodes that had to be bypassed
 };
 
-using Tolerances = std::unordered_map<const Value*, double>;
+struct Tolerances {
+  /// Floats and quantised numbers may differ by this much, whatever their type.
+  std::unordered_map<const Value*, double> rounding_steps;
 
-/// Links and runs an entry point on `cpu`. If an output differs from the interpreter's, it bisects for the
-/// first node that does. Floats and quantised numbers may differ by what `least` has for them, whatever their
-/// type.
+  double of(const Value* value) const;
+};
+
+/// Links and runs an entry point on `cpu`. If an output differs from the interpreter's, it compares again
+/// without the nodes that magnify rounding. If something still differs, it bisects for the first node that
+/// does.
 CrossCheck cross_check(const Module& module, size_t entry, const std::vector<Array>& inputs,
                        const std::vector<Array>& expected, const CompileOptions& options, const Cpu& cpu,
-                       const Tolerances& least = {});
+                       const Tolerances& tolerances = {});
 
 }  // namespace kiln

@@ -20,8 +20,6 @@
 namespace kiln {
 namespace {
 
-using Results = std::unordered_map<const Value*, Array>;
-
 double root_mean_square_error(const Array& expected, const Array& actual) {
   if (expected.type() != actual.type()) return HUGE_VAL;
   const std::vector<double> want = expected.values<double>(), got = actual.values<double>();
@@ -45,7 +43,7 @@ bool belongs_to_its_user(const Value* value) {
 /// One node as a module of its own, with the inputs that it had in the exact model.
 class Layer {
  public:
-  Layer(const Node& node, const Results& results) : results_(results) {
+  Layer(const Node& node, const Trace& results) : results_(results) {
     module.entries.emplace_back().output_names = {"result"};
     entry().graph.set_outputs({copy(node)});
   }
@@ -68,7 +66,7 @@ class Layer {
     return entry().graph.add_input(inputs.emplace_back(results_.at(value)).type());
   }
 
-  const Results& results_;
+  const Trace& results_;
 };
 
 std::optional<DType> format_of_weights(const Module& layer) {
@@ -80,7 +78,7 @@ std::optional<DType> format_of_weights(const Module& layer) {
   return format;
 }
 
-std::optional<RoundingError> check_layer(const Node& node, const Results& results, const PassRunner& run,
+std::optional<RoundingError> check_layer(const Node& node, const Trace& results, const PassRunner& run,
                                          const Cpu& cpu) {
   if (!(node.as<Matmul>() || node.as<Conv>() || node.as<Gather>()) || !free_symbols(node.op()).empty())
     return std::nullopt;
@@ -93,12 +91,6 @@ std::optional<RoundingError> check_layer(const Node& node, const Results& result
       relative_error(rounded, run_linked(std::move(layer.module), layer.inputs, {}, cpu)[0]);
   return RoundingError{node.source(), format, root_mean_square_error(results.at(node.result()), rounded),
                        compiled, compiled <= tolerance_for(rounded.dtype())};
-}
-
-Module with_only_entry(const Module& module, size_t entry, const SymbolValues& fixed) {
-  Module part{{}, module.variables};
-  part.entries.push_back(std::move(clone(module, {fixed.begin(), fixed.end()}).entries[entry]));
-  return part;
 }
 
 double rounding_step(const Node& node) {
@@ -124,7 +116,7 @@ bool rounds_inputs(const Module& module) {
 
 Tolerances rounding_steps(const Graph& graph) {
   const double coarsest = rounding_step(graph);
-  Tolerances steps;
+  std::unordered_map<const Value*, double> steps;
   for (const Node* node : graph.nodes()) {
     // What a node reads from a resource may have been rounded anywhere.
     double step = node->op().effects().empty() ? rounding_step(*node) : coarsest;
@@ -132,17 +124,17 @@ Tolerances rounding_steps(const Graph& graph) {
     for (const Value* operand : node->operands()) step = std::max(step, steps[operand]);
     for (const Value* result : node->results()) steps[result] = step;
   }
-  return steps;
+  return {std::move(steps)};
 }
 
 RoundingCheck check_rounding(const Module& module, size_t entry, const std::vector<Array>& inputs,
                              const CompileOptions& options, const Cpu& cpu) {
   const PassRunner run(options);
   const int replicas = options.distribution.replicas;
-  Module exact = with_only_entry(module, entry, bind_symbols(module.entries[entry], inputs));
+  Module exact = only_entry(module, entry, bind_symbols(module.entries[entry], inputs));
   canonicalize(exact, run);
   const Graph& graph = exact.entries.front().graph;
-  Results results;
+  Trace results;
   for (const Value* input : graph.inputs()) results[input] = inputs[input->index()];
   RoundingCheck report;
   const std::vector<Array> wanted =
@@ -154,7 +146,7 @@ RoundingCheck check_rounding(const Module& module, size_t entry, const std::vect
     if (const auto error = check_layer(*node, results, run, cpu)) report.layers.push_back(*error);
 
   // The whole is compiled with its free dimensions, as a user's file is.
-  Module lowered = with_only_entry(module, entry, {});
+  Module lowered = only_entry(module, entry);
   canonicalize(lowered, run);
   run("lower_precision", lowered);
   const std::vector<Array> rounded = interpret_replicas(lowered, replicas, inputs);

@@ -5,8 +5,8 @@
 
 namespace kiln {
 
-/// Sees each node's results as they are made.
-using Observer = std::function<void(const Node&, const std::vector<Array>&)>;
+/// Sees each node's results as they are made, and may put others of the same types in their place.
+using Observer = std::function<void(const Node&, std::vector<Array>&)>;
 
 /// Runs a graph whose symbols and variables are already in `environment`.
 std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& inputs, Environment& environment,

@@ -287,6 +287,28 @@ def test_verify_allows_for_rounding_only_in_what_follows_it(kiln: Kiln) -> None:
     assert "the first node that differs is cancel (sub)" in result.stderr
 
 
+def test_verify_goes_round_a_node_that_magnifies_rounding(kiln: Kiln) -> None:
+    # The sine of a sum near a million depends on the order of its terms.
+    graph = """
+        graph(%x: f32[n, 999], %h: f16[4]) {
+          %sum = reduce %x reduction=sum axes=[1]
+          %wave = sin %sum from "wave"
+          %y = exp %wave
+          %big = constant value=f16[4] [BIG, BIG, BIG, BIG]
+          %raised = add %h, %big
+          %back = sub %raised, %big from "cancel"
+          return %y, %back
+        }"""
+    np.save("x.npy", np.random.default_rng(0).uniform(0, 2000, (9, 999)).astype("f4"))
+    Path("sound.txt").write_text(graph.replace("BIG", "0"))
+    report = kiln("verify sound.txt --target host --input x=x.npy")
+    assert "bypassed 1 node that is ill-conditioned on these inputs: wave" in report
+    Path("lossy.txt").write_text(graph.replace("BIG", "4000"))
+    result = kiln.call("verify lossy.txt --target host --input x=x.npy")
+    assert result.returncode == 1
+    assert "the first node that differs is cancel (sub)" in result.stderr
+
+
 def test_bench_takes_a_model(kiln: Kiln) -> None:
     report = json.loads(kiln("bench layer.txt --json --seconds 0"))
     assert {"median_ms", "p99_ms", "load_ms", "first_run_ms", "items_per_second"} <= report.keys()

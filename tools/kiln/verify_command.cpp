@@ -19,6 +19,8 @@ struct Reference {
 
 /// Small, odd sizes are quick and show the most. A check within a branch or a loop may ask for larger ones.
 Reference interpret_entry(const Module& module, size_t index, const CallOptions& call, int64_t replicas) {
+  // Such a model is interpreted later, layer by layer.
+  if (rounds_inputs(module)) return {inputs_to_verify(module.entries[index], call, 3), {}};
   std::optional<std::string> first_failure;
   std::vector<kiln::Array> earlier;
   for (const int64_t size : {3, 35, 131, 515}) {
@@ -67,6 +69,10 @@ void verify_entry(const Module& module, size_t index, const Reference& reference
   for (size_t i = 0; !options.precision.lowers() && i < report.errors.size(); ++i)
     fmt::print("{}  {}  error {:.1e} of the largest value\n", cpu.name, entry.output_names[i],
                report.errors[i]);
+  if (const auto& nodes = report.ill_conditioned; !nodes.empty())
+    fmt::print("{}  bypassed {} ill-conditioned on these inputs{} {}\n", cpu.name,
+               nodes.size() == 1 ? "1 node that is" : fmt::format("{} nodes that are", nodes.size()),
+               nodes.size() == 1 ? ":" : ", the first being", nodes.front());
   if (const auto& first = report.first_difference)
     fail(
         "on {}, {} is {} ({}), by {:.1e} of its largest value", cpu.name,
