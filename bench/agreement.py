@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from bench.arrays import TOLERANCE, Array, Arrays, checked_error
+from bench.arrays import TOLERANCE, Array, Arrays, checked_error, least_cosine
 from bench.errors import BenchmarkError
 from bench.programs import run_for_all_outputs
 from bench.runtimes.onnxruntime import reference_outputs
@@ -20,6 +20,8 @@ class Rule:
 
     tolerance: float | None = TOLERANCE
     """Of the file's outputs. With None, they need only be finite."""
+    cosine: float | None = None
+    """The least that such outputs may have with ONNX Runtime's."""
     inner_values: tuple[str, ...] = ()
     """These are compared too."""
     stepwise_tolerance: float | None = None
@@ -34,8 +36,8 @@ KOKORO_BEFORE_PHASE = (
 )
 KOKORO_PHASE = "/decoder/decoder/generator/Concat_3_output_0"
 RULES = {
-    "kokoro": Rule(None, KOKORO_BEFORE_PHASE),
-    "kokoro-quantized": Rule(None, KOKORO_BEFORE_PHASE, stepwise_tolerance=1e-2),
+    "kokoro": Rule(None, cosine=0.75, inner_values=KOKORO_BEFORE_PHASE),
+    "kokoro-quantized": Rule(None, inner_values=KOKORO_BEFORE_PHASE, stepwise_tolerance=1e-2),
     **dict.fromkeys(
         ("minilm-quantized", "minilm-uint8", "minilm-o2-qint8"), Rule(0.15, stepwise_tolerance=TOLERANCE)
     ),
@@ -107,6 +109,10 @@ def errors_against_onnx_runtime(
         )
     elif not all(np.isfinite(array).all() and array.any() for array in outputs.values()):
         raise BenchmarkError("Kiln's output is silent or not finite")
+    if rule.cosine:
+        for name, wanted in reference_outputs(model, inputs).items():
+            if outputs[name].shape != wanted.shape or least_cosine(outputs[name], wanted) < rule.cosine:
+                raise BenchmarkError(f"Kiln's {name} has a cosine below {rule.cosine} with ONNX Runtime's")
     if rule.inner_values or rule.stepwise_tolerance:
         inner = _inner_error(session, model, inputs, rule)
     return outer, inner

@@ -1,5 +1,7 @@
 #include "kiln/capture/onnx/scope.h"
 
+#include <algorithm>
+
 #include "kiln/capture/capture.h"
 #include "kiln/capture/onnx/control/cases.h"
 #include "kiln/capture/onnx/file/node_order.h"
@@ -154,10 +156,11 @@ Scope Scope::nested() {
   return inner;
 }
 
-const NodeProto* Scope::producer(std::string_view name, std::string_view op_type) const {
+const NodeProto* Scope::producer(std::string_view name,
+                                 std::initializer_list<std::string_view> op_types) const {
   const auto found = producers_.find(name);
   const NodeProto* node = found == producers_.end() ? nullptr : found->second;
-  return node && node->domain.empty() && node->op_type == op_type ? node : nullptr;
+  return node && node->domain.empty() && std::ranges::count(op_types, node->op_type) > 0 ? node : nullptr;
 }
 
 void Scope::convert(const NodeProto& node) {

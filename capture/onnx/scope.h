@@ -50,8 +50,8 @@ class Scope {
   bool is_given(std::string_view name) const;
   Datum datum(std::string_view name);
   Tensor tensor(std::string_view name);
-  /// The node of this scope that has given that value, if its operator is ONNX's `op_type`.
-  const NodeProto* producer(std::string_view name, std::string_view op_type) const;
+  /// The node of this scope that has given that value, if its operator is one of these of ONNX's.
+  const NodeProto* producer(std::string_view name, std::initializer_list<std::string_view> op_types) const;
   /// With references to the attributes of a function's caller resolved.
   Attributes attributes_of(const NodeProto& node) const;
 

@@ -127,10 +127,17 @@ def test_sequences_are_resolved_while_importing(kiln):
     kiln.expect_like_onnx_runtime({"x": np.arange(10, dtype=np.float32).reshape(5, 2)})
 
 
-def test_an_exported_atan2_is_zero_at_the_origin(kiln):
-    kiln.save("""(float[6] rise, float[6] run) => (float[6] y) {
-        zero = Constant<value = float {0}>()
-        pi = Constant<value = float {3.14159265}>()
+@pytest.mark.parametrize(("length", "phase_below_zero"), [(20, np.pi), (16, -np.pi)])
+def test_the_exported_phase_of_a_spectrum(kiln, length, phase_below_zero):
+    kiln.save(f"""(float[3,{length},1] x) => (float[3,1,?] y) {{
+        length = Constant<value = int64 {{{length}}}>()
+        first = Constant<value = int64 {{0}}>()
+        second = Constant<value = int64 {{1}}>()
+        zero = Constant<value = float {{0}}>()
+        pi = Constant<value = float {{3.14159265}}>()
+        spectrum = STFT(x, length, , length)
+        run = Gather<axis = 3>(spectrum, first)
+        rise = Gather<axis = 3>(spectrum, second)
         slope = Div(rise, run)
         angle = Atan(slope)
         is_above = Greater(rise, zero)
@@ -139,7 +146,11 @@ def test_an_exported_atan2_is_zero_at_the_origin(kiln):
         turned = Where(is_above, upper, lower)
         is_left = Less(run, zero)
         y = Where(is_left, turned, angle)
-    }""")
-    rise, run = np.float32([[0, 0, 1, 2, -2, np.nan], [0, 3, 0, -1, -1, 0]])
-    assert kiln.attempt({"rise": rise, "run": run}).returncode == 0
-    np.testing.assert_allclose(kiln.output("y"), np.arctan2(rise, run), rtol=1e-6)
+    }}""")
+    x = np.random.default_rng(0).normal([[-2], [2], [0]], [[1], [1], [0]], (3, length)).astype(np.float32)
+    assert kiln.attempt({"x": x[..., None]}).returncode == 0
+    y, expected = kiln.output("y")[:, 0], np.angle(np.fft.rfft(x))
+    np.testing.assert_allclose(y[:2, 1:-1], expected[:2, 1:-1], atol=1e-5)
+    # These are ONNX Runtime's at the frequency 0.
+    np.testing.assert_allclose(y[:2, 0], [phase_below_zero, 0], atol=1e-6)
+    np.testing.assert_array_equal(y[2], 0 if length == 20 else np.nan)

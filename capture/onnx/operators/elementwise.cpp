@@ -2,7 +2,7 @@
 
 #include "kiln/capture/onnx/file/model_file.h"
 #include "kiln/capture/onnx/operators.h"
-#include "kiln/capture/onnx/scope.h"
+#include "kiln/capture/onnx/operators/phase.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 
@@ -79,23 +79,7 @@ Results shift(Call& node) {
   return node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? node[0] << node[1] : node[0] >> node[1];
 }
 
-/// PyTorch's older exporter writes atan2(y, x) as Where(x < 0, ..., Atan(y / x)), which is NaN at the origin
-/// where PyTorch gives 0. The spectrum of a steady signal has such points wherever rounding happens to
-/// cancel.
-OptionalTensor origin_of_atan2(Call& node) {
-  Scope& scope = node.scope();
-  const NodeProto* sign = scope.producer(node.proto().inputs[0], "Less");
-  const NodeProto* angle = scope.producer(node.proto().inputs[2], "Atan");
-  const NodeProto* slope = angle ? scope.producer(angle->inputs[0], "Div") : nullptr;
-  if (!sign || !slope || sign->inputs[0] != slope->inputs[1]) return std::nullopt;
-  return (scope.tensor(slope->inputs[0]) == 0) & (scope.tensor(slope->inputs[1]) == 0);
-}
-
-Results choose(Call& node) {
-  const Tensor condition = node[0], chosen = node[1], other = node[2];
-  const OptionalTensor is_origin = origin_of_atan2(node);
-  return where(condition, chosen, is_origin ? where(*is_origin, 0, other) : other);
-}
+Results choose(Call& node) { return with_phase_mended(node, where(node[0], node[1], node[2])); }
 
 Results shrink(Call& node) {
   const Tensor x = node[0];
