@@ -27,6 +27,7 @@ bool is_contiguous(const IndexMap& map, size_t axis) {
 
 /// Whether the anchor's kernel can read an operand through `map` at full speed.
 bool suits(const Node& anchor, size_t operand, const IndexMap& map) {
+  if (map.shape.empty()) return true;
   const size_t last = map.shape.size() - 1;
   if (anchor.operand(operand)->made_by<UnpackRows>()) return map.is_dense();
   if (reads_through(anchor, operand) && !anchor.operand(operand)->made_by<Unpack>())

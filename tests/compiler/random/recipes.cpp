@@ -263,7 +263,8 @@ Value* suppress(Sampler& s) {
   const DType floats = s.one_of<DType>({DType::f32, DType::f64});
   const Dim rows = s.size(3), count = s.size(70);
   return s.add(Suppress{}, {s.input({floats, {rows, count, 4}}), s.indices({rows}, 0, count + 2),
-                            s.indices({}, 0, count + 2), s.filled({floats, {}}, s.between(0, 4) / 8.0)});
+                            s.add(Reshape{}, {s.indices({1}, 0, count + 2)}),
+                            s.filled({floats, {}}, s.between(0, 4) / 8.0)});
 }
 
 /// The leaves are whole numbers, so that their sums are exact.
