@@ -36,6 +36,16 @@ Array with_noise(const Array& array, bool is_product, std::minstd_rand& random) 
   return Array::of(array.dtype(), array.shape(), values);
 }
 
+/// A kernel keeps halves as f32, which matters where they are so small that only a few of their bits are
+/// left.
+Array with_subnormal_noise(const Array& halves, std::minstd_rand& random) {
+  constexpr double smallest = 0x1p-24;
+  std::vector<double> values = halves.values<double>();
+  for (double& x : values)
+    if (x != 0) x += random() % 2 == 0 ? smallest : -smallest;
+  return Array::of(halves.dtype(), halves.shape(), values);
+}
+
 }  // namespace
 
 Values find_ill_conditioned(const Module& module, size_t entry, const std::vector<Array>& inputs,
@@ -53,6 +63,8 @@ Values find_ill_conditioned(const Module& module, size_t entry, const std::vecto
       if (result.shape() != traced.shape()) fail("the noise has changed a size");
       const bool is_shaken = result.dtype() == DType::f32 && may_round_otherwise(node);
       if (is_shaken) result = with_noise(result, is_product, random);
+      if (result.dtype() == DType::f16 && (node.as<Elementwise>() || is_anchor(node.op().kind())))
+        result = with_subnormal_noise(result, random);
       // A view magnifies nothing.
       const bool is_too_far =
           node.op().kind() != OpKind::view && relative_error(traced, result) > tolerances.of(value);

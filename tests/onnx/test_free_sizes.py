@@ -196,6 +196,45 @@ def test_the_tools_choose_sizes_that_fit_and_inspect_names_the_rule(build, outpu
     assert any("height" in line and "must be a multiple of 48" in line for line in lines)
 
 
+@pytest.mark.parametrize(("tokens", "total"), [("s1", 256), ("1", 129)])
+def test_the_tools_give_a_decoder_a_mask_for_its_whole_cache(build, output_of, tmp_path, tokens, total):
+    model = parse(
+        f"""(float[1,s0] past, float[1,{tokens}] new, int64[1,s2] mask) => (float[] present, int64[] seen) {{
+            present = Concat<axis=1>(past, new)
+            count = Size(present)
+            at = Range(zero, count, one)
+            seen = Gather<axis=1>(mask, at)
+        }}""",
+        zero=0,
+        one=1,
+    )
+    onnx.save(model, tmp_path / "model.onnx")
+    command = build / "bin/kiln"
+    assert "seen  error 0.0e+00" in output_of(command, "verify", tmp_path / "model.onnx", "--target", "host")
+    assert f"i64[1, {total}]" in output_of(command, "bench", tmp_path / "model.onnx", "--seconds", "0.01")
+
+
+@pytest.mark.parametrize("threshold", [", least", ""])
+def test_suppression_with_every_size_and_setting_free(tmp_path, threshold):
+    model = parse(
+        f"""(float[b,n,4] boxes, float[b,c,n] scores, int64[1] limit, float[1] overlap, float[1] least)
+            => (int64[?,3] y) {{ y = NonMaxSuppression(boxes, scores, limit, overlap{threshold}) }}"""
+    )
+    # A coarse grid brings ties, empty boxes and overlaps that meet the threshold exactly.
+    calls = [
+        {
+            "boxes": RANDOM.integers(0, 7, (2, count, 4)).astype(np.float32),
+            "scores": RANDOM.integers(0, 9, (2, 3, count)).astype(np.float32),
+            "limit": np.array([limit]),
+            "overlap": np.float32([overlap]),
+            "least": np.float32([least]),
+        }
+        for count in (1, 16, 17, 200)
+        for limit, overlap, least in ((0, 0.5, 0), (5, 0, 3), (2**63 - 1, 0.25, 1), (99, 1, 4), (9, 0.5, 8))
+    ]
+    expect_one_file_agrees(model, tmp_path, *calls)
+
+
 def test_the_tools_follow_a_name_that_is_a_sum_and_a_check_within_a_branch(build, output_of, tmp_path):
     model = parse(
         """(float[past] old, float[length] new, float["past + length"] mask, bool c) => (float[] y) {

@@ -309,6 +309,18 @@ def test_verify_goes_round_a_node_that_magnifies_rounding(kiln: Kiln) -> None:
     assert "the first node that differs is cancel (sub)" in result.stderr
 
 
+def test_verify_allows_for_halves_that_underflow(kiln: Kiln) -> None:
+    Path("faint.txt").write_text("""
+        graph(%x: f16[4]) {
+          %small = constant value=f16[4] [1e-6, 1e-6, 1e-6, 1e-6]
+          %faint = mul %x, %small from "shrink"
+          %y = div %faint, %small
+          return %y
+        }""")
+    np.save("x.npy", np.array([0.2, 0.31, 0.27, 0.09], "f2"))
+    assert "on these inputs: shrink" in kiln("verify faint.txt --target host --input x=x.npy")
+
+
 def test_bench_takes_a_model(kiln: Kiln) -> None:
     report = json.loads(kiln("bench layer.txt --json --seconds 0"))
     assert {"median_ms", "p99_ms", "load_ms", "first_run_ms", "items_per_second"} <= report.keys()

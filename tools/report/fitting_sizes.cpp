@@ -22,6 +22,7 @@ class SizeSearch {
     for (const fb::Check* check : checks_)
       values_.resize(std::max<size_t>({values_.size(), check->left() + 1, check->right() + 1}));
     find_sums();
+    find_masks();
     follow_sums();
   }
 
@@ -80,6 +81,49 @@ class SizeSearch {
         if (terms[2].matched) sums_[name] = {{symbols[terms[1]]}, std::stoi(terms[2])};
         if (symbols.contains(terms[3])) sums_[name] = {{symbols[terms[1]], symbols[terms[3]]}};
       }
+  }
+
+  std::optional<uint32_t> symbol_at(int64_t expression) const {
+    const fb::Expression& size = *entry_.expressions()->Get(expression);
+    return size.op() == fb::Operator::Symbol && size.a() < std::ssize(sizes_)
+               ? std::optional<uint32_t>(size.a())
+               : std::nullopt;
+  }
+
+  std::optional<Sum> sum_at(uint32_t expression) const {
+    const fb::Expression& size = *entry_.expressions()->Get(expression);
+    const std::optional<uint32_t> first = size.op() == fb::Operator::Add ? symbol_at(size.a()) : std::nullopt;
+    if (!first) return std::nullopt;
+    if (const auto second = symbol_at(size.b())) return Sum{{*first, *second}};
+    return exec_format::as_constant(entry_, size.b()) == 1 ? std::optional(Sum{{*first}, 1}) : std::nullopt;
+  }
+
+  /// A decoder gives a cache that is longer than its past by some new tokens, or by one.
+  std::optional<Sum> total_length() const {
+    for (const fb::TensorSpec* output : *entry_.outputs())
+      for (const uint32_t expression : *output->shape())
+        if (const auto sum = sum_at(expression)) return sum;
+    return std::nullopt;
+  }
+
+  /// Its mask must cover all of that, whatever its length is called.
+  void find_masks() {
+    const std::optional<Sum> total = total_length();
+    for (const fb::TensorSpec* input : *entry_.inputs()) {
+      if (!total || input->shape()->size() != 2) continue;
+      const std::optional<uint32_t> length = symbol_at(input->shape()->Get(1));
+      const auto is_namesake = [&](uint32_t expression) {
+        const std::optional<uint32_t> other = symbol_at(expression);
+        return other && name_of(*other) == name_of(*length);
+      };
+      const auto shares_it = [&](const fb::TensorSpec* other) {
+        return other != input && std::any_of(other->shape()->begin(), other->shape()->end(), is_namesake);
+      };
+      if (length && namesakes_.contains(name_of(*length)) &&
+          std::ranges::count(total->symbols, *length) == 0 &&
+          std::none_of(entry_.inputs()->begin(), entry_.inputs()->end(), shares_it))
+        sums_.emplace(name_of(*length), *total);
+    }
   }
 
   void follow_sums() {
