@@ -24,6 +24,7 @@ struct Importing {
   /// again.
   std::map<std::pair<const GraphProto*, Ints>, LoopTrace::Axes> varying_axes;
   int64_t nodes_in_cases = 0;
+  int64_t guarded_appends = 0;
 };
 
 /// The named values of one graph or function call. It converts nodes into the current capture.

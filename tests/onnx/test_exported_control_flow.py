@@ -289,3 +289,50 @@ def test_adding_an_item_does_not_copy_the_earlier_ones(kept):
     # Copying them all on each trip would move over 10 terabytes.
     row = np.arange(64, dtype=np.float32)
     np.testing.assert_array_equal(executable(300_000, row), np.broadcast_to(row, (300_000, 64)))
+
+
+def branch(name, nodes):
+    """The nodes make {s} from the sequence s, and {k} from the count k."""
+    s, k = f"{name}_s", f"{name}_k"
+    return f"{name} () => (seq(float[]) {s}, int64 {k}) {{ {nodes.replace('{s}', s).replace('{k}', k)} }}"
+
+
+IDLE = "{s} = Identity(s) {k} = Identity(k)"
+APPEND = "{s} = SequenceInsert(s, row) {k} = Add(k, one)"
+RAGGED = "some = Greater(row, zero) piece = Compress(row, some) " + APPEND.replace("row", "piece")
+NESTED = (
+    "large = Greater(total, limit) {s}, {k} = "
+    f"If(large) <then_branch = {branch('c', APPEND)}, else_branch = {branch('d', IDLE)}>"
+)
+
+
+@pytest.mark.parametrize(
+    ("if_true", "if_false"),
+    [(APPEND, IDLE), (IDLE, APPEND), (RAGGED, IDLE), (NESTED, IDLE), (APPEND, RAGGED)],
+    ids=["then", "else", "ragged", "nested", "both"],
+)
+def test_a_loop_appends_under_a_condition(tmp_path, if_true, if_false):
+    model = parse(
+        f"""(float[n,4] x) => (float[?] y, int64 count) {{
+            shape = Shape(x)
+            trips = Gather(shape, none)
+            empty = SequenceEmpty()
+            all, count = Loop(trips, , empty, none) <body = trip (int64 i, bool on, seq(float[]) s, int64 k)
+                => (bool still, seq(float[]) next_s, int64 next_k) {{
+                still = Identity(on)
+                row = Gather(x, i)
+                total = ReduceSum<keepdims=0>(row)
+                wanted = Greater(total, zero)
+                next_s, next_k = If(wanted) <then_branch = {branch("a", if_true)},
+                                             else_branch = {branch("b", if_false)}>
+            }}>
+            y = ConcatFromSequence<axis=0>(all)
+        }}""",
+        none=0,
+        one=1,
+        zero=np.float32(0),
+        limit=np.float32(1),
+    )
+    random = np.random.default_rng(0)
+    calls = [{"x": random.normal(size=(rows, 4)).astype(np.float32)} for rows in (12, 300)]
+    expect_one_file_agrees(model, tmp_path, *calls)

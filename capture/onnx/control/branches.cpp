@@ -69,12 +69,16 @@ std::optional<int64_t> Branches::rank(bool side, size_t result) const {
   return sides_[side].results[result].rank;
 }
 
+Forms Branches::forms() const {
+  return joined_forms(sides_[true].seen_outside, sides_[false].seen_outside, "result");
+}
+
 Data Branches::join() const {
   if (const auto side = only_side()) {
     require_only_side();
     return sides_[*side].replay();
   }
-  const Forms forms = joined_forms(sides_[true].seen_outside, sides_[false].seen_outside, "result");
+  const Forms forms = this->forms();
   const auto branch = [&](bool side) { return [&, side] { return parts_of(sides_[side].replay(), forms); }; };
   Data data = data_from(ops::conditional(condition_, branch(true), branch(false)), forms);
   for (size_t i = 0; i < data.size(); ++i)

@@ -26,6 +26,8 @@ class Branches {
   /// Nothing unless it is a tensor.
   std::optional<int64_t> rank(bool side, size_t result) const;
 
+  /// Those that hold the results of both sides.
+  Forms forms() const;
   Data join() const;
 
  private:

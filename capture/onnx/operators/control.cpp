@@ -1,4 +1,5 @@
 #include "kiln/capture/onnx/control/branches.h"
+#include "kiln/capture/onnx/control/guarded_append.h"
 #include "kiln/capture/onnx/control/loop.h"
 #include "kiln/capture/onnx/operators.h"
 #include "kiln/capture/onnx/scope.h"
@@ -17,8 +18,12 @@ Results choose_branch(Call& node) {
   const Question question{reshape(cast(node[0], DType::boolean), {}), std::nullopt, "its branch is taken"};
   if (const auto side = node.answer_to(question)) return convert(*side);
   const Branches branches(question.condition, convert);
-  for (size_t i = 0; !branches.only_side() && i < branches.result_count(); ++i)
+  if (branches.only_side()) return branches.join();
+  for (size_t i = 0; i < branches.result_count(); ++i)
     if (branches.differ_in_rank(i)) throw Question(question);
+  const Tensor& holds = question.condition;
+  if (auto data = as_guarded_append(node.scope(), holds, if_true, if_false, branches.forms())) return *data;
+  if (auto data = as_guarded_append(node.scope(), ~holds, if_false, if_true, branches.forms())) return *data;
   return branches.join();
 }
 
