@@ -1,7 +1,8 @@
 # Short cuts for Debian. With the packages in place, plain CMake does the same: see CMakePresets.json.
 
 .PHONY: build python demo test torch test-install test-arm test-memory test-threads fuzz bench docs keep-release
-.PHONY: loader-size lint format clean packages arm-packages lint-packages sanitizer-packages build-tests
+.PHONY: loader-size lint format clean packages arm-packages lint-packages sanitizer-packages
+.PHONY: build-tests build-fuzzers
 .NOTPARALLEL:
 
 list_cpp_files = git ls-files -z --cached --others --exclude-standard '*.c' '*.cpp' '*.h' '*.hpp'
@@ -56,8 +57,7 @@ test-threads: build-tsan/build.ninja
 	ctest --preset tsan --parallel $(shell nproc)
 
 # Takes options as in: make fuzz FUZZ="onnx text --seconds 600"
-fuzz: build python build-asan/build.ninja torch
-	cmake --build --preset asan --target tests/fuzz/all
+fuzz: build python build-fuzzers torch
 	PYTHONPATH=build/python .venv/bin/python -m tests.fuzz $(FUZZ)
 
 # Takes options as in: make bench BENCH="all --rounds 3"
@@ -95,6 +95,9 @@ sanitizer-packages:
 
 build-tests: build/python/configured
 	cmake --build --preset dev
+
+build-fuzzers: build-asan/build.ninja
+	cmake --build --preset asan --target tests/fuzz/all
 
 build/build.ninja: CMakePresets.json | packages
 	cmake --preset dev

@@ -20,9 +20,10 @@ endif()
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # With a base directory, checkouts in different places share cache entries.
+  # With a base directory, checkouts in different places share cache entries. In depend mode, a source that
+  # misses the cache is preprocessed only once.
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
-      CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
+      CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
