@@ -92,10 +92,10 @@ def run_for_peak_bytes(executable: Path, inputs: Arrays, *, threads: int) -> tup
 
 def multiply_add_peaks(threads: int) -> dict[str, float]:
     """GFLOP/s for each target that this CPU can run, best target first."""
-    peaks: dict[str, float] = json.loads(output_of(BUILD / "bin/multiply-add-peak", str(threads)))
+    peaks: dict[str, float] = json.loads(output_of(BUILD / "bin/machine-limits", str(threads)))
     return peaks
 
 
 def read_bandwidth(threads: int, size: int) -> float:
     """The best GB/s at which the threads read `size` bytes again and again."""
-    return float(output_of(BUILD / "bin/read-bandwidth", str(threads), str(size)))
+    return float(output_of(BUILD / "bin/machine-limits", str(threads), str(size)))

@@ -65,7 +65,7 @@ exec_format::Contents compile_within_budget(Module module, const PassRunner& run
   const CompileOptions& options = run.options();
   Module as_given = options.memory.budget ? clone(module) : Module();
   const Distribution distribution = make_kernels(module, run, spills_stashes);
-  const std::vector<const Cpu*> cpus = run.targets().cpus(dot_products_in(module));
+  const std::vector<const Cpu*> cpus = run.targets().cpus(narrow_products_in(module));
   ScheduleTable schedules(cpus);
   const auto report_codegen = [&](double done) {
     run.monitor().progress("generating code", codegen_starts + (writing_starts - codegen_starts) * done);

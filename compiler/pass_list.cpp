@@ -6,6 +6,7 @@
 #include "kiln/passes/distribution/passes.h"
 #include "kiln/passes/passes.h"
 #include "kiln/passes/precision/passes.h"
+#include "kiln/passes/weights/passes.h"
 #include "kiln/support/spelling.h"
 
 namespace kiln {
@@ -43,10 +44,22 @@ std::span<const Pass> all_passes() {
       {"fuse", fuse},
 
       // Precision.
+      {"keep_bytes_narrow", keep_bytes_narrow},
       {"use_integer_products", use_integer_products},
+      {"fold_output_scales", fold_output_scales},
+      {"track_ranges", track_ranges},
       {"lower_precision",
        [](Graph& graph, Context context) { return lower_precision(graph, context.options.precision); }},
       {"keep_blocks_packed", keep_blocks_packed},
+
+      // Packed weights.
+      {"keep_weights_narrow", keep_weights_narrow},
+      // A streamed table is read row by row, and a row of panels would bring fifteen others along.
+      {"share_tied_weights",
+       [](Graph& graph, Context context) {
+         return !context.options.memory.may_stream_weights() && share_tied_weights(graph);
+       }},
+      {"find_narrow_sums", find_narrow_sums},
 
       // Stages and replicas. distribution/distribution.cpp runs them.
       Pass("bind_replicas"),

@@ -22,6 +22,7 @@ void canonicalize(Module& module, const PassRunner& run) {
   run("remove_dead_code", module);
   run("inline_kernels", module);
   run("reset_placement", module);
+  run("keep_bytes_narrow", module);
   run("use_integer_products", module);
   simplify(module, run);
   run("recognize_norms", module);
@@ -35,6 +36,7 @@ void canonicalize(Module& module, const PassRunner& run) {
   // An input that is still channels first is best padded as it is.
   if (run("pad_thin_convolutions", module) && run("assign_layouts", module)) simplify(module, run);
   if (run("fold_batch_norms", module)) simplify(module, run);
+  run("fold_output_scales", module);
   run("check_indices_first", module);
 }
 
@@ -59,6 +61,10 @@ void form_kernels(Module& module, const PassRunner& run) {
   run("pack_operands", module);
   run("hoist_invariants", module);
   run("merge_duplicates", module);
+  run("keep_weights_narrow", module);
+  run("share_tied_weights", module);
+  run("find_narrow_sums", module);
+  run("track_ranges", module);
   run("assemble_in_place", module);
   run("fuse", module);
 }

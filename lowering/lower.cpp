@@ -7,6 +7,7 @@
 #include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/analysis/walk.h"
 #include "kiln/ir/primitives/control.h"
+#include "kiln/ir/primitives/movement.h"
 #include "kiln/lowering/steps.h"
 #include "kiln/target/cost_model.h"
 
@@ -45,9 +46,13 @@ void describe_inputs(EntryTables& tables, const Entry& entry) {
 
 /// Once its late symbols are defined.
 void describe_outputs(EntryTables& tables, const Entry& entry) {
-  for (size_t i = 0; i < entry.output_names.size(); ++i)
-    describe_tensor(tables, append(tables.out.outputs), entry.output_names[i],
-                    entry.graph.outputs()[i]->type());
+  for (size_t i = 0; i < entry.output_names.size(); ++i) {
+    const Value* output = entry.graph.outputs()[i];
+    fb::TensorSpecT& spec = append(tables.out.outputs);
+    describe_tensor(tables, spec, entry.output_names[i], output->type());
+    while (output->made_by<Reshape>()) output = output->operand(0);
+    if (!output->producer()) spec.passed_input = static_cast<int>(output->index());
+  }
 }
 
 class EntryLowering {

@@ -1,6 +1,7 @@
 #include <ranges>
 #include <tuple>
 
+#include "kiln/ir/analysis/kernel_body.h"
 #include "kiln/ir/primitives/dequantize.h"
 #include "kiln/ir/primitives/forest.h"
 #include "kiln/ir/primitives/generators.h"
@@ -102,7 +103,7 @@ bool pack_operands(Graph& graph) {
   return rewrite(graph, [&](const Builder& build, const Node& node) -> Value* {
     if (node.as<Forest>()) return with_checked_tables(build, node);
     Values operands = node.operands();
-    if (operands.size() < 2 || operands[1]->made_by<Unpack>()) return nullptr;
+    if (operands.size() < 2 || unpacked_leaf(operands[1])) return nullptr;
     if (node.as<Matmul>() && operands[1]->made_by<Dequantize>() && operands[1]->rank() == 2) return nullptr;
     if (node.as<Matmul>()) operands[1] = in_panels(build, packings, operands[1], operands[1]->rank() - 2, 1);
     if (const auto* conv = node.as<Conv>(); conv && !conv->is_depthwise(operands[1]->shape()))

@@ -21,7 +21,8 @@ bool pad_thin_convolutions(Graph& graph) {
                       {input, build.filled({input->dtype(), {}}, 0)});
     Conv conv = *padded;
     conv.window.pad_before = conv.window.pad_after = Shape(conv.window.rank());
-    return build.add(conv, {is_widened ? build.add(Widen{}, {input}) : input, filter});
+    return build.add(conv,
+                     {is_widened ? build.add(node.operand(0)->producer()->op(), {input}) : input, filter});
   });
 }
 

@@ -8,6 +8,7 @@
 #include "kiln/ir/primitives/winograd.h"
 #include "kiln/passes/passes.h"
 #include "kiln/passes/rewrite.h"
+#include "kiln/passes/weights/unfolding.h"
 #include "kiln/target/cost_model.h"
 
 namespace kiln {
@@ -15,6 +16,13 @@ namespace {
 
 /// A marked panel costs both methods, so beyond this share of them the direct one alone is faster.
 constexpr double most_marked_panels = 0.25;
+
+/// A constant filter that is stored in fewer bytes than f32, as an expression that widens it; otherwise null.
+/// Transforming it on each run keeps the file that small.
+Value* narrow_filter(const Builder& build, const Value* filter) {
+  const auto* constant = filter->made_by<Constant>();
+  return constant ? unfold(build, constant->value, {.codes = std::identity{}}) : nullptr;
+}
 
 /// The largest weight of each input channel; null for a constant filter that has too many marks.
 Value* channel_gains(const Builder& build, Value* panels) {
@@ -71,7 +79,8 @@ Source source_of(const Builder& build, const Node& node) {
 
 Value* convolve_by_patches(const Targets& targets, const Builder& build, const Node& node) {
   const auto* conv = node.as<Conv>();
-  if (!conv || conv->groups != 1 || node.result()->dtype() != DType::f32 ||
+  const DType dtype = node.result()->dtype();
+  if (!conv || conv->groups != 1 || (dtype != DType::f32 && dtype != DType::f16) ||
       !is_static(node.operand(1)->shape()) || node.operand(1)->made_by<Widen>())
     return nullptr;
   const Window& written = conv->window;
@@ -79,24 +88,29 @@ Value* convolve_by_patches(const Targets& targets, const Builder& build, const N
       !always_meets_the_image(written))
     return nullptr;
   const Dim channels = node.operand(0)->shape().back();
-  const auto tile = channels.is_constant()
-                        ? choose_winograd_tile(node.result()->shape(), channels.constant(),
-                                               node.operand(1)->made_by<Constant>() != nullptr, targets)
-                        : std::nullopt;
+  if (!channels.is_constant()) return nullptr;
+  Value* filter = build.transpose(build.cast(node.operand(1), DType::f32), {2, 0, 1, 3});
+  Value* narrow = narrow_filter(build, filter);
+  const bool is_transformed_once = filter->made_by<Constant>() && !narrow;
+  const auto tile =
+      choose_winograd_tile(node.result()->shape(), channels.constant(), is_transformed_once, targets);
   if (!tile) return nullptr;
 
-  const auto [image, window] = source_of(build, node);
-  Value* panels = build.add(Pack{}, {build.transpose(node.operand(1), {2, 0, 1, 3})});
+  const auto [source, window] = source_of(build, node);
+  Value* image = build.cast(source, DType::f32);
+  Value* panels = build.add(Pack{}, {filter});
   Value* gains = channel_gains(build, panels);
   if (!gains) return nullptr;
+  if (narrow) panels = build.add(Pack{}, {narrow});
 
   const Dim columns = node.result()->shape().back();
   const WinogradOutput output{*tile, part(node.result()->shape(), 0, 3), window.pad_before};
-  Value* patches = build.add(WinogradInput{*tile, window.pad_before, output.tiles()}, {image, gains});
+  Value* patches =
+      build.add(WinogradInput{*tile, window.pad_before, output.tiles(), dtype == DType::f16}, {image, gains});
   Value* transformed = build.add(Unpack{1, 1, columns}, {build.add(WinogradFilter{*tile}, {panels})});
   Value* products = build.add(Matmul{}, {build.transpose(patches, {1, 0, 2}), transformed});
-  return build.add(output,
-                   {build.transpose(products, {1, 0, 2}), build.add(Unpack{0, 1, columns}, {panels}), image});
+  Value* plain = build.add(Unpack{0, 1, columns}, {panels});
+  return build.cast(build.add(output, {build.transpose(products, {1, 0, 2}), plain, image}), dtype);
 }
 
 }  // namespace

@@ -39,11 +39,11 @@ function(kiln_extension name)
 endfunction()
 
 # Two modules, so that loading and running a file does not load LLVM.
-kiln_extension(_runtime native/runtime_module.cpp native/arrays.cpp native/caller.cpp native/context_pool.cpp
+kiln_extension(_runtime native/runtime_module.cpp native/arrays.cpp native/output_pool.cpp native/caller.cpp native/context_pool.cpp
                native/ctrl_c.cpp native/custom_ops.cpp native/stream.cpp)
 target_link_libraries(_runtime PRIVATE kiln_runtime_static)
 
-kiln_extension(_compiler native/compiler_module.cpp native/arrays.cpp native/conversions.cpp
+kiln_extension(_compiler native/compiler_module.cpp native/arrays.cpp native/output_pool.cpp native/conversions.cpp
                native/interruptible.cpp native/pytorch.cpp native/tracing.cpp native/training.cpp op_table.cpp)
 target_link_libraries(_compiler PRIVATE kiln_compiler)
 # It only forwards, and is rebuilt whenever an op is added.

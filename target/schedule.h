@@ -37,7 +37,7 @@ struct RowSchedule {
 };
 
 /// `scatter`. The lanes lie along an axis on which values cannot meet.
-/// A work item is one chunk of the inner loop at one position of `apart`, through all of `in_order`.
+/// A work item is one chunk of the inner loop at some positions of `apart`, through all of `in_order`.
 struct ScatterSchedule {
   static constexpr std::string_view name = "scatter";
 
@@ -46,6 +46,7 @@ struct ScatterSchedule {
   Loop inner;
   int lanes;
   int64_t chunk;
+  int64_t together;  // positions of `apart`, which share the cache lines of values that are transposed
 };
 
 /// `argsort`. The lanes lie along the row.
@@ -72,15 +73,22 @@ struct RegisterTile {
   int64_t width() const { return vectors * lanes; }
 };
 
-/// `matmul` and `conv`, as [batches, groups] products of [rows, depth] and [depth, columns]. The lanes lie
-/// along the columns. A work item is one of the `parts` of a block, which is `block_rows` tiles of rows by
-/// `block_columns` tiles of columns. Where the weights are in words of bytes or bf16, the depth counts those.
-struct ContractionSchedule {
-  static constexpr std::string_view name = "contraction";
-
+/// A `matmul` or `conv` as [batches, groups] products of [rows, depth] and [depth, columns].
+struct ProductSizes {
   Dim batches;
   int64_t groups;
   Dim rows, depth, columns;
+};
+
+/// `matmul` and `conv` whose operands an instruction takes as they are stored. The lanes lie along the
+/// columns. A work item is one of the `parts` of a block, which is `block_rows` tiles of rows by
+/// `block_columns` tiles of columns.
+struct ContractionSchedule {
+  static constexpr std::string_view name = "contraction";
+
+  ProductSizes sizes;
+  ProductInstruction instruction;
+  Dim steps;  // of the depth, each of which is one instruction deep
   RegisterTile tile;
   Dim row_blocks, column_blocks;
   Dim block_rows, block_columns;
@@ -88,6 +96,55 @@ struct ContractionSchedule {
   int unroll;                // steps of the depth in one trip
   int64_t most_written_out;  // nested loops over the depth of up to this many steps in all have no trips
   int prefetches;            // cache lines of the next item's weights, in each trip
+  bool may_have_one_row;     // which then gets a loop of its own
+  int prefetch_bytes;        // how far ahead that asks for weights
+};
+
+/// One way for a staged product to multiply.
+struct ProductMethod {
+  ProductInstruction instruction;
+  RegisterTile tile;
+  int step;          // elements of the depth that are read together
+  bool stages_rows;  // otherwise the instruction takes them in place
+  bool clips_rows;   // to `largest_clipped_byte`, so that larger weights can be summed in 16 bits
+
+  DType sum_type() const { return instruction.saturates() ? DType::i32 : instruction.sum; }
+  /// The weights that one instruction takes.
+  int register_elements() const {
+    return tile.lanes * (instruction.saturates() ? 4 : instruction.depth / instruction.rows);
+  }
+  /// How many such registers a vector of columns has in a step.
+  int pieces() const { return step * tile.lanes / register_elements(); }
+  /// An entry in the list of what clipping took off: where a piece of a row lies, and a bit for each byte.
+  static constexpr int excess_bytes = 16;
+  /// For a vector of columns whose every step would saturate.
+  Dim most_extra_steps(Dim steps) const { return instruction.saturates() ? steps * (2 * pieces() - 1) : 0; }
+};
+
+/// `matmul` and `conv` whose weights must be widened, decoded or checked before an instruction takes them.
+/// The lanes lie along the columns. A work item is `block_rows` tiles of rows by `block_width` columns.
+/// Scratch holds those columns' weights in the instruction's form, a tile's rows, and their sums.
+struct StagedProductSchedule {
+  static constexpr std::string_view name = "staged product";
+
+  ProductSizes sizes;
+  ProductMethod staged;
+  ProductMethod direct;      // converts the weights in its loop, one row at a time
+  int64_t most_direct_rows;  // up to which that is faster
+  Dim row_blocks, block_rows;
+  int64_t block_width;
+  int finish_lanes;           // that the epilogue takes at once
+  Dim row_bytes, tile_bytes;  // in scratch: of a row, and of the weights for a tile of columns
+  Dim excess_bytes;           // and of the list of what clipping took off the rows
+  int unroll;                 // steps of the depth in one trip
+  int prefetches;             // cache lines of the next item's weights, in each trip
+  int prefetch_bytes;         // how far ahead the direct method asks for weights
+
+  Dim excess_offset() const { return row_bytes * staged.tile.rows; }
+  Dim sums_offset() const { return excess_offset() + excess_bytes; }
+  Dim weights_offset() const {
+    return sums_offset() + staged.tile.rows * block_width * size_of(staged.sum_type());
+  }
 };
 
 /// `matmul` of rounded rows with weights in a block format. The lanes lie along the columns.
@@ -96,6 +153,8 @@ struct ContractionSchedule {
 struct BlockProductSchedule {
   static constexpr std::string_view name = "block product";
 
+  std::optional<ProductInstruction> dot_product;  // without one, products are summed in pairs
+  bool has_signed_codes;                          // otherwise they are raised by `RowChunk::code_zero`
   RegisterTile tile;
   Dim block_rows;
   int64_t most_direct_rows;  // up to which decoding in each row's loop is faster than using scratch
@@ -135,6 +194,18 @@ struct WindowSchedule {
   int64_t most_border_runs;  // of `pixels`, up to which each gets code of its own
 };
 
+/// `attention` of a few queries, as when a language model decodes. The lanes lie along the width of a head.
+/// A work item is one batch.
+struct FewQueriesSchedule {
+  static constexpr std::string_view name = "few queries";
+
+  RegisterTile tile;  // queries, by part of the values' width
+  int64_t most_queries;
+  int64_t block_keys;
+  int64_t run_keys;       // that are summed apart from the earlier ones
+  int64_t prefetch_keys;  // how far ahead it asks for keys
+};
+
 /// `attention`. The lanes lie across queries.
 /// A work item is `query_tiles` tiles of queries in one batch.
 struct AttentionSchedule {
@@ -149,17 +220,8 @@ struct AttentionSchedule {
   Dim tile_scratch;       // elements for each tile of queries; one block of scores, keys and values follows
   int unroll;             // steps of a product in one trip
   int64_t prefetch_keys;  // how far ahead it asks for keys and values
-};
-
-/// `attention` of a few queries that see every key, as when a language model decodes. The lanes lie along the
-/// width of a head. A work item is one batch.
-struct FewQueriesSchedule {
-  static constexpr std::string_view name = "few queries";
-
-  RegisterTile tile;  // all of the queries, by part of the values' width
-  int64_t block_keys;
-  int64_t run_keys;       // that are summed apart from the earlier ones
-  int64_t prefetch_keys;  // how far ahead it asks for keys
+  /// Where the number of queries is free, the first of these that takes as many runs instead.
+  std::vector<FewQueriesSchedule> for_few_queries;
 };
 
 /// `pack`, for operands that aren't constant. The lanes lie along the columns.
@@ -199,17 +261,20 @@ struct ForestSchedule {
 struct SuppressionSchedule {
   static constexpr std::string_view name = "suppression";
   static constexpr int planes = 5;  // of the taken boxes: four coordinates and the area
+  static constexpr int most_strips = 256;
 
   int lanes;
-  Dim room;  // in each plane, as whole vectors
+  int64_t boxes_for_a_strip;  // fewer are compared faster than they are sorted into strips
+  Dim room;                   // in each plane, as whole vectors for each strip
 };
 
 /// How one kernel runs on one CPU.
 struct KernelSchedule {
-  using Family = std::variant<MapSchedule, RowSchedule, ContractionSchedule, WindowSchedule,
-                              AttentionSchedule, PackSchedule, WinogradSchedule, BlockProductSchedule,
-                              RowPackSchedule, FewQueriesSchedule, ScatterSchedule, SortSchedule,
-                              DecodedProductSchedule, ForestSchedule, SuppressionSchedule>;
+  using Family =
+      std::variant<MapSchedule, RowSchedule, ContractionSchedule, WindowSchedule, AttentionSchedule,
+                   PackSchedule, WinogradSchedule, BlockProductSchedule, RowPackSchedule, FewQueriesSchedule,
+                   ScatterSchedule, SortSchedule, DecodedProductSchedule, ForestSchedule, SuppressionSchedule,
+                   StagedProductSchedule>;
 
   Family family;
   Dim items;          // that the loader shares out between threads

@@ -3,20 +3,20 @@
 #include <algorithm>
 
 #include "kiln/ir/analysis/walk.h"
+#include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/row_packing.h"
-#include "kiln/ir/primitives/widen.h"
 #include "kiln/os/cpu_features.h"
 
 namespace kiln {
 namespace {
 
-bool is_of_use_here(const Cpu& cpu, DotProducts used) {
+bool is_of_use_here(const Cpu& cpu, NarrowProducts used) {
   if (cpu.architecture != host_architecture) return false;
-  const DotProducts offered = cpu.dot_products();
-  return offered.of_bf16 ? used.of_bf16 : !offered.of_integers || used.of_integers;
+  const std::optional<NarrowProducts> served = cpu.is_only_for;
+  return !served || (served->of_integers && used.of_integers) || (served->of_bf16 && used.of_bf16);
 }
 
-const Cpu& host_cpu(DotProducts used) {
+const Cpu& host_cpu(NarrowProducts used) {
   for (const Cpu& cpu : all_cpus())
     if (is_of_use_here(cpu, used) && std::ranges::all_of(cpu.features, host_has_feature)) return cpu;
   fail("this CPU is below every level that Kiln compiles for");
@@ -30,7 +30,7 @@ Targets::Targets(std::vector<std::string> names) : names_(std::move(names)) {
     if (name != "host" && name != "portable") find_cpu(name);
 }
 
-std::vector<const Cpu*> Targets::cpus(DotProducts used) const {
+std::vector<const Cpu*> Targets::cpus(NarrowProducts used) const {
   std::vector<const Cpu*> cpus = given_;
   for (const Cpu& cpu : all_cpus()) {
     const auto stands_for_it = [&](const std::string& name) {
@@ -43,14 +43,15 @@ std::vector<const Cpu*> Targets::cpus(DotProducts used) const {
   return cpus;
 }
 
-DotProducts dot_products_in(const Module& module) {
-  const auto widens_bf16 = [](const Node& node) {
-    return node.as<Widen>() && node.operand(0)->dtype() == DType::bf16;
+NarrowProducts narrow_products_in(const Module& module) {
+  const auto multiplies = [&](DType element) {
+    return has_node(module, [&](const Node& node) {
+      return node.as<Unpack>() && node.as<Unpack>()->in_words && node.operand(0)->dtype() == element;
+    });
   };
-  const auto widens_integers = [&](const Node& node) {
-    return node.as<UnpackRows>() || (node.as<Widen>() && !widens_bf16(node));
-  };
-  return {.of_integers = has_node(module, widens_integers), .of_bf16 = has_node(module, widens_bf16)};
+  const bool rounds_rows =
+      has_node(module, [](const Node& node) { return node.as<UnpackRows>() != nullptr; });
+  return {.of_integers = rounds_rows || multiplies(DType::i8), .of_bf16 = multiplies(DType::bf16)};
 }
 
 }  // namespace kiln

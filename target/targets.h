@@ -18,7 +18,7 @@ class Targets {
 
   /// The levels that get an image, the best first. `host` and `portable` take in one that adds dot products
   /// only if those are `used`.
-  std::vector<const Cpu*> cpus(DotProducts used = all_dot_products) const;
+  std::vector<const Cpu*> cpus(NarrowProducts used = all_narrow_products) const;
 
   /// What the passes take a vector to hold. Images share one graph and its packed weights, so this is the
   /// same whichever levels are listed, and so are the bits that each level gives.
@@ -30,6 +30,6 @@ class Targets {
 };
 
 /// Those that a module's kernels would gain from.
-DotProducts dot_products_in(const Module& module);
+NarrowProducts narrow_products_in(const Module& module);
 
 }  // namespace kiln

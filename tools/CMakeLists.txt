@@ -9,6 +9,7 @@ kiln_expose_headers(kiln_tools PUBLIC)
 target_link_libraries(kiln_tools
   PUBLIC kiln_runtime_static CLI11::CLI11
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
+set_source_files_properties(bench/limits.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 # CLI11 runs once, and optimising it takes longer than compiling the whole loader.
 list(FILTER sources INCLUDE REGEX "/cli/[^/]*$")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)

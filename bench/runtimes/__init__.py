@@ -21,10 +21,12 @@ Run = Callable[[Arrays], Array]
 
 KILN, ONNX_RUNTIME, OPENVINO = "Kiln", "ONNX Runtime", "OpenVINO"
 PEERS = (ONNX_RUNTIME, OPENVINO)
+EXACT_ONNX_RUNTIME = "Exact ONNX Runtime"
 KILN_LANGUAGE, LLAMA_CPP, LLAMA_CPP_FLASH = "Kiln on text", "llama.cpp", "llama.cpp with flash attention"
 MODULES = {
     KILN: "bench.runtimes.kiln",
     ONNX_RUNTIME: "bench.runtimes.onnxruntime",
+    EXACT_ONNX_RUNTIME: "bench.runtimes.exact_onnxruntime",
     OPENVINO: "bench.runtimes.openvino",
     KILN_LANGUAGE: "bench.runtimes.kiln_language",
     LLAMA_CPP: "bench.runtimes.llama_cpp",

@@ -4,7 +4,7 @@ from dataclasses import replace
 from bench.arrays import checked_error
 from bench.host import Entrant
 from bench.race import race
-from bench.runtimes import KILN, ONNX_RUNTIME
+from bench.runtimes import EXACT_ONNX_RUNTIME, KILN, ONNX_RUNTIME
 from bench.session import Session
 from bench.table import Table, count, figure, ratio, scientific
 
@@ -13,7 +13,7 @@ QUANTIZATION_NOISE = 0.25
 
 
 def int8(session: Session) -> Iterator[Table]:
-    """MiniLM and ResNet-50 as int8 ONNX files, against ONNX Runtime."""
+    """MiniLM, ResNet-50 and MobileNetV2 as int8 ONNX files, against ONNX Runtime."""
     from bench.models.int8 import int8_model
 
     table = Table(
@@ -23,26 +23,32 @@ def int8(session: Session) -> Iterator[Table]:
             "Threads": count,
             "Kiln ms": figure,
             "ONNX Runtime ms": figure,
+            "Exact ONNX Runtime ms": figure,
             "Speed": ratio,
             "Outputs differ by": scientific,
             "Kiln off f32 by": scientific,
             "ONNX Runtime off f32 by": scientific,
         },
     )
-    for name in session.names(["minilm", "resnet50"]):
+    for name in session.names(["minilm", "resnet50", "mobilenet_v2"]):
         with session.measuring(name):
             workload = replace(session.workload(name), tolerance=QUANTIZATION_NOISE)
             model = int8_model(workload)
-            entrants = [Entrant(KILN, session.compile(model, "--target=host")), Entrant(ONNX_RUNTIME, model)]
+            entrants = [
+                Entrant(KILN, session.compile(model, "--target=host")),
+                Entrant(ONNX_RUNTIME, model),
+                Entrant(EXACT_ONNX_RUNTIME, model),
+            ]
             for threads in session.threads:
-                ours, theirs = race(entrants, workload, threads, session.rounds)
+                ours, theirs, exact = race(entrants, workload, threads, session.rounds)
                 # A tie that rounds the other way spreads through later layers, up to the size of that noise.
-                apart = checked_error(KILN, ours.start.output, theirs.start.output, theirs.error * 1.5)
+                apart = checked_error(KILN, ours.start.output, exact.start.output, exact.error * 1.5)
                 table.add(
                     name,
                     threads,
                     ours.median_ms,
                     theirs.median_ms,
+                    exact.median_ms,
                     ours.speed_against(theirs),
                     apart,
                     ours.error,

@@ -123,6 +123,7 @@ void pull_back(const Broadcast& /*op*/, Step& step) {
 
 template <>
 void pull_back(const Update& op, Step& step) {
+  if (op.tracks_range) refuse("a tracked range has no gradient");
   const IndexMap& map = op.map;
   if (step.wants(1)) step.give(1, emit(View{map}, {step.gradient()}));
   if (step.wants(0)) step.give(0, emit(Update{map}, {step.gradient(), zeros_like(step[1])}));
@@ -149,7 +150,8 @@ void pull_back(const Pad& op, Step& step) {
 
 template <>
 void pull_back(const Gather& op, Step& step) {
-  const auto& [map, stride, limit, wraps, in_range] = op;
+  const auto& [map, stride, limit, wraps, in_range, in_panels] = op;
+  if (in_panels) refuse("packed weights have no gradient");
   const Tensor indices = step[1], total = step.take_total(0).value_or(zeros_like(step[0]));
   // A scatter's values may meet only along axes of stride 0. Under one index for all, they move together.
   const bool is_one_index = strip_views(step.node().operand(1))->type().elements() == 1;

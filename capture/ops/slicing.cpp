@@ -22,6 +22,8 @@ Dim from_start(Dim position, Dim size) {
 Dim clamped(Dim bound, Dim size, Dim first) {
   if (provably_at_most(far, bound)) return first + size;
   if (provably_at_most(bound, -far)) return first;
+  // The last `size` positions are all of them, even where there are none.
+  if (first == 0 && bound == -size) return 0;
   if (bound == INT32_MAX && !size.is_constant()) {
     require_at_most(size, bound, "an axis that is sliced up to the largest 32-bit number must end there");
     return first + size;

@@ -40,7 +40,9 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Cpu& cpu) {
   std::string problem;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, problem);
   if (target == nullptr) fail("this LLVM cannot compile for {}: {}", cpu.name, problem);
-  const std::string features = fmt::format("+{}", fmt::join(cpu.features, ",+"));
+  // Windows, macOS and Android keep x18 for themselves.
+  const std::string features = fmt::format("+{}{}", fmt::join(cpu.features, ",+"),
+                                           cpu.architecture == "aarch64" ? ",+reserve-x18" : "");
   return std::unique_ptr<llvm::TargetMachine>(
       target->createTargetMachine(triple, cpu.llvm_name, features, {}, llvm::Reloc::PIC_));
 }

@@ -1,5 +1,6 @@
 #include "kiln/codegen/emit/control.h"
 
+#include <llvm/IR/Intrinsics.h>
 #include <llvm/IR/MDBuilder.h>
 
 #include "kiln/codegen/emit/session.h"
@@ -86,6 +87,17 @@ void loop(Expr begin, Expr end, Expr step, const LoopBody& body) {
                body(now);
                index.set({builder().CreateNSWAdd(now.value(), step.value()), DType::i64});
              });
+}
+
+void for_each_set_bit(Expr bits, const LoopBody& body) {
+  const Var left(bits);
+  loop_while(
+      [&] { return not_equal(left, 0); },
+      [&] {
+        body({builder().CreateBinaryIntrinsic(llvm::Intrinsic::cttz, left.get().value(), builder().getTrue()),
+              DType::i64});
+        left.set(left & (left - 1));
+      });
 }
 
 void vector_loop(Expr begin, Expr end, int lanes, const std::function<void(Expr first, const Lanes&)>& body,

@@ -22,6 +22,9 @@ void loop_while(const std::function<Expr()>& condition, const Block& body);
 void loop(Expr begin, Expr end, Expr step, const LoopBody& body);
 inline void loop(Expr begin, Expr end, const LoopBody& body) { loop(begin, end, 1, body); }
 
+/// Runs `body` with the position of each bit of an i64 that is set, the lowest first.
+void for_each_set_bit(Expr bits, const LoopBody& body);
+
 /// Covers [begin, end) with whole vectors, then one partial vector.
 /// `remainder`, if known, is what is left of any range that it is given.
 void vector_loop(Expr begin, Expr end, int lanes, const std::function<void(Expr first, const Lanes&)>& body,

@@ -1,10 +1,12 @@
 #include "kiln/codegen/emit/integers.h"
 
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Intrinsics.h>
 
 #include <bit>
 
 #include "kiln/codegen/emit/session.h"
+#include "kiln/codegen/emit/vectors.h"
 
 namespace kiln::emit {
 namespace {
@@ -26,6 +28,13 @@ Expr call_x86(const std::array<std::string_view, 3>& names, Expr a, Expr b, DTyp
 
 bool is_x86() { return session().cpu.architecture == "x86_64"; }
 
+std::string intrinsic_for(const ProductInstruction& instruction, int bits) {
+  if (!is_x86()) return fmt::format("llvm.aarch64.neon.{}.v4i32.v16i8", instruction.name);
+  // LLVM gives these the encoding of AVX-VNNI where that is all the CPU has.
+  return is_float(instruction.sum) ? fmt::format("llvm.x86.avx512bf16.dpbf16ps.{}", bits)
+                                   : fmt::format("llvm.x86.avx512.{}.{}", instruction.name, bits);
+}
+
 }  // namespace
 
 Expr regroup(Expr vector, DType as) {
@@ -33,7 +42,7 @@ Expr regroup(Expr vector, DType as) {
 }
 
 Expr multiply_pairs(Expr a, Expr b) {
-  const DType wide = a.dtype() == DType::u8 ? DType::i16 : DType::i32;
+  const DType wide = size_of(a.dtype()) == 1 ? DType::i16 : DType::i32;
   if (is_x86() && wide == DType::i16)
     return call_x86({"ssse3.pmadd.ub.sw.128", "avx2.pmadd.ub.sw", "avx512.pmaddubs.w.512"}, a, b, wide);
   if (is_x86()) return call_x86({"sse2.pmadd.wd", "avx2.pmadd.wd", "avx512.pmaddw.d.512"}, a, b, wide);
@@ -44,14 +53,62 @@ Expr multiply_pairs(Expr a, Expr b) {
   return first + pick_lanes(products, products, odd);
 }
 
-Expr add_dot_products(Expr sums, Expr a, Expr b) {
-  const std::string_view stem = is_float(sums.dtype())   ? "avx512bf16.dpbf16ps"
-                                : a.dtype() == DType::u8 ? "avx512.vpdpbusd"
-                                                         : "avx512.vpdpwssd";
+Expr add_pairs(Expr a) { return multiply_pairs(a, filled(DType::i16, a.lanes(), 1)); }
+
+Expr lane_bits(Expr conditions) {
+  llvm::Value* bits = builder().CreateBitCast(conditions.value(), builder().getIntNTy(conditions.lanes()));
+  return {builder().CreateZExt(bits, builder().getInt64Ty()), DType::i64};
+}
+
+std::optional<Expr> round_to_bytes(Expr numbers, int zero) {
+  constexpr int lanes = 8, registers = 4;
+  if (!is_x86() || session().cpu.vector_bytes != 4 * lanes || numbers.lanes() != registers * lanes)
+    return std::nullopt;
+  // Converting gives the lowest i32 for a NaN and for all that is out of range, and packing saturates.
+  Exprs integers;
+  for (int i = 0; i < registers; ++i) {
+    const Expr bounded = lesser(UINT8_MAX, some_lanes(numbers, i * lanes, lanes));
+    integers.emplace_back(
+        builder().CreateIntrinsic(llvm_type(DType::i32, lanes),
+                                  llvm::Intrinsic::lookupIntrinsicID("llvm.x86.avx.cvt.ps2dq.256"),
+                                  {bounded.value()}),
+        DType::i32);
+  }
+  const auto pair = [&](int i) {
+    return call("llvm.x86.avx2.packssdw", integers[i], integers[i + 1], DType::i16) + zero;
+  };
+  const Expr low = pair(0);
+  const Expr words = regroup(call("llvm.x86.avx2.packuswb", low, pair(2), DType::u8), DType::u32);
+  // Each half of a register is packed on its own.
+  return regroup(pick_lanes(words, words, {0, 4, 1, 5, 2, 6, 3, 7}), DType::u8);
+}
+
+Expr in_register(Expr sums) {
+  llvm::Type* type = sums.value()->getType();
+  auto* nothing =
+      llvm::InlineAsm::get(llvm::FunctionType::get(type, {type}, false), "", is_x86() ? "=v,0" : "=w,0",
+                           /*hasSideEffects=*/true);
+  return {builder().CreateCall(nothing, {sums.value()}), sums.dtype()};
+}
+
+Expr multiply_signed_pairs(Expr a, Expr b) {
+  if (!is_x86()) return multiply_pairs(a, b);
+  // One operand must be unsigned, so `b` takes the signs of `a`. AVX-512 has masks for that instead of
+  // psignb.
+  const Expr with_signs = bytes_in(a) == 64
+                              ? select(a < 0, -b, b)
+                              : call_x86({"ssse3.psign.b.128", "avx2.psign.b"}, b, a, DType::i8);
+  return multiply_pairs(reinterpret(abs(a), DType::u8), with_signs);
+}
+
+Expr add_products(const ProductInstruction& instruction, Expr sums, Expr a, Expr b) {
+  if (instruction.depth == 1) return multiply_add(convert(a, sums.dtype()), convert(b, sums.dtype()), sums);
+  if (!instruction.accumulates) return in_register(sums + multiply_pairs(a, b));
   const llvm::Intrinsic::ID id =
-      llvm::Intrinsic::lookupIntrinsicID(fmt::format("llvm.x86.{}.{}", stem, 8 * bytes_in(sums)));
-  // Releases of LLVM differ in the types that they give these operands.
-  llvm::Type* operand = llvm::Intrinsic::getType(builder().getContext(), id)->getParamType(1);
+      llvm::Intrinsic::lookupIntrinsicID(intrinsic_for(instruction, 8 * bytes_in(sums)));
+  // Releases of LLVM differ in the types that they give x86's operands.
+  llvm::Type* operand = is_x86() ? llvm::Intrinsic::getType(builder().getContext(), id)->getParamType(1)
+                                 : llvm_type(DType::u8, bytes_in(sums));
   return {builder().CreateIntrinsic(sums.value()->getType(), id,
                                     {sums.value(), builder().CreateBitCast(a.value(), operand),
                                      builder().CreateBitCast(b.value(), operand)}),

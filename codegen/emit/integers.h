@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kiln/codegen/emit/expr.h"
+#include "kiln/target/cpu.h"
 
 namespace kiln::emit {
 
@@ -12,9 +13,25 @@ Expr regroup(Expr vector, DType as);
 /// The caller sees to it that no pair overflows, for CPUs differ in what they make of that.
 Expr multiply_pairs(Expr a, Expr b);
 
-/// Adds to each lane of `sums` the products of what `a` and `b` have in that lane: u8 by i8, i16 by i16, or
-/// for f32 sums the bits of bf16. Only for a CPU whose `dot_products` include these.
-Expr add_dot_products(Expr sums, Expr a, Expr b);
+/// Adds each pair of neighbours in a register of i16, to give i32.
+Expr add_pairs(Expr a);
+/// `multiply_pairs` for i8 by i8, where `b` is never -128. No pair can overflow.
+Expr multiply_signed_pairs(Expr a, Expr b);
+
+/// Adds to `sums` what the instruction, which must not saturate, makes of two registers. Those of bf16 hold
+/// its bits.
+Expr add_products(const ProductInstruction& instruction, Expr sums, Expr a, Expr b);
+
+/// An i64 with a bit for each lane's condition.
+Expr lane_bits(Expr conditions);
+
+/// `round_even(numbers) + zero` as u8, saturated, with 0 for a NaN. Nothing where this CPU has no faster way
+/// than the obvious one.
+std::optional<Expr> round_to_bytes(Expr numbers, int zero);
+
+/// The same register, which the back end cannot see through. It would otherwise reorder the additions of
+/// integers in a tile, until the sums no longer fit the registers.
+Expr in_register(Expr sums);
 
 /// `table[index]` for a register of u8 indices below 16.
 Expr look_up(std::span<const int8_t> table, Expr indices);

@@ -124,6 +124,12 @@ void Pointer::store(Expr value, const Lanes& lanes, Dim stride) const {
   }
 }
 
+void Pointer::raise_to(Expr value) const {
+  builder().CreateAtomicRMW(is_signed_integer(dtype_) ? llvm::AtomicRMWInst::Max : llvm::AtomicRMWInst::UMax,
+                            address_, convert(value, dtype_).value(), alignment(dtype_),
+                            llvm::AtomicOrdering::Monotonic);
+}
+
 void Pointer::prefetch() const {
   constexpr int for_reading = 0, second_level = 2, data = 1;
   builder().CreateIntrinsic(llvm::Intrinsic::prefetch, {address_->getType()},

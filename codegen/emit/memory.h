@@ -41,6 +41,9 @@ class Pointer {
   void store(Expr value) const { store(value, {value.lanes()}); }
   void store(Expr value, const Lanes& lanes, Dim stride = 1) const;
 
+  /// Stores an integer unless a greater one is there, atomically.
+  void raise_to(Expr value) const;
+
   /// Asks for the line in the second-level cache. The address need not be valid.
   void prefetch() const;
 

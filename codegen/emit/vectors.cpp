@@ -3,17 +3,29 @@
 #include <numeric>
 
 namespace kiln::emit {
+namespace {
+
+std::vector<int> run_of(int first, int count) {
+  std::vector<int> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), first);
+  return numbers;
+}
+
+}  // namespace
 
 Expr reduce_lanes(Expr vector, const std::function<Expr(Expr, Expr)>& combine, int kept) {
   for (int half = vector.lanes() / 2; half >= kept; half /= 2) {
-    std::vector<int> low(half), high(half);
-    std::iota(low.begin(), low.end(), 0);
-    std::iota(high.begin(), high.end(), half);
-    const Expr first = pick_lanes(vector, vector, low);
-    vector = combine(first, pick_lanes(vector, vector, high));
+    const Expr low = some_lanes(vector, 0, half);
+    vector = combine(low, some_lanes(vector, half, half));
   }
   return vector;
 }
+
+Expr some_lanes(Expr vector, int first, int count) {
+  return pick_lanes(vector, vector, run_of(first, count));
+}
+
+Expr concatenate(Expr a, Expr b) { return pick_lanes(a, b, run_of(0, 2 * a.lanes())); }
 
 Exprs transpose(Exprs rows) {
   const int size = std::ssize(rows);

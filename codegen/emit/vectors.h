@@ -9,6 +9,11 @@ namespace kiln::emit {
 /// Combines a vector's lanes, a power of two of them, as a tree. Lane `i` goes into lane `i % kept`.
 Expr reduce_lanes(Expr vector, const std::function<Expr(Expr, Expr)>& combine, int kept = 1);
 
+/// `count` lanes, from `first` on.
+Expr some_lanes(Expr vector, int first, int count);
+/// The lanes of `a` and then those of `b`, which has as many.
+Expr concatenate(Expr a, Expr b);
+
 /// Transposes a square of vectors.
 Exprs transpose(Exprs rows);
 

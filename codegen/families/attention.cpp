@@ -37,36 +37,47 @@ class AttentionKernel {
         value_block_(key_block_ + depth_ * schedule.block_keys) {}
 
   void emit() {
-    kernel_.for_each_item([&](Expr item) {
-      const auto [batch, block] = split_index(item, schedule_.query_blocks);
-      batch_ = zero_index(row_axis_);
-      place(batch_, leading_loops(queries_.map.shape, row_axis_), batch);
-      const Expr first_tile = block * schedule_.query_tiles;
-      const Expr tiles =
-          lesser(schedule_.query_tiles, Expr(ceil_div(query_count_, tile_.width())) - first_tile);
-      const auto for_each_tile = [&](const std::function<void(const QueryTile&)>& visit) {
-        loop(0, tiles, [&](Expr i) { visit(locate((first_tile + i) * tile_.width(), i)); });
-      };
-      for_each_tile([&](const QueryTile& tile) { start(tile); });
-      const Expr end_key = keys_seen_before((first_tile + tiles) * tile_.width());
-      const auto add_keys = [&](Expr begin, Expr end) {
-        loop(begin, end, schedule_.block_keys, [&](Expr first_key) {
-          fetch_block(first_key, lesser(end - first_key, schedule_.block_keys));
-          for_each_tile([&](const QueryTile& tile) { add_block(tile, first_key); });
-        });
-      };
-      if (schedule_.has_runs)
-        loop(0, end_key, schedule_.run_keys, [&](Expr first_key) {
-          add_keys(first_key, lesser(first_key + schedule_.run_keys, end_key));
-          when(has_runs(), [&] { for_each_tile([&](const QueryTile& tile) { end_run(tile); }); });
-        });
-      else
-        add_keys(0, end_key);
-      for_each_tile([&](const QueryTile& tile) { finish(tile); });
-    });
+    kernel_.for_each_item([&](Expr item) { attend_by_count(item, schedule_.for_few_queries); });
   }
 
  private:
+  /// So few queries are one block, and an item is then a batch.
+  void attend_by_count(Expr item, std::span<const FewQueriesSchedule> for_few) {
+    if (for_few.empty()) return attend(item);
+    when(
+        Expr(query_count_) <= for_few.front().most_queries,
+        [&] { attend_few_queries(kernel_, for_few.front(), item); },
+        [&] { attend_by_count(item, for_few.subspan(1)); });
+  }
+
+  void attend(Expr item) {
+    const auto [batch, block] = split_index(item, schedule_.query_blocks);
+    batch_ = zero_index(row_axis_);
+    place(batch_, leading_loops(queries_.map.shape, row_axis_), batch);
+    const Expr first_tile = block * schedule_.query_tiles;
+    const Expr tiles =
+        lesser(schedule_.query_tiles, Expr(ceil_div(query_count_, tile_.width())) - first_tile);
+    const auto for_each_tile = [&](const std::function<void(const QueryTile&)>& visit) {
+      loop(0, tiles, [&](Expr i) { visit(locate((first_tile + i) * tile_.width(), i)); });
+    };
+    for_each_tile([&](const QueryTile& tile) { start(tile); });
+    const Expr end_key = keys_seen_before((first_tile + tiles) * tile_.width());
+    const auto add_keys = [&](Expr begin, Expr end) {
+      loop(begin, end, schedule_.block_keys, [&](Expr first_key) {
+        fetch_block(first_key, lesser(end - first_key, schedule_.block_keys));
+        for_each_tile([&](const QueryTile& tile) { add_block(tile, first_key); });
+      });
+    };
+    if (schedule_.has_runs)
+      loop(0, end_key, schedule_.run_keys, [&](Expr first_key) {
+        add_keys(first_key, lesser(first_key + schedule_.run_keys, end_key));
+        when(has_runs(), [&] { for_each_tile([&](const QueryTile& tile) { end_run(tile); }); });
+      });
+    else
+      add_keys(0, end_key);
+    for_each_tile([&](const QueryTile& tile) { finish(tile); });
+  }
+
   /// The sums of weighted values and of weights, both relative to the largest score so far.
   struct RunningSums {
     Pointer sums, largest, total;

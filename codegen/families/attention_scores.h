@@ -1,12 +1,16 @@
-// What both families of attention make of a score.
+// What the two families of attention share.
 #pragma once
 
 #include <cmath>
 
+#include "kiln/codegen/families/kernel.h"
 #include "kiln/codegen/math/functions.h"
 #include "kiln/ir/primitives/products.h"
 
 namespace kiln::emit {
+
+/// Emits the attention of one batch, for a few queries.
+void attend_few_queries(const Kernel& kernel, const FewQueriesSchedule& schedule, Expr batch);
 
 /// The scale as two factors. The queries take a power of two, which rounds nothing, so equal products give
 /// equal scores. The products take a factor of at least 1, so they overflow only where the scores do.

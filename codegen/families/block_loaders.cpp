@@ -5,6 +5,7 @@
 #include "kiln/codegen/emit/bits.h"
 #include "kiln/codegen/emit/control.h"
 #include "kiln/codegen/emit/integers.h"
+#include "kiln/codegen/emit/vectors.h"
 #include "kiln/ir/primitives/packing.h"
 
 namespace kiln::emit {
@@ -35,10 +36,8 @@ Expr load_integers(const PackedIntegers& list, Pointer block, Expr first, int co
 /// `count` consecutive numbers from a multiple of `count` on.
 Expr load_aligned(Pointer blocks, Expr offset, int count) {
   if (count > most_lanes) {
-    std::vector<int> both(count);
-    std::iota(both.begin(), both.end(), 0);
     const Expr low = load_aligned(blocks, offset, count / 2);
-    return pick_lanes(low, load_aligned(blocks, offset + count / 2, count / 2), both);
+    return concatenate(low, load_aligned(blocks, offset + count / 2, count / 2));
   }
   const BlockFormat& format = block_format(blocks.dtype());
   const auto [number, within] = split_index(offset, format.numbers);
@@ -84,6 +83,14 @@ Expr load_numbers(Pointer blocks, Expr offsets, const Lanes& lanes, bool are_con
         numbers.set(decoded.load({lanes.count}));
       });
   return numbers;
+}
+
+Expr load_packed_block(Pointer row, Expr column) {
+  const Pointer block = Pointer::on_stack(row.dtype(), 1);
+  for (const Cell& cell : cells_of(row.dtype()))
+    (block.as(DType::u8) + cell.start)
+        .store((row.as(DType::u8) + cell.start * panel_width + column * cell.bytes).load({cell.bytes}));
+  return block.load();
 }
 
 PanelRow::PanelRow(Pointer blocks, Expr first_column, int lanes)

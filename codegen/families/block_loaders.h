@@ -9,6 +9,9 @@ namespace kiln::emit {
 /// The numbers at `offsets` among those that the blocks hold. `are_consecutive` tells how the lanes lie.
 Expr load_numbers(Pointer blocks, Expr offsets, const Lanes& lanes, bool are_consecutive);
 
+/// One column's block from a row of a packed panel.
+Expr load_packed_block(Pointer row, Expr column);
+
 /// One row of a packed panel of blocks, for `lanes` columns from `first_column` on.
 class PanelRow {
  public:

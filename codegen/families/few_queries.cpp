@@ -1,10 +1,11 @@
 // Attention of a few queries, with a running softmax. Keys and values are read in place, a vector at a time.
 // A vector of scores has those of each query for one key, and then for the next.
 //
-//   for each run of keys:
-//     for each block of the run: score it against all the queries, exponentiate, add the values
-//     if there are several runs: move the sums into those of the earlier runs
-//   for each query: divide by its total and apply the epilogue
+//   for each tile of queries:
+//     for each run of keys:
+//       for each block of the run: score it against the tile's queries, exponentiate, add the values
+//       if there are several runs: move the sums into those of the earlier runs
+//     for each query: divide by its total and apply the epilogue
 
 #include <bit>
 #include <cmath>
@@ -29,7 +30,8 @@ Expr sum_of_each(Exprs vectors) {
 
 class FewQueries {
  public:
-  FewQueries(Kernel& kernel, const FewQueriesSchedule& schedule)
+  /// For the tile of queries from `first_query` on. Rows past the last query repeat it.
+  FewQueries(const Kernel& kernel, const FewQueriesSchedule& schedule, Index batch, Expr first_query)
       : kernel_(kernel),
         schedule_(schedule),
         tile_(schedule.tile),
@@ -38,31 +40,32 @@ class FewQueries {
         keys_(kernel.anchor().operand(1)),
         values_(kernel.anchor().operand(2)),
         row_axis_(kernel.anchor().result()->rank() - 2),
+        query_count_(kernel.anchor().result()->shape()[row_axis_]),
         key_count_(keys_.map.shape[row_axis_]),
         depth_(keys_.map.shape.back().constant()),
         width_(values_.map.shape.back().constant()),
         slots_(static_cast<int>(std::bit_ceil<unsigned>(tile_.rows))),
         queries_(Pointer::on_stack(DType::f32, tile_.rows * depth_)),
-        scores_(Pointer::on_stack(DType::f32, schedule_.block_keys * slots_)) {}
+        scores_(Pointer::on_stack(DType::f32, schedule_.block_keys * slots_)),
+        batch_(std::move(batch)),
+        first_query_(first_query) {}
 
-  void emit() {
-    kernel_.for_each_item([&](Expr item) {
-      batch_ = zero_index(row_axis_);
-      place(batch_, leading_loops(keys_.map.shape, row_axis_), item);
-      start();
-      const RunningSums recent = no_sums();
-      const int64_t run_keys = schedule_.run_keys;
-      if (provably_at_most(key_count_, run_keys)) {
-        add_keys(recent, 0, key_count_);
-        return finish(recent);
-      }
-      const RunningSums earlier = no_sums();
-      loop(0, key_count_, run_keys, [&](Expr first) {
-        add_keys(recent, first, lesser(first + run_keys, key_count_));
-        end_run(recent, earlier);
-      });
-      finish(earlier);
+  void emit() const {
+    start();
+    const RunningSums recent = no_sums();
+    const int64_t run_keys = schedule_.run_keys;
+    const Expr end =
+        op_.causal ? lesser(key_count_, query(tile_.rows - 1) + (op_.diagonal + 1)) : Expr(key_count_);
+    if (provably_at_most(key_count_, run_keys)) {
+      add_keys(recent, 0, end);
+      return finish(recent);
+    }
+    const RunningSums earlier = no_sums();
+    loop(0, end, run_keys, [&](Expr first) {
+      add_keys(recent, first, lesser(first + run_keys, end));
+      end_run(recent, earlier);
     });
+    finish(earlier);
   }
 
  private:
@@ -111,6 +114,26 @@ class FewQueries {
   Expr repeated(double value) const { return filled(DType::f32, tile_.lanes, value); }
   Index index(Expr row, Expr column) const { return joined(batch_, {row, column}); }
 
+  Expr query(Expr row) const { return lesser(first_query_ + row, query_count_ - 1); }
+
+  /// Adds the biases to a vector of scores, and hides the keys that a causal query cannot see.
+  Expr masked(Expr scores, const Exprs& keys) const {
+    const auto in_each_lane = [&](const std::function<Expr(Expr query, Expr key)>& element) {
+      Exprs elements;
+      for (int i = 0; i < tile_.lanes; ++i)
+        elements.push_back(element(query(std::min(i % slots_, tile_.rows - 1)), keys[i / slots_]));
+      return vector_of(elements);
+    };
+    for (const Value* operand : part(kernel_.anchor().operands(), 3))
+      scores = scores + in_each_lane([&](Expr query, Expr key) {
+                 return kernel_.address(StridedOperand(operand), index(query, key)).load();
+               });
+    if (!op_.causal || tile_.rows == 1) return scores;
+    const Expr distances = in_each_lane(
+        [&](Expr query, Expr key) { return convert(greater(key - query - op_.diagonal, 0), DType::i32); });
+    return select(distances > 0, -HUGE_VAL, scores);
+  }
+
   /// Combines the lanes that belong to one query, and gives each of them the result.
   Expr over_keys(Expr scores, const std::function<Expr(Expr, Expr)>& combine) const {
     for (int distance = slots_; distance < tile_.lanes; distance *= 2) {
@@ -126,7 +149,8 @@ class FewQueries {
     loop(0, tile_.rows, [&](Expr row) {
       loop(0, depth_, tile_.lanes, [&](Expr column) {
         (queries_ + row * depth_ + column)
-            .store(kernel_.address(queries, index(row, column)).load({tile_.lanes}) * scale_.of_queries);
+            .store(kernel_.address(queries, index(query(row), column)).load({tile_.lanes}) *
+                   scale_.of_queries);
       });
     });
   }
@@ -136,9 +160,9 @@ class FewQueries {
     const int keys_in_vector = tile_.lanes / slots_;
     const Var most(largest);
     loop(0, count, keys_in_vector, [&](Expr key) {
-      Exprs products(tile_.lanes, repeated(0));
+      Exprs products(tile_.lanes, repeated(0)), keys;
       for (int i = 0; i < keys_in_vector; ++i) {
-        const Expr row = first + lesser(key + i, count - 1);
+        const Expr row = keys.emplace_back(first + lesser(key + i, count - 1));
         prefetch_row(values_, row);
         prefetch_row(keys_, row + schedule_.prefetch_keys);
         for (int64_t column = 0; column < depth_; column += tile_.lanes) {
@@ -150,7 +174,7 @@ class FewQueries {
         }
       }
       const Expr scores = select(Lanes{tile_.lanes, (count - key) * slots_}.mask(),
-                                 scale_.applied_to(sum_of_each(products)), -HUGE_VAL);
+                                 masked(scale_.applied_to(sum_of_each(products)), keys), -HUGE_VAL);
       (scores_ + key * slots_).store(scores);
       most.set(greater(scores, most));
     });
@@ -183,35 +207,45 @@ class FewQueries {
 
   void finish(const RunningSums& state) const {
     const Expr totals = over_keys(state.total, std::plus{});
-    loop(0, tile_.rows, [&](Expr row) {
+    loop(0, lesser(Expr(query_count_) - first_query_, tile_.rows), [&](Expr row) {
       const Expr total = lane(totals, row), scale = 1 / total, is_zero = gives_zeros(op_, total, key_count_);
       loop(0, width_, tile_.lanes, [&](Expr column) {
         kernel_.finish(
-            {index(row, column), row_axis_ + 1, {tile_.lanes}},
+            {index(first_query_ + row, column), row_axis_ + 1, {tile_.lanes}},
             select(is_zero, repeated(0), (state.sums + row * width_ + column).load({tile_.lanes}) * scale));
       });
     });
   }
 
-  Kernel& kernel_;
+  const Kernel& kernel_;
   const FewQueriesSchedule& schedule_;
   const RegisterTile& tile_;
   const Attention& op_;
   ScoreScale scale_;
   StridedOperand keys_, values_;
   int64_t row_axis_;
-  Dim key_count_;
+  Dim query_count_, key_count_;
   int64_t depth_, width_;
   int slots_;  // lanes for each key: the queries, rounded up to a power of two
   Pointer queries_, scores_;
   Index batch_;
+  Expr first_query_;
 };
 
 }  // namespace
 
+void attend_few_queries(const Kernel& kernel, const FewQueriesSchedule& schedule, Expr batch) {
+  const Shape& shape = kernel.anchor().result()->shape();
+  Index index = zero_index(std::ssize(shape) - 2);
+  place(index, leading_loops(shape, std::ssize(index)), batch);
+  const bool is_one_tile = schedule.most_queries <= schedule.tile.rows;
+  loop(0, is_one_tile ? Dim(1) : shape[index.size()], schedule.tile.rows,
+       [&](Expr first_query) { FewQueries(kernel, schedule, index, first_query).emit(); });
+}
+
 template <>
 void emit_family(Kernel& kernel, const FewQueriesSchedule& schedule) {
-  FewQueries(kernel, schedule).emit();
+  kernel.for_each_item([&](Expr item) { attend_few_queries(kernel, schedule, item); });
 }
 
 }  // namespace kiln::emit

@@ -1,10 +1,12 @@
 #include "kiln/codegen/families/kernel.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "kiln/codegen/emit/bits.h"
 #include "kiln/codegen/emit/vectors.h"
 #include "kiln/codegen/families/block_loaders.h"
+#include "kiln/codegen/families/quantizing.h"
 #include "kiln/codegen/math/functions.h"
 #include "kiln/exec_format/kernel_abi.h"
 #include "kiln/ir/analysis/failure.h"
@@ -53,27 +55,29 @@ Pointer Kernel::address(const StridedOperand& operand, const Index& index) const
 }
 
 void Kernel::for_each_item(const LoopBody& work) {
+  if (body_.tracks_range) range_.emplace();
   loop(arguments_.begin, arguments_.end, [&](Expr item) {
     item_ = item;
     work(item);
   });
+  if (range_) range_->merge_into(output() + (body_.graph.outputs().front()->type().elements() - 2));
 }
 
-Expr Kernel::evaluate(const Value* expression, const Position& at) const {
-  Known known;
-  return evaluate(expression, at, known);
+Expr Kernel::evaluate(const Value* expression, const Position& at, Known given) const {
+  return value_at(expression, at, given);
 }
 
 void Kernel::finish(const Position& at, std::optional<Expr> anchor_value) const {
   Known known;
   if (anchor_value) known.emplace(anchor().result(), *anchor_value);
-  const Expr value = evaluate(body_.result, at, known);
+  const Expr value = value_at(body_.result, at, known);
+  if (range_) range_->add(value, at.lanes);
   // An axis of size 1 has stride 0, but then only one lane is active.
   const Dim stride = stride_at(body_.store, at);
   (output() + offset_of(body_.store, at.index)).store(value, at.lanes, stride == 0 ? 1 : stride);
 }
 
-Expr Kernel::evaluate(const Value* value, const Position& at, Known& known) const {
+Expr Kernel::value_at(const Value* value, const Position& at, Known& known) const {
   if (const auto found = known.find(value); found != known.end()) return found->second;
   const Expr computed = compute(*value->producer(), at, known);
   return known.emplace(value, computed).first->second;
@@ -98,32 +102,39 @@ Expr Kernel::compute(const Iota& op, const Node& /*node*/, const Position& at, K
 
 template <>
 Expr Kernel::compute(const Gather& op, const Node& node, const Position& at, Known& known) const {
-  const Expr indices = evaluate(node.operand(1), at, known);
+  const Expr indices = value_at(node.operand(1), at, known);
   const Expr wrapped = checked_index(node, indices, op.limit, op.wraps, at.lanes);
+  const Expr panel = op.in_panels ? wrapped >> std::countr_zero<uint64_t>(panel_width) : wrapped;
+  const Expr column = op.in_panels ? wrapped & (panel_width - 1) : 0, offsets = panel * op.stride + column;
   if (const Value* table = node.operand(0); table->made_by<Dequantize>())
     return load_numbers(addresses_.at(table->operand(0)),
-                        offset_of(op.map, at.index) + wrapped * op.stride + lane_offsets(op.map, at),
-                        at.lanes, indices.lanes() == 1 && stride_at(op.map, at) == 1);
+                        offset_of(op.map, at.index) + offsets + lane_offsets(op.map, at), at.lanes,
+                        indices.lanes() == 1 && stride_at(op.map, at) == 1);
   const Pointer first = addresses_.at(node.operand(0)) + offset_of(op.map, at.index);
-  if (indices.lanes() == 1) return (first + wrapped * op.stride).load(at.lanes, stride_at(op.map, at));
-  return first.gather(wrapped * op.stride + lane_offsets(op.map, at), at.lanes);
+  if (op.in_panels && is_block(first.dtype())) return load_packed_block(first + panel * op.stride, column);
+  if (indices.lanes() == 1) return (first + offsets).load(at.lanes, stride_at(op.map, at));
+  return first.gather(offsets + lane_offsets(op.map, at), at.lanes);
 }
 
 template <>
 Expr Kernel::compute(const Cast& op, const Node& node, const Position& at, Known& known) const {
-  return cast(evaluate(node.operand(0), at, known), op.to);
+  if (const auto found = Quantizing::giving(node.result()))
+    return found->bytes(value_at(found->steps, at, known));
+  if (const auto found = Quantizing::undone_by(node.result()))
+    return found->centred(value_at(found->steps, at, known));
+  return cast(value_at(node.operand(0), at, known), op.to);
 }
 
 template <>
 Expr Kernel::compute(const Bitcast& op, const Node& node, const Position& at, Known& known) const {
-  const Expr bits = to_bits(evaluate(node.operand(0), at, known), node.operand(0)->dtype());
+  const Expr bits = to_bits(value_at(node.operand(0), at, known), node.operand(0)->dtype());
   return from_bits(reinterpret(bits, stored_type(op.to)), op.to);
 }
 
 template <>
 Expr Kernel::compute(const Elementwise& op, const Node& node, const Position& at, Known& known) const {
   Exprs operands;
-  for (const Value* operand : node.operands()) operands.push_back(evaluate(operand, at, known));
+  for (const Value* operand : node.operands()) operands.push_back(value_at(operand, at, known));
   if (may_divide_by_zero(node))
     fail_when(any(in_active_lanes(equal(operands[1], 0), at.lanes)), KILN_KERNEL_DIVISION_BY_ZERO,
               [&] { report_fault(node, 0, 0); });

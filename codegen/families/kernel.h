@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "kiln/codegen/emit/control.h"
+#include "kiln/codegen/families/range_tracker.h"
 #include "kiln/target/schedule.h"
 
 namespace kiln::emit {
@@ -39,16 +40,17 @@ class Kernel {
 
   void for_each_item(const LoopBody& work);
 
-  /// A scalar if the expression is the same in every lane.
-  Expr evaluate(const Value* expression, const Position& at) const;
+  using Known = std::unordered_map<const Value*, Expr>;
+  /// A scalar if the expression is the same in every lane. The caller has computed the parts that are
+  /// `given`.
+  Expr evaluate(const Value* expression, const Position& at, Known given = {}) const;
   /// Computes and stores the result, given the anchor's value there.
   void finish(const Position& at, std::optional<Expr> anchor_value) const;
   /// The indices of a gather or scatter, counted from the start. One that is out of range ends the kernel.
   Expr checked_index(const Node& node, Expr indices, Dim limit, bool wraps, const Lanes& lanes = {}) const;
 
  private:
-  using Known = std::unordered_map<const Value*, Expr>;
-  Expr evaluate(const Value* value, const Position& at, Known& known) const;
+  Expr value_at(const Value* value, const Position& at, Known& known) const;
   Expr compute(const Node& node, const Position& at, Known& known) const;
   /// Each primitive that a kernel computes for one position specialises this, or Kiln does not link.
   template <Primitive P>
@@ -59,6 +61,7 @@ class Kernel {
   Arguments arguments_;
   std::unordered_map<const Value*, Pointer> addresses_;
   std::optional<Expr> item_;
+  std::optional<RangeTracker> range_;
 };
 
 inline Index zero_index(int64_t rank) { return Index(rank, 0); }

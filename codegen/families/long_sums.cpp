@@ -27,20 +27,28 @@ void LongSums::count(Expr terms) const {
   runs_->pending.set(runs_->pending + terms);
   when(runs_->pending >= runs_->length, [&] {
     runs_->pending.set(0);
-    for_each([](const Var& sum, Pointer total, int lanes) {
-      total.store(total.load({lanes}) + convert(sum, DType::f64));
-      sum.set(0);
-    });
+    move_to_totals();
   });
 }
 
 void LongSums::finish() const {
   if (!runs_) return;
   when(runs_->are_several, [&] {
-    for_each([](const Var& sum, Pointer total, int lanes) {
-      sum.set(total.load({lanes}) + convert(sum, DType::f64));
-    });
+    move_to_totals();
+    for_each([](const Var& sum, Pointer total, int lanes) { sum.set(total.load({lanes})); });
   });
+}
+
+void LongSums::move_to_totals() const {
+  // Through memory, since widening a whole tile in registers would make the loop around it spill.
+  const int lanes = sums_[0].get().lanes();
+  const Pointer parked = Pointer::on_stack(sums_[0].get().dtype(), std::ssize(sums_) * lanes);
+  for (int i = 0; i < std::ssize(sums_); ++i) (parked + i * lanes).store(sums_[i]);
+  loop(0, std::ssize(sums_) * lanes, lanes, [&](Expr at) {
+    const Pointer total = runs_->totals + at;
+    total.store(total.load({lanes}) + convert((parked + at).load({lanes}), DType::f64));
+  });
+  for (const Var& sum : sums_) sum.set(0);
 }
 
 void LongSums::for_each(const std::function<void(const Var& sum, Pointer total, int lanes)>& visit) const {

@@ -31,6 +31,7 @@ class LongSums {
     Pointer totals;
   };
 
+  void move_to_totals() const;
   void for_each(const std::function<void(const Var& sum, Pointer total, int lanes)>& visit) const;
 
   std::span<const Var> sums_;

@@ -28,19 +28,24 @@ void emit_family(Kernel& kernel, const ScatterSchedule& schedule) {
   const Loop& inner = schedule.inner;
   const Dim chunks = ceil_div(inner.extent, schedule.chunk);
   kernel.for_each_item([&](Expr item) {
-    const auto [trip, chunk] = split_index(item, chunks);
+    const auto [group, chunk] = split_index(item, chunks);
     Index index = zero_index(std::ssize(scatter.map.shape));
-    place(index, schedule.apart, trip);
-    const Expr begin = chunks == 1 ? Expr(0) : chunk * schedule.chunk;
+    const Expr begin = chunks == 1 ? Expr(0) : chunk * schedule.chunk, first_trip = group * schedule.together;
+    const Expr trips = schedule.together == 1
+                           ? Expr(1)
+                           : lesser(Expr(trip_count(schedule.apart)) - first_trip, schedule.together);
     loop(0, trip_count(schedule.in_order), [&](Expr step) {
       place(index, schedule.in_order, step);
-      vector_loop(
-          begin, lesser(begin + schedule.chunk, inner.extent), schedule.lanes,
-          [&](Expr first, const Lanes& lanes) {
-            if (inner.axis >= 0) index[inner.axis] = first;
-            write({index, inner.axis, lanes});
-          },
-          known_remainder(inner.extent, schedule.lanes));
+      loop(0, trips, [&](Expr trip) {
+        place(index, schedule.apart, first_trip + trip);
+        vector_loop(
+            begin, lesser(begin + schedule.chunk, inner.extent), schedule.lanes,
+            [&](Expr first, const Lanes& lanes) {
+              if (inner.axis >= 0) index[inner.axis] = first;
+              write({index, inner.axis, lanes});
+            },
+            known_remainder(inner.extent, schedule.lanes));
+      });
     });
   });
 }

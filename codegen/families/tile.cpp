@@ -1,18 +1,9 @@
 #include "kiln/codegen/families/tile.h"
 
+#include "kiln/codegen/emit/bits.h"
 #include "kiln/codegen/emit/integers.h"
 
 namespace kiln::emit {
-namespace {
-
-/// The even or the odd elements of words, at twice their width.
-Expr half_of(Expr words, DType element, bool is_odd) {
-  if (element == DType::bf16) return reinterpret(is_odd ? words & 0xffff0000 : words << 16, DType::f32);
-  const Expr pairs = regroup(words, element == DType::i8 ? DType::i16 : DType::u16);
-  return reinterpret((is_odd ? pairs : pairs << 8) >> 8, DType::i16);
-}
-
-}  // namespace
 
 TileSums::TileSums(int rows, int vectors, const Element& initial) : rows_(rows), vectors_(vectors) {
   for (int row = 0; row < rows; ++row)
@@ -23,37 +14,26 @@ void TileSums::add_product(const Operand& scalar, const Operand& vector) const {
   Exprs loaded;
   const int lanes = sums_.front().get().lanes();
   for (int i = 0; i < vectors_; ++i) loaded.push_back(vector(i).load_in_order(lanes));
+  add_product(ProductInstruction::plain(loaded.front().dtype()), scalar, loaded);
+}
+
+void TileSums::add_product(const ProductInstruction& instruction, const Operand& scalar,
+                           const Exprs& vectors) const {
   for (int row = 0; row < rows_; ++row) {
-    const Expr repeated = splat(scalar(row).load_in_order(), lanes);
-    for (int i = 0; i < vectors_; ++i) {
-      const Var& sum = sums_[row * vectors_ + i];
-      sum.set(multiply_add(repeated, loaded[i], sum));
-    }
+    const Expr repeated = repeated_operand(instruction, scalar(row), sums_.front().get().lanes());
+    for (int i = 0; i < vectors_; ++i)
+      at(row, i).set(add_products(instruction, at(row, i), repeated, vectors[i]));
   }
 }
 
-void TileSums::add_word_product(const Operand& scalar, const Operand& vector) const {
-  const int lanes = sums_.front().get().lanes();
-  const bool has_floats = is_float(sums_.front().get().dtype());
-  const bool is_native = has_floats ? cpu().dot_products().of_bf16 : cpu().dot_products().of_integers;
-  // Multiplying bytes in pairs would saturate, so other CPUs take each half of a word in turn.
-  for (int half = 0; half < (is_native ? 1 : 2); ++half) {
-    const auto prepared = [&](Expr words, DType bytes) {
-      return is_native ? regroup(words, bytes) : half_of(words, has_floats ? DType::bf16 : bytes, half == 1);
-    };
-    Exprs loaded;
-    for (int i = 0; i < vectors_; ++i)
-      loaded.push_back(prepared(vector(i).as(DType::u32).load_in_order(lanes), DType::i8));
-    for (int row = 0; row < rows_; ++row) {
-      const Expr repeated = prepared(splat(scalar(row).as(DType::u32).load_in_order(), lanes), DType::u8);
-      for (int i = 0; i < vectors_; ++i) {
-        const Var& sum = sums_[row * vectors_ + i];
-        sum.set(is_native    ? add_dot_products(sum, repeated, loaded[i])
-                : has_floats ? multiply_add(repeated, loaded[i], sum)
-                             : sum + multiply_pairs(repeated, loaded[i]));
-      }
-    }
-  }
+Expr repeated_operand(const ProductInstruction& instruction, Pointer address, int lanes) {
+  if (instruction.depth == 1) return splat(address.load_in_order(), lanes);
+  return regroup(splat(address.as(DType::u32).load_in_order(), lanes), stored_type(instruction.first));
+}
+
+Expr load_operand(const ProductInstruction& instruction, Pointer address, int lanes) {
+  if (instruction.depth == 1) return address.load_in_order(lanes);
+  return regroup(address.as(DType::u32).load_in_order(lanes), stored_type(instruction.second));
 }
 
 void TileSums::for_each(const std::function<void(int row, int vector, Expr sum)>& visit) const {

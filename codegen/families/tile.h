@@ -15,8 +15,9 @@ class TileSums {
 
   /// Adds the outer product of one scalar for each row and one row of vectors, given their addresses.
   void add_product(const Operand& scalar, const Operand& vector) const;
-  /// The same where each scalar and each lane is a word: u8 by i8 for integer sums, and otherwise bf16.
-  void add_word_product(const Operand& scalar, const Operand& vector) const;
+  /// The same by an instruction, of which each scalar is as deep as a lane. The vectors are loaded already.
+  void add_product(const ProductInstruction& instruction, const Operand& scalar, const Exprs& vectors) const;
+  const Var& at(int row, int vector) const { return sums_[row * vectors_ + vector]; }
   void for_each(const std::function<void(int row, int vector, Expr sum)>& visit) const;
   std::span<const Var> all() const { return sums_; }
 
@@ -24,6 +25,11 @@ class TileSums {
   int rows_, vectors_;
   std::vector<Var> sums_;
 };
+
+/// What one lane of the instruction takes from `address`, in each of `lanes` lanes.
+Expr repeated_operand(const ProductInstruction& instruction, Pointer address, int lanes);
+/// What `lanes` lanes of it take from `address` on.
+Expr load_operand(const ProductInstruction& instruction, Pointer address, int lanes);
 
 /// A loop whose body is repeated `unroll` times, a power of two. `each_trip` runs once a trip.
 void unrolled_loop(Dim count, int unroll, const LoopBody& step, const Block& each_trip = nullptr);

@@ -9,10 +9,17 @@
 #include "kiln/codegen/families/kernel.h"
 #include "kiln/codegen/families/long_sums.h"
 #include "kiln/codegen/families/reduction.h"
+#include "kiln/ir/primitives/movement.h"
 #include "kiln/ir/primitives/windows.h"
 
 namespace kiln::emit {
 namespace {
+
+/// The view that an input is, or that it is dequantized from with the help of numbers alone.
+const Value* stored_leaf(const Value* input) {
+  while (!input->made_by<View>()) input = input->operand(0);
+  return input;
+}
 
 class WindowKernel {
  public:
@@ -21,7 +28,8 @@ class WindowKernel {
         schedule_(schedule),
         pool_(kernel.anchor().as<Pool>()),
         window_(pool_ ? pool_->window : kernel.anchor().as<Conv>()->window),
-        input_(kernel.anchor().operand(0)),
+        stored_(stored_leaf(kernel.anchor().operand(0))),
+        input_(stored_),
         shape_(kernel.anchor().result()->shape()),
         line_axis_(std::ssize(window_.size)),
         unrolled_(schedule.unrolled_taps) {}
@@ -68,8 +76,8 @@ class WindowKernel {
     std::vector<Var> totals;
     totals.reserve(schedule_.pixels);
     for (int pixel = 0; pixel < schedule_.pixels; ++pixel)
-      totals.emplace_back(
-          identity_of(pool_ ? pool_->reduction : Reduction::sum, input_.base->dtype(), lanes.count));
+      totals.emplace_back(identity_of(pool_ ? pool_->reduction : Reduction::sum,
+                                      kernel_.anchor().result()->dtype(), lanes.count));
     Index source = index, taps = zero_index(line_axis_ + 2);
     taps.back() = index.back();
     const bool adds = !pool_ || pool_->reduction == Reduction::sum;
@@ -118,8 +126,9 @@ class WindowKernel {
       const Expr is_inside =
           at_border ? in_range(source[line_axis_] + use.first, input_.map.shape[line_axis_]) : Expr(1);
       when(is_inside, [&] {
-        const Expr x =
+        const Expr loaded =
             (first + input_.map.strides[line_axis_] * use.first).load(lanes, input_.map.strides.back());
+        const Expr x = kernel_.evaluate(kernel_.anchor().operand(0), {source}, {{stored_, loaded}});
         for (const auto& [pixel, tap] : use.second)
           totals[pixel].set(pool_ ? combining(pool_->reduction)(totals[pixel], x)
                                   : multiply_add(x, weights[tap], totals[pixel]));
@@ -131,6 +140,7 @@ class WindowKernel {
   const WindowSchedule& schedule_;
   const Pool* pool_;  // null for a convolution
   const Window& window_;
+  const Value* stored_;
   StridedOperand input_;
   const Shape& shape_;
   int64_t line_axis_;

@@ -194,7 +194,7 @@ class PatchGuard {
     const double of_zeros = WinogradInput::least_energy * lanes_ / WinogradInput::channel_groups;
     Expr all_vouch = ~any((groups > of_zeros) & (groups * WinogradInput::most_group_ratio < energy));
     for (const Witness& witness : witnesses_)
-      all_vouch = all_vouch & any(is_long(witness.bits, WinogradInput::last_bits)) &
+      all_vouch = all_vouch & any(is_long(witness.bits, op_.last_bits())) &
                   (energy < reduce_lanes(witness.energy, std::plus{}) * WinogradInput::most_energy_ratio);
     when(~all_vouch, [&] { when(has_nonzero(), mark); });
   }

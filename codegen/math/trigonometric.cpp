@@ -24,9 +24,17 @@ std::vector<double> inverse_pi_pieces() {
   return pieces;
 }
 
+/// sin(pi * t), for t from -1/2 to 1/2.
+Expr sine_of_half_turns(Expr t, int degree) {
+  const auto ratio = [](long double z) {
+    return std::sin(std::numbers::pi_v<long double> * std::sqrt(z)) / std::sqrt(z);
+  };
+  return t * polynomial(t * t, fit_polynomial(ratio, 0, 0.25, degree));
+}
+
 /// sin(x + pi * shift). The argument is reduced in f64, one exact product at a time, so that even a
 /// huge one keeps its precision; the loop ends once the pieces of 1 / pi no longer matter.
-Expr shifted_sine(Expr argument, double shift) {
+Expr sine_of_any_size(Expr argument, double shift) {
   const Expr x = convert(argument, DType::f64);
   const Expr x_high = DoubleDouble::first_half(x);
   std::vector<Var> parts;
@@ -53,13 +61,33 @@ Expr shifted_sine(Expr argument, double shift) {
         next.set(next + 1);
       });
 
-  const Expr t = (turns + error) * sign;
-  const auto ratio = [](long double z) {
-    return std::sin(std::numbers::pi_v<long double> * std::sqrt(z)) / std::sqrt(z);
-  };
-  const Expr sine = t * polynomial(t * t, fit_polynomial(ratio, 0, 0.25, by_precision(argument, 5, 9)));
+  const Expr sine = sine_of_half_turns((turns + error) * sign, by_precision(argument, 5, 9));
   // A NaN takes the way of the tiny arguments, since the loop may not have run for it.
   return convert(select(abs(x) >= 0x1p-27, sine, shift == 0 ? x : 1 - x * x * 0.5), argument.dtype());
+}
+
+/// The same for an f32 below `largest_ordinary`, where two pieces of 1 / pi are enough.
+Expr sine_of_ordinary_size(Expr argument, double shift) {
+  // The first has 29 digits, so that its product with an f32 is exact.
+  constexpr double inverse_pi = 0x1.45f306ep-2, rest = -0x1.b1bbead603d8bp-33;
+  // Beside this number, an f64 has no fraction, and its last bit tells whether the whole part is odd.
+  constexpr double shifter = 0x1.8p52;
+  const Expr x = convert(argument, DType::f64), product = x * inverse_pi, shifted = product + shift + shifter;
+  const Expr turns = multiply_add(x, rest, product - ((shifted - shifter) - shift));
+  const Expr signed_turns =
+      reinterpret(reinterpret(turns, DType::u64) ^ (reinterpret(shifted, DType::u64) << 63), DType::f64);
+  const Expr sine = sine_of_half_turns(convert(signed_turns, DType::f32), 4);
+  return select(abs(argument) >= 0x1p-12, greater(lesser(sine, 1), -1),
+                shift == 0 ? argument : 1 - argument * argument * 0.5);
+}
+
+Expr shifted_sine(Expr x, double shift) {
+  if (x.dtype() != DType::f32) return sine_of_any_size(x, shift);
+  constexpr double largest_ordinary = 0x1p20;
+  const Var sine(sine_of_ordinary_size(x, shift));
+  const Expr is_large = abs(x) > largest_ordinary;
+  when(any(is_large), [&] { sine.set(select(is_large, sine_of_any_size(x, shift), sine)); });
+  return sine;
 }
 
 }  // namespace

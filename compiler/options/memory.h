@@ -21,6 +21,10 @@ struct MemoryOptions {
   int io_tiles = 1;
   std::optional<int64_t> io_memory;
   std::optional<int> worker_limit;
+
+  bool may_stream_weights() const {
+    return offload_weights == Switch::on || (budget && offload_weights != Switch::off);
+  }
 };
 
 OptionTable option_table(MemoryOptions& options);

@@ -7,6 +7,7 @@
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/movement.h"
+#include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/scatter.h"
 
 namespace kiln {
@@ -19,6 +20,7 @@ KernelBody::KernelBody(const Graph& graph) : graph(graph) {
   if (const auto* update = result->made_by<Update>()) {
     if (const Value* start = result->operand(0); !start->producer()) destination = start->index();
     store = update->map;
+    tracks_range = update->tracks_range;
     result = result->operand(1);
   } else if (result->made_by<Scatter>()) {
     scatter = result->producer();
@@ -43,6 +45,8 @@ std::vector<const Node*> KernelBody::nodes_under(const Value* expression) const 
 std::vector<IndexMap> KernelBody::maps_under(const Value* expression) const {
   std::vector<IndexMap> maps;
   for (const Node* node : nodes_under(expression)) {
+    const Node* user = node->result()->only_user();
+    if (user && user->as<Unpack>()) continue;
     if (const auto* view = node->as<View>()) maps.push_back(view->map);
     if (const auto* gather = node->as<Gather>()) maps.push_back(gather->map);
     if (const auto* iota = node->as<Iota>()) maps.push_back({iota->shape, iota->strides, iota->offset});
@@ -80,6 +84,20 @@ std::vector<const Node*> KernelBody::fallible_nodes() const {
     return node->as<Gather>() || node->as<Scatter>() || may_divide_by_zero(*node);
   });
   return found;
+}
+
+const Value* unpacked_leaf(const Value* weights) {
+  // Decoding takes a few steps. The bound keeps the search out of a long computation.
+  constexpr size_t most_values = 64;
+  std::vector<const Value*> values{weights};
+  for (size_t next = 0; next < std::min(values.size(), most_values); ++next) {
+    const Node* node = values[next]->producer();
+    if (node && node->as<Unpack>()) return values[next];
+    if (node && node->as<Gather>()) values.push_back(node->operand(1));
+    if (node && is_pointwise(node->op()))
+      values.insert(values.end(), node->operands().begin(), node->operands().end());
+  }
+  return nullptr;
 }
 
 StridedOperand::StridedOperand(const Value* operand) {

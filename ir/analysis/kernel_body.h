@@ -9,7 +9,8 @@ namespace kiln {
 /// with `iota` are the leaves of pointwise expressions. Each operand of the anchor, if there is one, is
 /// such an expression, and so is the result, which may also use the anchor. An `update` may store it,
 /// or, where there is no anchor, a `scatter` whose indices are one more such expression. A `dequantize` may
-/// stand between an input and the leaf that reads it.
+/// stand between an input and the leaf that reads it, and a product's weights may have an `unpack` for a
+/// leaf.
 struct KernelBody {
   explicit KernelBody(const Graph& graph);
 
@@ -19,6 +20,7 @@ struct KernelBody {
   const Value* result = nullptr;
   IndexMap store;                  // where `result` goes in the output
   std::optional<int> destination;  // the input that the output must start as
+  bool tracks_range = false;       // as `update` has it
 
   /// The index maps of an expression's leaves.
   std::vector<IndexMap> maps_under(const Value* expression) const;
@@ -34,6 +36,9 @@ struct KernelBody {
  private:
   std::vector<const Node*> nodes_under(const Value* expression) const;
 };
+
+/// The `unpack` that a product's weights are, or that they are computed from element by element; else null.
+const Value* unpacked_leaf(const Value* weights);
 
 /// An anchor's operand that is nothing but a view: the input that it reads, and how.
 struct StridedOperand {

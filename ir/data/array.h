@@ -83,6 +83,9 @@ class Literal {
   const TensorType& type() const { return state_->type; }
   Array array() const { return state_->recipe ? state_->recipe() : state_->array; }
   int recipe_depth() const { return state_->depth; }
+  /// What a recipe applies to `operands`; null for any other literal.
+  const Op* op() const { return state_->op.get(); }
+  const std::vector<Literal>& operands() const { return state_->operands; }
   /// How many elements the arrays hold that it is computed from, with each array counted once.
   int64_t source_elements() const;
   /// The same value as an array, which remembers that count.

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "kiln/ir/primitives/movement.h"
+#include "kiln/ir/primitives/packing.h"
 
 namespace kiln {
 namespace {
@@ -24,18 +25,32 @@ TensorType Gather::infer(Inference& in) const {
   in.expect_operands(2);
   if (in[1].dtype != DType::i64) fail("expected i64 indices, got {}", in[1].dtype);
   if (in[1].shape != map.shape) fail("expected indices of shape {}", to_string(map.shape));
-  expect_valid_map({joined(map.shape, {limit}), joined(map.strides, {stride}), map.offset}, in[0].elements());
+  const Shape counts = in_panels ? Shape{ceil_div(limit, panel_width), panel_width} : Shape{limit};
+  const Shape steps = in_panels ? Shape{stride, 1} : Shape{stride};
+  expect_valid_map({joined(map.shape, counts), joined(map.strides, steps), map.offset}, in[0].elements());
   return {in[0].dtype, map.shape};
+}
+
+bool Gather::takes_rows_of(const Shape& data) const {
+  if (in_panels || data.size() != 2 || map.shape.empty() || map.shape.back() != data[1]) return false;
+  const Shape strides = joined(Shape(map.shape.size() - 1, 0), {data[1] == 1 ? 0 : 1});
+  return map.strides == strides && map.offset == 0 && stride == data[1] && limit == data[0];
 }
 
 Array Gather::evaluate(const Evaluation& in) const {
   Array result = in.new_result();
   const Ints bases = Strides::of(map, in.environment.symbols).offsets(), indices = in[1].values<int64_t>();
   const int64_t count = in.value_of(limit), step = in.value_of(stride), bytes = size_of(result.dtype());
+  const int64_t width = in_panels ? panel_width : 1;
+  const std::vector<Cell> cells = in_panels && is_block(result.dtype())
+                                      ? cells_of(result.dtype())
+                                      : std::vector{Cell{0, static_cast<int>(bytes)}};
   for (size_t i = 0; i < indices.size(); ++i) {
     const int64_t index = checked_position(indices[i], count, wraps);
-    std::memcpy(result.writable_bytes() + i * bytes, &in[0].bytes()[(bases[i] + index * step) * bytes],
-                bytes);
+    const int64_t row = bases[i] + index / width * step, column = index % width;
+    for (const Cell& cell : cells)
+      std::memcpy(result.writable_bytes() + i * bytes + cell.start,
+                  &in[0].bytes()[row * bytes + cell.start * width + column * cell.bytes], cell.bytes);
   }
   return result;
 }

@@ -15,14 +15,19 @@ struct Gather {
   Dim limit;
   bool wraps = true;      // a negative index counts from `limit`
   bool in_range = false;  // a promise that the indices are good, so that it may run within a commit
+  bool in_panels =
+      false;  // `data` is what `pack` gives, an index names a column, and `stride` leads to the next panel
 
   static std::string_view name() { return "gather"; }
   static constexpr OpKind kind = OpKind::element;
   static constexpr bool has_gradient = true;
   Attributes attributes() {
-    return {{"shape", &map.shape}, {"strides", &map.strides}, {"offset", &map.offset}, {"stride", &stride},
-            {"limit", &limit},     {"wraps", &wraps},         {"in_range", &in_range}};
+    return {{"shape", &map.shape},   {"strides", &map.strides}, {"offset", &map.offset},
+            {"stride", &stride},     {"limit", &limit},         {"wraps", &wraps},
+            {"in_range", &in_range}, {"in_panels", &in_panels}};
   }
+  /// Whether it gives whole rows of a matrix, as an embedding does.
+  bool takes_rows_of(const Shape& data) const;
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
 };

@@ -1,6 +1,8 @@
 #include "kiln/ir/primitives/movement.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 
 namespace kiln {
 namespace {
@@ -81,7 +83,9 @@ Array View::evaluate(const Evaluation& in) const { return read(in, map); }
 TensorType Update::infer(Inference& in) const {
   in.expect_operands(2);
   in.expect_same_dtype(0, 1);
-  expect_valid_map(map, in[0].elements());
+  if (tracks_range && (in[0].dtype != DType::f32 || !provably_at_most(2, in[0].elements())))
+    fail("a range needs a destination of at least two f32");
+  expect_valid_map(map, in[0].elements() - (tracks_range ? 2 : 0));
   if (in[1].shape != map.shape) fail("expected values of shape {}", to_string(map.shape));
   return in[0];
 }
@@ -89,6 +93,12 @@ TensorType Update::infer(Inference& in) const {
 Array Update::evaluate(const Evaluation& in) const {
   Array result = in[0].copy();
   write_strided(result, Strides::of(map, in.environment.symbols), in[1]);
+  if (!tracks_range) return result;
+  std::array<double, 2> range{};
+  result.read<double>(result.size() - 2, range);
+  for (const double x : in[1].values<double>())
+    range = std::isnan(x) ? std::array{x, x} : std::array{std::min(range[0], x), std::max(range[1], x)};
+  result.write<double>(result.size() - 2, range);
   return result;
 }
 

@@ -73,12 +73,18 @@ struct View {
 /// names an element twice.
 struct Update {
   IndexMap map;
+  /// The last two elements of the destination, an f32 at most 0 and one at least 0, widen to hold each value
+  /// between them. A NaN reaches both.
+  bool tracks_range = false;
 
   static std::string_view name() { return "update"; }
   static constexpr OpKind kind = OpKind::store;
   static constexpr bool has_gradient = true;
   Attributes attributes() {
-    return {{"shape", &map.shape}, {"strides", &map.strides}, {"offset", &map.offset}};
+    return {{"shape", &map.shape},
+            {"strides", &map.strides},
+            {"offset", &map.offset},
+            {"tracks_range", &tracks_range}};
   }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;

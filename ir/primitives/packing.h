@@ -36,12 +36,16 @@ struct Unpack {
   int64_t groups = 1;
   Dim columns;
   bool in_words = false;
+  /// Hints for words of i8, which change no result: whether most pairs of neighbours in a column, or most
+  /// pairs of such pairs, are small enough for their products to be summed in 16 bits.
+  bool pairs_fit = false, quads_fit = false;
 
   static std::string_view name() { return "unpack"; }
   static constexpr OpKind kind = OpKind::unpacking;
   static constexpr bool has_gradient = false;
   Attributes attributes() {
-    return {{"batch_rank", &batch_rank}, {"groups", &groups}, {"columns", &columns}, {"in_words", &in_words}};
+    return {{"batch_rank", &batch_rank}, {"groups", &groups},       {"columns", &columns},
+            {"in_words", &in_words},     {"pairs_fit", &pairs_fit}, {"quads_fit", &quads_fit}};
   }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;

@@ -87,7 +87,7 @@ std::vector<bool> marked_patches(const WinogradInput& op, const Evaluation& in) 
     pixel.groups[channel % pixel.groups.size()] +=
         static_cast<float>(x[i] * x[i]) * std::pow(gains[channel], 2);
     pixel.has_nonzero |= x[i] != 0;
-    pixel.has_long |= is_long(x[i], WinogradInput::last_bits);
+    pixel.has_long |= is_long(x[i], op.last_bits());
   }
   for_each_patch_pixel(shape, tiles, op.tile, {op.tile[0] + 2, op.tile[1] + 2}, padding,
                        [&](int64_t patch, int64_t /*position*/, int64_t pixel) {

@@ -38,17 +38,21 @@ struct WinogradInput {
   static constexpr double most_group_ratio = 0x1p16;
   /// A patch counts as having at least this much, so that one whose squares underflow is marked.
   static constexpr double least_energy = 0x1p-110;
-  /// The bits of an f32 that are clear in masks, counts and other short numbers, whose sums may be exact.
-  static constexpr int last_bits = 0xf;
 
   Ints tile;  // m, for each of the two axes
   Shape pad_before;
   Shape tiles;
+  bool of_f16 = false;  // the input was widened from f16, and the result will be rounded to it
+
+  /// The bits of an f32 that are clear in masks, counts and other short numbers, whose sums may be exact.
+  int last_bits() const { return of_f16 ? 0x7fff : 0xf; }
 
   static std::string_view name() { return "winograd_input"; }
   static constexpr OpKind kind = OpKind::strided_anchor;
   static constexpr bool has_gradient = false;
-  Attributes attributes() { return {{"tile", &tile}, {"pad_before", &pad_before}, {"tiles", &tiles}}; }
+  Attributes attributes() {
+    return {{"tile", &tile}, {"pad_before", &pad_before}, {"tiles", &tiles}, {"of_f16", &of_f16}};
+  }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;
   Arithmetic arithmetic(const Types& in, const TensorType& out) const {

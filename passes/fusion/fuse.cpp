@@ -32,7 +32,7 @@ class KernelBuilder {
     if (update || !store.is_dense()) {
       const bool starts_empty = !update || last.operand(0)->made_by<Empty>();
       Value* start = starts_empty ? add(Empty{type.dtype, type.shape}, {}, last) : input_for(last.operand(0));
-      result = add(Update{store}, {start, result}, last);
+      result = add(Update{store, update && update->tracks_range}, {start, result}, last);
     }
     body_.set_outputs({result});
     merge_duplicates(body_);
@@ -146,7 +146,9 @@ class KernelBuilder {
     const Node& anchor = *epilogue.anchor;
     Values operands;
     for (Value* operand : anchor.operands())
-      operands.push_back(rereads(anchor) ? strided(anchor, operands.size()) : pull(operand, {}));
+      operands.push_back(rereads(anchor) && !decodes(anchor, operands.size())
+                             ? strided(anchor, operands.size())
+                             : pull(operand, {}));
     Value* newest = add(anchor.op(), operands, anchor);
     std::unordered_map<const Value*, Value*> inside{{anchor.result(), newest}};
     for (const Node* node : epilogue.nodes) {

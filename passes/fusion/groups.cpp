@@ -12,6 +12,7 @@
 #include "kiln/ir/primitives/row_packing.h"
 #include "kiln/ir/primitives/scatter.h"
 #include "kiln/ir/primitives/windows.h"
+#include "kiln/passes/rewrite.h"
 
 namespace kiln::fusion {
 namespace {
@@ -46,6 +47,27 @@ bool suits(const Node& anchor, size_t operand, const IndexMap& map) {
 
 bool packs(const Node& anchor) { return anchor.op().kind() == OpKind::packing_anchor; }
 
+/// The narrower tensor from which a few casts, zero points and scales give `value`; otherwise null. Storing
+/// such a value would cost more than computing it again.
+const Value* narrow_source(const Value* value) {
+  constexpr int most_steps = 5;
+  const Value* source = value;
+  for (int step = 0; step < most_steps && source->producer(); ++step) {
+    const bool is_affine =
+        (is_call(source, Fn::sub) || is_call(source, Fn::mul)) && known_scalar(source->operand(1));
+    if (!is_affine && !source->made_by<Cast>()) break;
+    source = source->operand(0);
+    if (size_of(source->dtype()) == 1 && source->dtype() != DType::boolean)
+      return size_of(value->dtype()) > 1 ? source : nullptr;
+  }
+  return nullptr;
+}
+
+bool slides_a_window(const Node& anchor) {
+  return anchor.as<Pool>() ||
+         (anchor.as<Conv>() && anchor.as<Conv>()->is_depthwise(anchor.operand(1)->shape()));
+}
+
 std::optional<Op> inverse_view(const Node& node) {
   if (node.as<Reshape>()) return Reshape{node.operand(0)->shape()};
   if (const auto* transpose = node.as<Transpose>())
@@ -67,6 +89,13 @@ std::variant<IndexMap, const Step*> follow(IndexMap map, const Path& path) {
 bool reads_through(const Node& anchor, size_t operand) {
   const Node* maker = anchor.operand(operand)->producer();
   return maker && (unpacks(maker->op()) || (anchor.as<Matmul>() && operand == 1 && maker->as<Dequantize>()));
+}
+
+bool decodes(const Node& anchor, size_t operand) {
+  const Value* value = anchor.operand(operand);
+  if (slides_a_window(anchor)) return operand == 0 && narrow_source(value);
+  return operand == 1 && (anchor.as<Matmul>() || anchor.as<Conv>()) && !value->made_by<Unpack>() &&
+         unpacked_leaf(value);
 }
 
 std::pair<Value*, Path> earliest_base(const Node& anchor, size_t operand) {
@@ -140,7 +169,12 @@ void Groups::store_operands(const Node& node) {
     return store(node.operand(0));
   if (is_inlinable(node.op()) || (is_anchor(node.op()) && !rereads(node))) return;
   for (size_t i = 0; i < node.operands().size(); ++i)
-    store(is_anchor(node.op()) ? earliest_base(node, i).first : node.operand(i));
+    if (!is_anchor(node.op()))
+      store(node.operand(i));
+    else if (!decodes(node, i))
+      store(earliest_base(node, i).first);
+    else if (slides_a_window(node))
+      store(narrow_source(node.operand(i)));
 }
 
 /// Takes users in graph order until one does not fit, then backs up to where one value was left open.
@@ -153,9 +187,10 @@ void Groups::grow_epilogue(const Node& anchor) {
     if (waiting.empty() || epilogue.nodes.size() == longest_epilogue) break;
     newest = waiting.extract(waiting.begin()).mapped();
     if (!absorb(epilogue, *newest)) break;
-    // Trailing views are better left to whoever reads them, unless they must be stored anyway.
-    if (waiting.empty() && (!is_view(newest->op()) || is_stored(newest->result())))
-      length = epilogue.nodes.size();
+    // Trailing views and widenings are better left to whoever reads them, unless they must be stored anyway.
+    const Value* source = narrow_source(newest->result());
+    const bool is_left = is_view(newest->op()) || (source && epilogue.paths_back.contains(source));
+    if (waiting.empty() && (!is_left || is_stored(newest->result()))) length = epilogue.nodes.size();
   }
   for (const Node* dropped : epilogue.nodes | std::views::drop(length))
     epilogue.paths_back.erase(dropped->result());
@@ -202,7 +237,10 @@ void Groups::store_shared_work(const Graph& graph) {
     const Node* shared =
         std::ranges::all_of(users, [&](const Node* user) { return kernel_using(user) == first; }) ? first
                                                                                                   : several;
-    if (shared == several && (is_pointwise(node->op()) || node->as<Gather>()))
+    const bool is_repeated =
+        std::ranges::any_of(users, [](const Node* user) { return user->as<Broadcast>(); });
+    const bool is_decoded = unpacked_leaf(node->result()) || (narrow_source(node->result()) && !is_repeated);
+    if (shared == several && (is_pointwise(node->op()) || node->as<Gather>()) && !is_decoded)
       store(node->result());
     else
       kernel = shared;

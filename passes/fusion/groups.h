@@ -56,6 +56,8 @@ Value* before_reshapes(Value* value);
 bool rereads(const Node& anchor);
 /// Whether the anchor's kernel does the work of the node that makes an operand, as it reads that node's own.
 bool reads_through(const Node& anchor, size_t operand);
+/// Whether the anchor's kernel computes an operand from narrower numbers as it reads them.
+bool decodes(const Node& anchor, size_t operand);
 /// The earliest value from which such an anchor can read an operand through views alone, and those views.
 std::pair<Value*, Path> earliest_base(const Node& anchor, size_t operand);
 

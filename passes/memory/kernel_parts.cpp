@@ -98,12 +98,17 @@ class PartialKernel {
       const IndexMap map = cut_down({iota->shape, iota->strides, iota->offset}, cuts);
       op = Iota{map.shape, map.strides, map.offset};
     }
-    if (const auto* gather = node->as<Gather>())
-      op =
-          Gather{cut_down(gather->map, cuts), gather->stride, gather->limit, gather->wraps, gather->in_range};
-    if (const auto* unpack = node->as<Unpack>();
-        unpack && !cuts.empty() && cuts.front().axis == value->rank() - 1)
-      op = Unpack{unpack->batch_rank, unpack->groups, cuts.front().size, unpack->in_words};
+    if (const auto* whole = node->as<Gather>()) {
+      Gather gather = *whole;
+      gather.map = cut_down(gather.map, cuts);
+      op = gather;
+    }
+    if (const auto* whole = node->as<Unpack>();
+        whole && !cuts.empty() && cuts.front().axis == value->rank() - 1) {
+      Unpack unpack = *whole;
+      unpack.columns = cuts.front().size;
+      op = unpack;
+    }
     Values operands;
     for (const Value* operand : node->operands()) {
       const bool is_addressed = operands.empty() && (node->as<View>() || node->as<Gather>());
@@ -158,10 +163,11 @@ std::optional<std::pair<int64_t, int64_t>> axis_and_unit(const KernelBody& body,
   const Node* anchor = body.anchor;
   if (!anchor) return std::pair(axis, 1);
   const bool is_columns = axis == body.result->rank() - 1;
-  const auto* unpack = anchor->operands().size() > 1 ? anchor->operand(1)->made_by<Unpack>() : nullptr;
+  const Value* unpacked = anchor->operands().size() > 1 ? unpacked_leaf(anchor->operand(1)) : nullptr;
+  const Unpack* unpack = unpacked ? unpacked->made_by<Unpack>() : nullptr;
   if (!unpack || unpack->groups != 1 || (convolves(*anchor) && !is_columns)) return std::nullopt;
   const int64_t unit = is_columns ? panel_width : 1;
-  if (view.result() == anchor->operand(1)->operand(0) && (is_columns || axis < unpack->batch_rank))
+  if (view.result() == unpacked->operand(0) && (is_columns || axis < unpack->batch_rank))
     return std::pair(is_columns ? unpack->batch_rank : axis, unit);
   if (view.result() == anchor->operand(0) && !is_columns) return std::pair(axis, unit);
   return std::nullopt;
@@ -193,7 +199,7 @@ Node* fetch_by_rows(Graph& graph, Node& kernel, size_t operand) {
   const Value* table = body.graph.inputs()[operand];
   const Node* lookup = table->only_user();
   const Gather* gather = lookup ? lookup->as<Gather>() : nullptr;
-  if (!gather || !gather->stride.is_constant() || !gather->limit.is_constant() ||
+  if (!gather || gather->in_panels || !gather->stride.is_constant() || !gather->limit.is_constant() ||
       (body.anchor && depends_on(lookup->operand(1), body.anchor)))
     return nullptr;
   const int64_t width = gather->stride.constant(), rows = gather->limit.constant();
@@ -259,7 +265,8 @@ bool fetch_in_slices(Graph& graph, Node& kernel, size_t operand, int64_t slice_b
       return slice.add(View{map}, {slice.input_for(fetched)}, node);
     });
     Value* part = slice.copy(body.result, cuts);
-    Value* updated = slice.add(Update{cut_down(body.store, cuts)}, {slice.new_input(result), part}, kernel);
+    Value* updated = slice.add(Update{cut_down(body.store, cuts), body.tracks_range},
+                               {slice.new_input(result), part}, kernel);
     result = slice.finish(graph, updated, first)->result();
   }
   graph.replace(kernel.result(), result);

@@ -36,14 +36,10 @@ Value* multiply(const Builder& build, Value* rows, Value* blocks) {
 Value* gather_blocks(const Builder& build, const Node& node) {
   Gather gather = *node.as<Gather>();
   const Value* table = node.operand(0);
-  if (!table->made_by<Dequantize>() || table->rank() != 2 || gather.map.shape.empty()) return nullptr;
+  if (!table->made_by<Dequantize>() || !gather.takes_rows_of(table->shape())) return nullptr;
   Value* blocks = table->operand(0);
-  const Dim width = table->shape()[1];
   Value* indices = before_broadcast(node.operand(1));
-  const IndexMap rows{gather.map.shape, joined(Shape(gather.map.shape.size() - 1, 0), {1}), 0};
-  if (gather.map != rows || gather.stride != width || rows.shape.back() != width ||
-      indices->shape().back() != 1)
-    return nullptr;
+  if (indices->shape().back() != 1) return nullptr;
   gather.stride = gather.map.shape.back() = blocks->shape()[1];
   if (gather.stride == 1) gather.map.strides.back() = 0;
   return build.add(Dequantize{}, {build.add(gather, {blocks, build.broadcast(indices, gather.map.shape)})});

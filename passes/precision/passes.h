@@ -5,9 +5,16 @@
 
 namespace kiln {
 
+/// Pools bytes as they are, and drops each quantisation that only undoes a dequantisation.
+bool keep_bytes_narrow(Graph& graph);
 /// Turns products of dequantized bytes into products of the bytes themselves, and each other `widen` into a
 /// cast.
 bool use_integer_products(Graph& graph);
+/// Divides the constant scales and biases of a quantised layer by its output's scale, instead of each
+/// element.
+bool fold_output_scales(Graph& graph);
+/// Has the kernel that makes a tensor find its range too, where that is needed to quantize it.
+bool track_ranges(Graph& graph);
 /// Gives products and lookups the blocks behind a `dequantize`, so that its result is never stored.
 bool keep_blocks_packed(Graph& graph);
 

@@ -30,7 +30,7 @@ Value* rounded(const Builder& build, Value* x) {
 bool use_bf16_products(Graph& graph, const NodeFilter& is_allowed) {
   return rewrite(graph, [&](const Builder& build, const Node& node) -> Value* {
     const DType dtype = node.result()->dtype();
-    if ((dtype != DType::f32 && !is_half(dtype)) || !suits_words(node, DType::bf16) || is_shallow(node) ||
+    if ((dtype != DType::f32 && !is_half(dtype)) || !suits_words(node) || is_shallow(node) ||
         !is_allowed(node) || std::ranges::any_of(node.operands(), is_narrow_already))
       return nullptr;
     return build.cast(

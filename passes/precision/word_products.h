@@ -2,14 +2,16 @@
 #pragma once
 
 #include "kiln/ir/builder.h"
+#include "kiln/ir/primitives/widen.h"
 
 namespace kiln {
 
-/// Whether the node is a matmul or convolution whose depth can be made whole words of `element`.
-bool suits_words(const Node& node, DType element);
+/// Whether the node is a matmul or convolution whose depth can be made whole words.
+bool suits_words(const Node& node);
 
 /// `product`, a matmul or convolution that suits words, of u8 and i8 or of bf16. It gives i32 or f32.
-Value* word_product(const Builder& build, const Op& product, Value* input, Value* weights);
+Value* word_product(const Builder& build, const Op& product, Value* input, Value* weights,
+                    const Widen& of_input = {});
 
 /// Whether the node has the form that `word_product` gives, before or after packing.
 bool is_word_product(const Node& node);

@@ -47,8 +47,6 @@ int numpy_type(kiln_dtype dtype) {
   return dtype < arithmetic_dtype_count ? element_types[dtype].numpy_type : NPY_NOTYPE;
 }
 
-constexpr size_t cache_line = 64;
-
 nb::dlpack::dtype to_dlpack(kiln_dtype dtype) {
   return {static_cast<uint8_t>(element_types[dtype].code), static_cast<uint8_t>(8 * kiln_dtype_size(dtype)),
           1};
@@ -115,13 +113,13 @@ std::optional<kiln_dtype> from_numpy_name(std::string_view name) {
 }
 
 OwnedArray::OwnedArray(kiln_dtype dtype, std::span<const int64_t> shape)
+    : OwnedArray(dtype, shape, OutputPool::allocate(runtime::TensorView{dtype, shape}.byte_count())) {}
+
+OwnedArray::OwnedArray(kiln_dtype dtype, std::span<const int64_t> shape, OutputPool::Block memory)
     : dtype_(dtype),
       shape_(shape.begin(), shape.end()),
       byte_count_(runtime::TensorView{dtype, shape}.byte_count()),
-      data_(static_cast<std::byte*>(
-          std::aligned_alloc(cache_line, (byte_count_ / cache_line + 1) * cache_line))) {
-  if (!data_) throw std::bad_alloc();
-}
+      data_(std::move(memory)) {}
 
 OwnedArray OwnedArray::copy_of(const runtime::TensorView& view) {
   OwnedArray array(view.dtype, view.shape);
@@ -139,8 +137,9 @@ nb::object OwnedArray::to_numpy() && {
       nb::steal(PyArray_NewFromDescr(&PyArray_Type, type, static_cast<int>(shape_.size()), shape_.data(),
                                      nullptr, data_.get(), NPY_ARRAY_CARRAY, nullptr));
   if (!array) throw nb::python_error();
-  nb::capsule owner(data_.get(), [](void* memory) noexcept { Free()(memory); });
-  std::ignore = data_.release();
+  auto block = std::make_unique<OutputPool::Block>(std::move(data_));
+  nb::capsule owner(block.get(), [](void* kept) noexcept { delete static_cast<OutputPool::Block*>(kept); });
+  std::ignore = block.release();
   PyArray_SetBaseObject(as_numpy(array), owner.release().ptr());
   return array;
 }

@@ -3,9 +3,9 @@
 
 #include <nanobind/ndarray.h>
 
-#include <cstdlib>
 #include <optional>
 
+#include "kiln/python/native/output_pool.h"
 #include "kiln/runtime.hpp"
 
 namespace kiln::python {
@@ -22,6 +22,8 @@ class OwnedArray {
   OwnedArray() = default;
   /// The elements are not initialised.
   OwnedArray(kiln_dtype dtype, std::span<const int64_t> shape);
+  /// The elements are those at the start of `memory`.
+  OwnedArray(kiln_dtype dtype, std::span<const int64_t> shape, OutputPool::Block memory);
   static OwnedArray copy_of(const runtime::TensorView& view);
 
   std::span<std::byte> bytes() { return {data_.get(), byte_count_}; }
@@ -29,14 +31,10 @@ class OwnedArray {
   nb::object to_numpy() &&;
 
  private:
-  struct Free {
-    void operator()(void* memory) const noexcept { std::free(memory); }
-  };
-
   kiln_dtype dtype_ = KILN_F32;
   std::vector<int64_t> shape_;
   size_t byte_count_ = 0;
-  std::unique_ptr<std::byte, Free> data_;
+  OutputPool::Block data_;
 };
 
 /// A Python value as a dense, aligned tensor: its own memory where that will do, or else a copy.

@@ -2,10 +2,42 @@
 
 #include <algorithm>
 
+#include "kiln/runtime/api/internal.h"
 #include "kiln/runtime/load/signature.h"
 #include "kiln/support/concat.h"
 
 namespace kiln::python {
+namespace {
+
+/// The memory of one call's outputs.
+class Results final : public loader::OutputRoom {
+ public:
+  Results(OutputPool& pool, size_t count) : pool_(pool), blocks_(count) {}
+
+  std::span<std::byte> room_for(size_t output, size_t bytes) override {
+    OutputPool::Block& block = blocks_[output];
+    // An output that a loop makes anew on each trip may go on growing.
+    if (!block || capacity(block) < bytes)
+      block = pool_.take(block ? std::max(bytes, 2 * capacity(block)) : bytes);
+    return {block.get(), capacity(block)};
+  }
+
+  OwnedArray take(size_t output, const runtime::TensorView& view) {
+    OutputPool::Block& block = blocks_[output];
+    constexpr size_t most_unused = 4096;
+    if (!block || block.get() != view.data || capacity(block) > 2 * view.byte_count() + most_unused)
+      return OwnedArray::copy_of(view);
+    return {view.dtype, view.shape, std::move(block)};
+  }
+
+ private:
+  static size_t capacity(const OutputPool::Block& block) { return block.get_deleter().capacity; }
+
+  OutputPool& pool_;
+  std::vector<OutputPool::Block> blocks_;
+};
+
+}  // namespace
 namespace {
 
 [[noreturn]] void refuse_argument(Pieces message) {
@@ -98,17 +130,20 @@ std::vector<OwnedArray> Caller::run_in(runtime::Context& context,
                                        const std::vector<BorrowedArray>& inputs) const {
   context.select_entry(entry_index_);
   for (size_t i = 0; i < inputs.size(); ++i) context.set_input(i, inputs[i].view());
-  std::vector<OwnedArray> outputs(output_count_);
+  Results results(*pool_, output_count_);
   for (size_t i = 0; i < output_count_; ++i) {
     const runtime::TensorView predicted = context.predict_output(i);
-    if (std::ranges::count(predicted.shape, loader::free_size) == 0)
-      outputs[i] = {predicted.dtype, predicted.shape};
-    context.set_output_buffer(i, outputs[i].bytes());
+    const bool is_late = std::ranges::count(predicted.shape, loader::free_size) > 0;
+    context.set_output_buffer(i,
+                              is_late ? std::span<std::byte>() : results.room_for(i, predicted.byte_count()));
   }
-  context.run();
-  // An output whose size depends on data was left to the context.
+  run_into(context, results);
+  std::vector<OwnedArray> outputs;
+  outputs.reserve(output_count_);
+  size_t bytes = 0;
   for (size_t i = 0; i < output_count_; ++i)
-    if (!outputs[i].bytes().data()) outputs[i] = OwnedArray::copy_of(context.output(i));
+    bytes += outputs.emplace_back(results.take(i, context.output(i))).bytes().size();
+  pool_->set_limit(bytes);
   return outputs;
 }
 

@@ -36,6 +36,7 @@ class Caller {
   runtime::Entry entry_;
   std::vector<kiln_tensor_info> inputs_;
   size_t output_count_;
+  std::shared_ptr<OutputPool> pool_ = std::make_shared<OutputPool>();
 };
 
 }  // namespace kiln::python

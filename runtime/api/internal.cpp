@@ -27,6 +27,14 @@ std::span<const int64_t> expression_values(const Context& context, int stage) {
 
 int thread_count(const Context& context) { return context.get()->thread_count(); }
 
+void run_into(Context& context, loader::OutputRoom& room) {
+  loader::Call& call = context.get()->call();
+  const auto stop_lending = [](loader::Call* borrower) { borrower->set_output_room(nullptr); };
+  const std::unique_ptr<loader::Call, decltype(stop_lending)> loan(&call);
+  call.set_output_room(&room);
+  context.run();
+}
+
 std::vector<StepTime> run_timed(Context& context) {
   size_t steps = 0;
   for (const auto& stage : context.get()->call().signature().route.stages)

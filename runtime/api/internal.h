@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kiln/runtime.hpp"
+#include "kiln/runtime/execute/output_room.h"
 #include "kiln/runtime/execute/step_time.h"
 #include "kiln/runtime/load/load_options.h"
 
@@ -39,6 +40,9 @@ std::span<const int64_t> expression_values(const Context& context, int stage = 0
 
 /// How many threads the context may use.
 int thread_count(const Context& context);
+
+/// Runs once. An output of a late size that has no buffer of the caller's goes where `room` says.
+void run_into(Context& context, loader::OutputRoom& room);
 
 /// Runs once, and gives what each step of each stage took.
 std::vector<StepTime> run_timed(Context& context);

@@ -1,6 +1,7 @@
 #include "kiln/runtime/execute/call.h"
 
 #include <functional>
+#include <utility>
 
 #include "kiln/runtime/failure.h"
 
@@ -145,7 +146,10 @@ void Call::place_outputs() {
 void Call::reserve_output(size_t index, size_t bytes) {
   const TensorInfo& info = signature_.outputs[index];
   Output& output = outputs_[index];
-  if (!output.callers.data()) {
+  if (!output.callers.data() && room_) {
+    output_bytes[index] = room_->room_for(index, bytes).first(bytes);
+    mark(Stale::addresses);
+  } else if (!output.callers.data()) {
     output.own.grow(bytes, alignment_of(info.element_type()));
     output_bytes[index] = output.own.bytes();
   } else if (output.callers.size() < bytes) {
@@ -163,8 +167,11 @@ void Call::note_late_shapes() {
 }
 
 void Call::require_clear_of_inputs(size_t output, std::span<const std::byte> bytes) const {
+  const int passed = signature_.description.outputs()->Get(output)->passed_input();
   for (size_t i = 0; i < inputs_.size(); ++i)
-    if (overlap(bytes, input_bytes[i]))
+    if (std::cmp_equal(i, passed) && bytes.data() == input_bytes[i].data() && outputs_[output].callers.data())
+      continue;
+    else if (overlap(bytes, input_bytes[i]))
       refuse({"output '", signature_.outputs[output].name, "' overlaps input '", signature_.inputs[i].name,
               "'; give the output another buffer"});
 }

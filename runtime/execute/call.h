@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kiln/runtime/execute/dimensions.h"
+#include "kiln/runtime/execute/output_room.h"
 #include "kiln/runtime/execute/program.h"
 
 namespace kiln::loader {
@@ -22,6 +23,7 @@ class Call final : private CallMemory {
 
   void set_input(size_t index, const kiln_tensor& tensor);
   void set_output_buffer(size_t index, std::span<std::byte> buffer);
+  void set_output_room(OutputRoom* room) { room_ = room; }
   kiln_tensor predict_output(size_t index);
   kiln_tensor get_output(size_t index) const;
 
@@ -84,6 +86,7 @@ class Call final : private CallMemory {
   bool has_guard_pages_;
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
+  OutputRoom* room_ = nullptr;
   Dimensions dimensions_;
   Program program_;
   Stale stale_ = Stale::sizes;

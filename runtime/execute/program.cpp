@@ -151,7 +151,7 @@ void Program::run(size_t first, size_t count, const Frame* frame, Progress& prog
       run_launch(*launch, progress);
     } else if (Copy* copy = std::get_if<Copy>(&action)) {
       if (is_late) resolve(*copy, frame);
-      if (copy->bytes > 0) std::memmove(copy->to, copy->from, copy->bytes);
+      if (copy->bytes > 0 && copy->to != copy->from) std::memmove(copy->to, copy->from, copy->bytes);
     } else if (HostCall* call = std::get_if<HostCall>(&action)) {
       call->run(memory_, frame);
     } else if (Transfer* transfer = std::get_if<Transfer>(&action)) {

@@ -10,25 +10,29 @@ namespace {
 /// This many blocks of keys are summed apart from the earlier ones, so that small terms keep their digits.
 constexpr int64_t key_blocks_in_a_run = 64;
 
-/// Lanes across queries would be mostly idle here.
-std::optional<FewQueriesSchedule> schedule_few_queries(const Node& attention, const Cpu& cpu) {
-  constexpr int64_t most_queries = 8, widest_head = 512, block_keys = 64;
+/// With no more than these, lanes across queries would be mostly idle.
+constexpr int64_t most_few_queries = 8;
+
+bool suits_few_queries(const Node& attention, const Cpu& cpu) {
+  constexpr int64_t widest_head = 512;
   const int lanes = cpu.lanes(DType::f32);
-  const Dim count = part(attention.result()->shape(), -2).front();
   const auto has_whole_vectors = [&](const Value* operand) {
     const Dim width = operand->shape().back();
     return width.is_constant() && width != 0 && width.constant() % lanes == 0 &&
            width.constant() <= widest_head && StridedOperand(operand).map.strides.back() == 1;
   };
-  if (attention.as<Attention>()->causal || attention.operands().size() != 3 ||
-      compute_type(attention.result()->dtype()) != DType::f32 || !count.is_constant() || count == 0 ||
-      count.constant() > std::min<int64_t>(most_queries, lanes) ||
-      !std::ranges::all_of(attention.operands(), has_whole_vectors))
-    return std::nullopt;
-  const auto queries = static_cast<int>(count.constant());
+  return compute_type(attention.result()->dtype()) == DType::f32 &&
+         std::ranges::all_of(part(attention.operands(), 0, 3), has_whole_vectors);
+}
+
+/// It takes up to `most` queries, `queries` at a time.
+FewQueriesSchedule schedule_few_queries(const Node& attention, int queries, int64_t most, const Cpu& cpu) {
+  constexpr int64_t block_keys = 64;
+  const int lanes = cpu.lanes(DType::f32);
   int vectors = std::min((cpu.vector_registers - 2) / (queries + 1), 8);
   while (attention.result()->shape().back().constant() / lanes % vectors != 0) --vectors;
   return FewQueriesSchedule{.tile = {queries, vectors, lanes},
+                            .most_queries = most,
                             .block_keys = block_keys,
                             .run_keys = key_blocks_in_a_run * block_keys,
                             .prefetch_keys = block_keys};
@@ -41,9 +45,13 @@ KernelSchedule schedule_anchor(const Attention& /*op*/, const KernelBody& body, 
   expect_unpacked_operands(*body.anchor);
   const Value* queries = body.anchor->operand(0);
   const Shape& result = body.anchor->result()->shape();
-  if (const auto few = schedule_few_queries(*body.anchor, cpu))
-    return {*few, product(part(result, 0, -2)), 0};
   const Dim count = result[result.size() - 2], depth = queries->shape().back(), width = result.back();
+  const bool may_be_few = count.bounds().min <= most_few_queries && suits_few_queries(*body.anchor, cpu);
+  if (may_be_few && count != 0 && provably_at_most(count, most_few_queries)) {
+    const int64_t most = count.bounds().max;
+    const auto together = static_cast<int>(std::clamp<int64_t>(most, 1, cpu.lanes(DType::f32)));
+    return {schedule_few_queries(*body.anchor, together, most, cpu), product(part(result, 0, -2)), 0};
+  }
   const Dim key_count = body.anchor->operand(1)->shape()[result.size() - 2];
   const int64_t keys = typical_value(key_count);
   const DType dtype = compute_type(queries->dtype());
@@ -51,6 +59,9 @@ KernelSchedule schedule_anchor(const Attention& /*op*/, const KernelBody& body, 
   AttentionSchedule s{
       .tile = choose_register_tile(cpu, dtype, typical_value(width), keys, typical_value(count)),
       .unroll = usual_unroll};
+  if (may_be_few)
+    s.for_few_queries = {schedule_few_queries(*body.anchor, 1, 1, cpu),
+                         schedule_few_queries(*body.anchor, 4, most_few_queries, cpu)};
   // The more queries share a block of keys the better, so long as there is work for several threads.
   const bool has_many_batches =
       typical_value(product(part(result, 0, -2))) * typical_value(count) >= 16 * 256;

@@ -17,6 +17,8 @@ KernelSchedule schedule_scatter(const KernelBody& body, const Cpu& cpu);
 /// For a `conv` too, if each of its channels is a group.
 KernelSchedule schedule_window(const Window& window, const KernelBody& body, const Cpu& cpu);
 
+KernelSchedule schedule_staged_product(const KernelBody& body, const ProductSizes& sizes, const Cpu& cpu);
+
 /// The passes pack a product's operands to match, and no other anchor's. GraphIr that was written by hand may
 /// not.
 [[noreturn]] void refuse_packing(const Node& anchor);

@@ -3,7 +3,6 @@
 #include "kiln/ir/primitives/products.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/row_packing.h"
@@ -14,35 +13,30 @@
 namespace kiln {
 namespace {
 
-KernelSchedule schedule_contraction(const KernelBody& body, const Cpu& cpu) {
-  const Shape& result = body.anchor->result()->shape();
+KernelSchedule schedule_contraction(const KernelBody& body, const ProductSizes& sizes,
+                                    const ProductInstruction& instruction, const Cpu& cpu) {
   const Value* weights = body.anchor->operand(1);
-  // Blocks that lie along the columns are decoded into panels in scratch, a tile of columns at a time.
-  const bool decodes = !weights->made_by<Unpack>();
-  const Unpack packing = decodes ? Unpack{} : *weights->made_by<Unpack>();
-  ContractionSchedule s{.batches = product(part(result, 0, packing.batch_rank)),
-                        .groups = packing.groups,
-                        .rows = product(part(result, packing.batch_rank, -1)),
-                        .depth = product(part(weights->shape(), packing.batch_rank, -1)),
-                        .columns = floor_div(result.back(), packing.groups),
+  ContractionSchedule s{.sizes = sizes,
+                        .instruction = instruction,
+                        .steps = floor_div(sizes.depth, instruction.depth),
                         .unroll = usual_unroll,
-                        .most_written_out = 24};
-  if (packing.in_words) s.depth = floor_div(s.depth, elements_in_word(weights->operand(0)->dtype()));
-  const int64_t depth = std::max<int64_t>(typical_value(s.depth), 1);
-  // Taking words of bf16 apart needs a mask and a temporary. With only 16 registers, spilling is cheaper.
-  const bool splits_words = packing.in_words && is_float(weights->dtype()) && !cpu.dot_products().of_bf16;
-  s.tile = choose_register_tile(cpu, weights->dtype(), typical_value(s.rows), depth, typical_value(s.columns),
-                                splits_words && cpu.vector_registers > 16 ? 2 : 0);
+                        .most_written_out = 24,
+                        .may_have_one_row = body.anchor->as<Matmul>() && sizes.rows.bounds().min <= 1,
+                        .prefetch_bytes = 2048};
+  const int64_t depth = std::max<int64_t>(typical_value(s.steps), 1);
+  s.tile = choose_register_tile(cpu, weights->dtype(), typical_value(sizes.rows), depth,
+                                typical_value(sizes.columns));
 
   // The depth is never split, so sums stay in registers, and their order is the same on any thread.
   const int64_t line_bytes = depth * size_of(weights->dtype()), tile_bytes = line_bytes * s.tile.rows;
-  const Dim row_tiles = ceil_div(s.rows, s.tile.rows), column_tiles = ceil_div(s.columns, s.tile.width());
+  const Dim row_tiles = ceil_div(sizes.rows, s.tile.rows),
+            column_tiles = ceil_div(sizes.columns, s.tile.width());
   const bool weights_stay =
-      !decodes && line_bytes * typical_value(s.columns) <= cpu.l2_bytes / 2 && typical_value(row_tiles) >= 8;
+      line_bytes * typical_value(sizes.columns) <= cpu.l2_bytes / 2 && typical_value(row_tiles) >= 8;
   // Narrow groups share their input's cache lines, which should last until all of them have had their turn.
   const int64_t group_bytes =
       std::max<int64_t>(typical_value(part(weights->shape(), -2).front()) * size_of(weights->dtype()), 1);
-  const int64_t sharing_groups = std::clamp<int64_t>(cache_line_bytes / group_bytes, 1, s.groups);
+  const int64_t sharing_groups = std::clamp<int64_t>(cache_line_bytes / group_bytes, 1, sizes.groups);
   // Weights that stay in L2 meet a few rows at a time, which stay in L1. Larger ones come by once for
   // each block of rows that L2 holds.
   const int64_t most_rows = weights_stay
@@ -57,18 +51,41 @@ KernelSchedule schedule_contraction(const KernelBody& body, const Cpu& cpu) {
       ceil_div(s.unroll * s.tile.width() * size_of(weights->dtype()), cache_line_bytes).constant();
   s.prefetches =
       weights_stay ? 0 : ceil_div(lines_in_a_trip, std::max<int64_t>(typical_value(rows.size), 1)).constant();
-  if (decodes) {
-    s.prefetches = 0;
-    s.parts = 1;
-    const int64_t strips = s.tile.width() / std::gcd(s.tile.width(), panel_width);
-    return {s, s.row_blocks * s.column_blocks, s.depth * (strips * panel_width * size_of(DType::f32))};
-  }
   // A few large blocks would leave threads idle. Parts that run one after another cost nothing extra.
   constexpr int64_t enough_items = 48;
-  const Dim blocks = s.batches * s.groups * s.row_blocks * s.column_blocks;
+  const Dim blocks = sizes.batches * sizes.groups * s.row_blocks * s.column_blocks;
   s.parts = std::max<int64_t>(
       std::min(enough_items / std::max<int64_t>(typical_value(blocks), 1), typical_value(rows.size) / 2), 1);
   return {s, blocks * s.parts, 0};
+}
+
+/// The instruction that takes both operands of a product as they are stored, if that is the fastest.
+std::optional<ProductInstruction> instruction_in_place(const Node& anchor, const ProductSizes& sizes,
+                                                       const Cpu& cpu) {
+  const Value* weights = anchor.operand(1);
+  const Unpack* packing = weights->made_by<Unpack>();
+  if (!packing || is_half(weights->dtype())) return std::nullopt;
+  if (!packing->in_words) return ProductInstruction::plain(weights->dtype());
+  const bool has_matrices = cpu.products.front().rows > 1 && weights->dtype() == DType::i32;
+  const auto instruction =
+      cpu.product_of(anchor.operand(0)->operand(0)->dtype(), weights->operand(0)->dtype());
+  if (!instruction || instruction->saturates()) return std::nullopt;
+  return has_matrices && !provably_at_most(sizes.rows, 1) ? std::nullopt : instruction;
+}
+
+KernelSchedule schedule_product(const KernelBody& body, const Cpu& cpu) {
+  const Shape& result = body.anchor->result()->shape();
+  const Value *weights = body.anchor->operand(1), *panels = unpacked_leaf(weights);
+  // Only blocks that lie along the columns are not packed.
+  const Unpack packing = panels ? *panels->made_by<Unpack>() : Unpack{};
+  const ProductSizes sizes{.batches = product(part(result, 0, packing.batch_rank)),
+                           .groups = packing.groups,
+                           .rows = product(part(result, packing.batch_rank, -1)),
+                           .depth = product(part(weights->shape(), packing.batch_rank, -1)),
+                           .columns = floor_div(result.back(), packing.groups)};
+  const auto instruction = instruction_in_place(*body.anchor, sizes, cpu);
+  return instruction ? schedule_contraction(body, sizes, *instruction, cpu)
+                     : schedule_staged_product(body, sizes, cpu);
 }
 
 KernelSchedule schedule_block_product(const KernelBody& body, const Cpu& cpu) {
@@ -80,13 +97,28 @@ KernelSchedule schedule_block_product(const KernelBody& body, const Cpu& cpu) {
   const int lanes = cpu.lanes(DType::f32), vectors = std::max<int>(panel_width / lanes, 2);
   // Beside the integer sums there are a row of weights, an input and a product. With 32 registers, the f32
   // sums fit too.
-  const RegisterTile tile{std::min((cpu.vector_registers - 2) / vectors - 1, 12 / vectors), vectors, lanes};
+  const BlockFormat& format = block_format(chunk.format);
+  const auto unsigned_product =
+      chunk.bits == 8 ? cpu.product_of(DType::u8, DType::i8) : cpu.product_of(DType::i16, DType::i16);
+  const bool has_dot_product =
+      unsigned_product && unsigned_product->accumulates && unsigned_product->depth > 1;
+  const auto dot_product = has_dot_product   ? unsigned_product
+                           : chunk.bits == 8 ? cpu.product_of(DType::i8, DType::i8)
+                                             : std::nullopt;
+  // Unsigned codes of a whole byte would saturate a pair, and are no i8.
+  const bool has_signed_codes =
+      chunk.bits == 8 && !has_dot_product && (format.codes.bits() == 8 || !format.levels.empty());
+  const int rows_in_tile = has_signed_codes && !dot_product ? (cpu.vector_registers - 4) / vectors - 2
+                                                            : (cpu.vector_registers - 2) / vectors - 1;
+  const RegisterTile tile{std::clamp(rows_in_tile, 2, 12 / vectors), vectors, lanes};
   const int64_t tile_bytes = std::max<int64_t>(typical_value(chunks), 1) * chunk.bytes() * tile.rows;
   const Blocks rows(ceil_div(result[0], tile.rows), std::max<int64_t>(cpu.l2_bytes / 2 / tile_bytes, 6));
-  const int floats = chunk.groups() * (block_format(chunk.format).m ? 2 : 1);
+  const int floats = chunk.groups() * (format.m ? 2 : 1);
   const int64_t chunk_bytes =
       tile.width() * (RowChunk::numbers * chunk.bits / 8 + floats * size_of(DType::f32));
-  const BlockProductSchedule s{.tile = tile,
+  const BlockProductSchedule s{.dot_product = dot_product,
+                               .has_signed_codes = has_signed_codes,
+                               .tile = tile,
                                .block_rows = rows.size,
                                .most_direct_rows = 2,
                                .chunk_bytes = chunk_bytes,
@@ -144,16 +176,17 @@ KernelSchedule schedule_anchor(const Matmul& /*op*/, const KernelBody& body, con
   expect_matching_layouts(*body.anchor);
   if (has_rounded_rows(*body.anchor)) return schedule_block_product(body, cpu);
   if (has_panels_of_blocks(*body.anchor)) return schedule_decoded_product(body, cpu);
-  return schedule_contraction(body, cpu);
+  return schedule_product(body, cpu);
 }
 
 template <>
 KernelSchedule schedule_anchor(const Conv& op, const KernelBody& body, const Cpu& cpu) {
   const Value* filter = body.anchor->operand(1);
+  if (op.is_depthwise(filter->shape()) && !unpacked_leaf(filter))
+    return schedule_window(op.window, body, cpu);
   expect_matching_layouts(*body.anchor);
   if (has_rounded_rows(*body.anchor) || has_panels_of_blocks(*body.anchor)) refuse_packing(*body.anchor);
-  if (filter->made_by<Unpack>()) return schedule_contraction(body, cpu);
-  if (op.is_depthwise(filter->shape())) return schedule_window(op.window, body, cpu);
+  if (unpacked_leaf(filter)) return schedule_product(body, cpu);
   refuse_packing(*body.anchor);
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "kiln/ir/primitives/movement.h"
+#include "kiln/target/cost_model.h"
 #include "kiln/target/families/families.h"
 
 namespace kiln {
@@ -17,6 +18,15 @@ int lanes_along_row(const Node& anchor, const Cpu& cpu) {
   return std::min(4 * cpu.lanes(dtype), 32);
 }
 
+/// A cache line of f32. Where work items are plenty, more lanes share the cost of finding each element.
+int lanes_across_rows(const RowSchedule& rows) {
+  constexpr int usual = 16, wide = 64, plenty = 64;
+  const Dim extent = rows.vector_loop.extent;
+  const bool is_wide = std::holds_alternative<Reduce>(rows.op) && floor_div(extent, wide) * wide == extent &&
+                       typical_value(trip_count(rows.kept) * extent) >= int64_t{plenty} * wide;
+  return is_wide ? wide : usual;
+}
+
 KernelSchedule schedule_rows(const RowSchedule::RowOp& op, const KernelBody& body, const Cpu& cpu) {
   const Value* input = body.anchor->operand(0);
   const Ints& axes = *body.anchor->op().row_axes();
@@ -29,7 +39,8 @@ KernelSchedule schedule_rows(const RowSchedule::RowOp& op, const KernelBody& bod
                       count_strided(rows.kept.back(), reads) < count_strided(rows.reduced.back(), reads));
   const Dim length = trip_count(rows.reduced);
   rows.vector_loop = take_innermost(rows.across_rows ? rows.kept : rows.reduced);
-  rows.lanes = lanes_for(rows.vector_loop.extent, rows.across_rows ? 16 : lanes_along_row(*body.anchor, cpu));
+  rows.lanes = lanes_for(rows.vector_loop.extent,
+                         rows.across_rows ? lanes_across_rows(rows) : lanes_along_row(*body.anchor, cpu));
   rows.keeps_row = body.anchor->as<Softmax>() || (body.anchor->as<Normalize>() && !input->made_by<View>());
 
   const Dim items =

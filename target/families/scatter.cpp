@@ -14,14 +14,21 @@ KernelSchedule schedule_scatter(const KernelBody& body, const Cpu& cpu) {
       .apart = merge_loops(target.shape, other_axes(meeting, std::ssize(target.shape)), maps),
       .in_order = merge_loops(target.shape, meeting, maps),
       .lanes = 1,
-      .chunk = 256};
+      .chunk = 256,
+      .together = 1};
   if (!scatter.apart.empty() && target.strides[scatter.apart.back().axis] == 1) {
     scatter.inner = take_innermost(scatter.apart);
     const auto is_uniform = [&](const IndexMap& map) { return map.strides[scatter.inner.axis] == 0; };
     if (std::ranges::all_of(index_maps, is_uniform) && !is_block(body.result->dtype()))
       scatter.lanes = lanes_for(scatter.inner.extent, cpu.lanes(DType::f32));
   }
-  return {scatter, trip_count(scatter.apart) * ceil_div(scatter.inner.extent, scatter.chunk), 0};
+  if (count_strided(scatter.inner, body.maps_under(body.result)) > 0)
+    scatter.together = cache_line_bytes / size_of(compute_type(body.result->dtype()));
+  scatter.together = std::max<int64_t>(scatter.together, 1);
+  return {
+      scatter,
+      ceil_div(trip_count(scatter.apart), scatter.together) * ceil_div(scatter.inner.extent, scatter.chunk),
+      0};
 }
 
 }  // namespace kiln

@@ -8,7 +8,11 @@ KernelSchedule schedule_anchor(const Suppress& /*op*/, const KernelBody& body, c
   expect_unpacked_operands(*body.anchor);
   const TensorType& boxes = body.anchor->operand(0)->type();
   const int lanes = lanes_for(boxes.shape[1], cpu.lanes(boxes.dtype));
-  const SuppressionSchedule suppression{.lanes = lanes, .room = ceil_div(boxes.shape[1], lanes) * lanes};
+  constexpr int64_t boxes_for_a_strip = 32;
+  const Dim strips = min(floor_div(boxes.shape[1], boxes_for_a_strip) + 1, SuppressionSchedule::most_strips);
+  const SuppressionSchedule suppression{.lanes = lanes,
+                                        .boxes_for_a_strip = boxes_for_a_strip,
+                                        .room = (ceil_div(boxes.shape[1], lanes) + strips) * lanes};
   return {suppression, boxes.shape[0], suppression.room * SuppressionSchedule::planes * size_of(boxes.dtype)};
 }
 

@@ -11,7 +11,12 @@ KernelSchedule schedule_window(const Window& window, const KernelBody& body, con
   const Dim width = shape[shape.size() - 2];
   const int64_t most_pixels = 8, typical = typical_value(width);
   const int pixels = std::max<int64_t>(1, ceil_div(typical, ceil_div(typical, most_pixels)).constant());
-  const int lanes = lanes_for(shape.back(), cpu.lanes(body.anchor->result()->dtype()));
+  // Bytes that are only compared and stored fill a whole register.
+  const DType dtype = body.anchor->result()->dtype();
+  const bool stays_in_bytes = body.anchor->as<Pool>() && size_of(dtype) == 1 &&
+                              body.result == body.anchor->result() &&
+                              floor_div(shape.back(), cpu.vector_bytes) * cpu.vector_bytes == shape.back();
+  const int lanes = stays_in_bytes ? cpu.vector_bytes : lanes_for(shape.back(), cpu.lanes(dtype));
   // Each tap that is written out keeps its weight in a register. A wider window loops over them.
   constexpr int64_t most_unrolled_taps = 7;
   const WindowSchedule schedule{

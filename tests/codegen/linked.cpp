@@ -19,7 +19,7 @@ std::string element_text(const Array& array, int64_t position) {
 }  // namespace
 
 std::vector<const Cpu*> host_levels() {
-  std::vector<const Cpu*> cpus = Targets({"portable"}).cpus(all_dot_products);
+  std::vector<const Cpu*> cpus = Targets({"portable"}).cpus(all_narrow_products);
   std::erase_if(cpus, [](const Cpu* cpu) { return !std::ranges::all_of(cpu->features, host_has_feature); });
   return cpus;
 }

@@ -51,6 +51,7 @@ std::vector<Cpu> runnable_levels(bool has_tiny_caches) {
     cpu.architecture = host.architecture;
     cpu.llvm_name = host.llvm_name;
     cpu.features = host.features;
+    cpu.products = host.products;
     cpu.converts_f16 = host.converts_f16;
   }
   return levels;

@@ -164,7 +164,7 @@ TEST(SplitLongSums, OfAProductAlongTheBatch) {
 TEST(UseWinograd, NotWhereItIsWrongOrSlow) {
   expect_no_rewrite(winograd_for_any_cpu, conv_3x3("f32", 64, "w", "strides=[1,2] dilations=[1,1]"));
   expect_no_rewrite(winograd_for_any_cpu, conv_3x3("f32", 64, "w", "strides=[1,1] dilations=[2,1]"));
-  expect_no_rewrite(winograd_for_any_cpu, conv_3x3("f16", 64, "w"));
+  expect_no_rewrite(winograd_for_any_cpu, conv_3x3("f64", 64, "w"));
   expect_no_rewrite(winograd_for_any_cpu, conv_3x3("f32", 2, "w"));
 }
 

@@ -9,7 +9,7 @@
 #include "kiln/support/concat.h"
 #include "kiln/tools/bench/bench_stream.h"
 #include "kiln/tools/bench/generated_inputs.h"
-#include "kiln/tools/bench/profile.h"
+#include "kiln/tools/bench/profile_report.h"
 #include "kiln/tools/bench/timing.h"
 #include "kiln/tools/run/run_stream.h"
 
@@ -118,7 +118,8 @@ void bench(const std::function<runtime::Executable()>& load, const BenchOptions&
     fmt::print("{}\n", json_text(report));
   } else {
     print_summary(report);
-    if (options.profile) print_profile(profile);
+    if (options.profile) print_totals(profile, thread_count(context));
+    if (options.lists_steps) print_steps(profile);
   }
 }
 

@@ -13,6 +13,7 @@ struct BenchOptions : CallOptions {
   double seconds = 1;
   bool json = false;
   bool profile = false;
+  bool lists_steps = false;
   std::string trace_file;
 };
 

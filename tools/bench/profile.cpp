@@ -1,10 +1,8 @@
 #include "kiln/tools/bench/profile.h"
 
-#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <cctype>
 #include <set>
 
 #include "kiln/exec_format/route.h"
@@ -19,7 +17,6 @@ namespace {
 
 constexpr size_t most_profiled_runs = 2000;
 constexpr size_t most_traced_runs = 20;
-constexpr size_t most_printed_sources = 3;
 
 StepProfile describe(const fb::Executable& file, const fb::Entry& entry, const fb::Step& step,
                      std::span<const int64_t> values) {
@@ -55,35 +52,6 @@ StepProfile describe(const fb::Executable& file, const fb::Entry& entry, const f
   return profile;
 }
 
-struct Rates {
-  double median_ms;
-  double share;
-  double gflops;
-  double gigabytes_per_second;
-};
-
-std::vector<Rates> rates_of(const Profile& profile) {
-  const auto ratio = [](double amount, double time) { return time > 0 ? amount / time : 0; };
-  std::vector<Rates> rates;
-  double total_ms = 0;
-  for (const StepProfile& step : profile.steps) {
-    const double ms = quantile(step.times_ms, 0.5);
-    std::vector<double> io_ms(step.io_spans.size());
-    std::ranges::transform(step.io_spans, io_ms.begin(), &IoSpan::ms);
-    const double moving_ms = io_ms.empty() ? ms : quantile(io_ms, 0.5);
-    rates.push_back({ms, 0, ratio(step.flops, ms * 1e6), ratio(step.bytes, moving_ms * 1e6)});
-    total_ms += ms;
-  }
-  for (Rates& step : rates) step.share = ratio(step.median_ms, total_ms);
-  return rates;
-}
-
-std::string abridged(std::span<const std::string> sources) {
-  if (sources.size() <= most_printed_sources) return comma_separated(sources);
-  return fmt::format("{} and {} more", comma_separated(sources.first(most_printed_sources)),
-                     sources.size() - most_printed_sources);
-}
-
 }  // namespace
 
 Profile measure_profile(const runtime::Executable& executable, runtime::Context& context, double seconds) {
@@ -114,32 +82,6 @@ Profile measure_profile(const runtime::Executable& executable, runtime::Context&
     profile.steps[i].bytes *= times[i].count;
   }
   return profile;
-}
-
-Json profile_json(const Profile& profile) {
-  const std::vector<Rates> rates = rates_of(profile);
-  Json steps = Json::array();
-  for (size_t i = 0; i < rates.size(); ++i)
-    steps.push_back({{"kernel", profile.steps[i].kernel},
-                     {"stage", profile.steps[i].stage},
-                     {"median_ms", rates[i].median_ms},
-                     {"share", rates[i].share},
-                     {"gflops", rates[i].gflops},
-                     {"gb_per_second", rates[i].gigabytes_per_second},
-                     {"sources", profile.steps[i].sources}});
-  return steps;
-}
-
-void print_profile(const Profile& profile) {
-  const std::vector<Rates> rates = rates_of(profile);
-  Table table(">>>>><<");
-  table.add({"step", "median us", "share", "GFLOP/s", "GB/s", "kernel", "sources"});
-  for (size_t i = 0; i < rates.size(); ++i)
-    table.add({profile.steps.back().stage > 0 ? concat({profile.steps[i].stage, ".", i}) : std::to_string(i),
-               fmt::format("{:.1f}", rates[i].median_ms * 1000), fmt::format("{:.1f}%", rates[i].share * 100),
-               fmt::format("{:.1f}", rates[i].gflops), fmt::format("{:.1f}", rates[i].gigabytes_per_second),
-               profile.steps[i].kernel, abridged(profile.steps[i].sources)});
-  table.print("Profile");
 }
 
 void write_trace(const Profile& profile, const std::string& path) {

@@ -33,9 +33,6 @@ struct Profile {
 /// Times each step over repeated runs of a context that has its inputs.
 Profile measure_profile(const runtime::Executable& executable, runtime::Context& context, double seconds);
 
-Json profile_json(const Profile& profile);
-void print_profile(const Profile& profile);
-
 /// The first few runs in Chrome's trace format, which Perfetto opens.
 void write_trace(const Profile& profile, const std::string& path);
 

@@ -34,7 +34,10 @@ void define_bench_command(CLI::App& command, Load load) {
   command.add_flag("--json", options->json, "Print JSON");
   command.add_flag("--stream", options->streams,
                    "Drive it as a stream, with its stages and replicas side by side");
-  command.add_flag("--profile", options->profile, "Also time each step");
+  CLI::Option* profile = command.add_flag("--profile", options->profile, "Also show where the time goes");
+  command.add_flag("--steps", options->lists_steps, "List every step of the profile")
+      ->needs(profile)
+      ->excludes("--json");
   command.add_option("--trace", options->trace_file, "Write a Chrome trace of the steps")->type_name("FILE");
   command.callback([options, load = std::move(load)] { bench([&] { return load(*options); }, *options); });
 }

@@ -99,7 +99,7 @@ void verify_command(const CallOptions& call, const CompileOptions& options) {
   Module kernels = clone(module);
   const PassRunner run(options);
   optimize(kernels, run);
-  for (const Cpu* cpu : run.targets().cpus(dot_products_in(kernels))) {
+  for (const Cpu* cpu : run.targets().cpus(narrow_products_in(kernels))) {
     if (!std::ranges::all_of(cpu->features, host_has_feature)) {
       fmt::print(stderr, "{}: left out, since this CPU cannot run it\n", cpu->name);
       continue;

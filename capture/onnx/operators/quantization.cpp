@@ -38,8 +38,12 @@ Results quantize_linear(Call& node) {
 }
 
 Results dequantize_linear(Call& node) {
-  const OptionalTensor zero_point = node.has(2) ? OptionalTensor(spread(node, node[2])) : std::nullopt;
-  return cast(dequantize(node[0], widened(spread(node, node[1])), zero_point),
+  // Each is widened before it is spread, while it is still small enough to be folded.
+  const auto wide = [](const Tensor& x) { return is_integer(x.dtype()) ? cast(x, DType::i32) : widened(x); };
+  const bool has_blocks = node.integer("block_size", 0) != 0;
+  const OptionalTensor zero_point =
+      node.has(2) ? OptionalTensor(spread(node, has_blocks ? wide(node[2]) : node[2])) : std::nullopt;
+  return cast(dequantize(node[0], spread(node, widened(node[1])), zero_point),
               node.dtype("output_dtype", node[1].dtype()));
 }
 

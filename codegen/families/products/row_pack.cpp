@@ -5,7 +5,6 @@
 //     store the scale, a correction for each group, and round(numbers / scale)
 
 #include <bit>
-#include <numeric>
 
 #include "kiln/codegen/emit/vectors.h"
 #include "kiln/codegen/families/kernel.h"
@@ -28,9 +27,7 @@ void round_chunk(Expr numbers, const RowChunk& chunk, Pointer destination) {
   header.store(scale);
   const BlockFormat& format = block_format(chunk.format);
   for (int group = 0; group < chunk.groups(); ++group) {
-    std::vector<int> picks(format.group);
-    std::iota(picks.begin(), picks.end(), group * format.group);
-    const Expr sum = reduce_lanes(pick_lanes(integers, integers, picks), std::plus{});
+    const Expr sum = reduce_lanes(some_lanes(integers, group * format.group, format.group), std::plus{});
     if (format.m)
       (header + (1 + group)).store(convert(sum, DType::f32) * scale);
     else

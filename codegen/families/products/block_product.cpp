@@ -76,7 +76,6 @@ class BlockProduct {
   /// Steps of one group whose products are summed before they are scaled.
   struct Run {
     int first, count;
-    std::optional<int> nibble;  // the place of the only four bits of each code that it takes
   };
 
   int64_t tile_panels() const { return tile_.width() / panel_width; }
@@ -162,7 +161,10 @@ class BlockProduct {
     };
     const auto codes = [=, this](Expr index, int vector) {
       const auto step = static_cast<int>(*index.known());
-      if (chunk_.bits == 8) return row(vector).codes(chunk * RowChunk::numbers + 4 * step);
+      if (chunk_.bits == 8) {
+        const Expr raised = row(vector).codes(chunk * RowChunk::numbers + 4 * step);
+        return schedule_.has_signed_codes ? reinterpret(raised ^ 128, DType::i8) : raised;
+      }
       const Expr pairs = regroup(row(vector).codes(chunk * RowChunk::numbers + 4 * (step / 2)), DType::u16);
       return reinterpret(step % 2 == 0 ? pairs & 255 : pairs >> 8, DType::i16);
     };
@@ -180,7 +182,9 @@ class BlockProduct {
   }
   int scale_line(int group) const { return chunk_.groups() * group_steps_ + group; }
   int offset_line(int group) const { return scale_line(chunk_.groups()) + group; }
-  DType code_type() const { return chunk_.bits == 8 ? DType::u8 : DType::i16; }
+  DType code_type() const {
+    return chunk_.bits == 16 ? DType::i16 : schedule_.has_signed_codes ? DType::i8 : DType::u8;
+  }
 
   void save(Expr number, const Chunk& chunk) const {
     for (int vector = 0; vector < tile_.vectors; ++vector) {
@@ -204,19 +208,17 @@ class BlockProduct {
             tile_.vectors, true};
   }
 
-  /// Without dot products, bytes multiply into i16, which must not saturate. Runs are as short as that takes,
-  /// and codes of a whole byte go in two halves.
+  /// Without dot products, bytes multiply into i16, which must not saturate. Runs are as short as that takes.
   std::vector<Run> runs_of(int group) const {
-    const int first = group * group_steps_, code_bits = format_.levels.empty() ? format_.codes.bits() : 8;
+    const int first = group * group_steps_;
     if (!sums_in_i16()) return {{first, group_steps_}};
-    if (code_bits == 8) return {{first, group_steps_, 0}, {first, group_steps_, 4}};
-    const int largest_pair = 2 * ((1 << code_bits) - 1) * chunk_.largest();
+    const int largest_pair = 2 * ((1 << format_.codes.bits()) - 1) * chunk_.largest();
     const int count = std::min<int>(std::bit_floor<unsigned>(INT16_MAX / largest_pair), group_steps_);
     std::vector<Run> runs;
     for (int step = 0; step < group_steps_; step += count) runs.push_back({first + step, count});
     return runs;
   }
-  bool sums_in_i16() const { return chunk_.bits == 8 && !cpu().dot_products().of_integers; }
+  bool sums_in_i16() const { return code_type() == DType::u8 && !schedule_.dot_product; }
 
   void add_chunk(const Exprs& rows, Expr number, const Chunk& chunk, const Sums& totals) const {
     std::vector<Pointer> inputs;
@@ -227,8 +229,9 @@ class BlockProduct {
           return (inputs[row].as(dtype) + (1 + group)).load_in_order();
         };
         const Exprs sums = integer_sums(inputs, chunk, run, [&](int row) {
-          return is_first && !format_.m ? splat(correction(row, DType::i32), tile_.lanes)
-                                        : filled(DType::i32, tile_.lanes, 0);
+          return is_first && !format_.m && !schedule_.has_signed_codes
+                     ? splat(correction(row, DType::i32), tile_.lanes)
+                     : filled(DType::i32, tile_.lanes, 0);
         });
         const bool adds_offset = is_first && format_.m;
         Exprs scales, offsets;
@@ -260,26 +263,25 @@ class BlockProduct {
     }
     const int unrolled = chunk.is_in_scratch ? run.count / schedule_.trips_in_a_run : run.count;
     loop(run.first, run.first + run.count, unrolled, [&](Expr first) {
-      for (int i = 0; i < unrolled; ++i) add_step(inputs, chunk, first + i, run.nibble, sums);
+      for (int i = 0; i < unrolled; ++i) add_step(inputs, chunk, first + i, sums);
     });
-    const Expr place_value = filled(DType::i16, 2 * tile_.lanes, 1 << run.nibble.value_or(0));
     Exprs totals(sums.begin(), sums.end());
     for (int i = 0; sums_in_i16() && i < std::ssize(totals); ++i)
-      totals[i] = multiply_pairs(totals[i], place_value) + start(i / chunk.vectors);
+      totals[i] = add_pairs(totals[i]) + start(i / chunk.vectors);
     return totals;
   }
 
-  void add_step(const std::vector<Pointer>& inputs, const Chunk& chunk, Expr step, std::optional<int> nibble,
-                const Sums& sums) const {
+  void add_step(const std::vector<Pointer>& inputs, const Chunk& chunk, Expr step, const Sums& sums) const {
     Exprs codes;
-    for (int vector = 0; vector < chunk.vectors; ++vector)
-      codes.push_back(nibble ? chunk.codes(step, vector) >> *nibble & 15 : chunk.codes(step, vector));
+    for (int vector = 0; vector < chunk.vectors; ++vector) codes.push_back(chunk.codes(step, vector));
     for (auto sum = sums.begin(); const Pointer& input : inputs) {
       const Expr word = ((input + chunk_.header_bytes()).as(DType::i32) + step).load_in_order();
       const Expr integers = regroup(splat(word, tile_.lanes), chunk_.integers());
       for (const Expr columns : codes) {
-        sum->set(cpu().dot_products().of_integers ? add_dot_products(*sum, columns, integers)
-                                                  : sum->get() + multiply_pairs(columns, integers));
+        sum->set(schedule_.dot_product ? add_products(*schedule_.dot_product, *sum, columns, integers)
+                 : schedule_.has_signed_codes
+                     ? in_register(*sum + add_pairs(multiply_signed_pairs(columns, integers)))
+                     : in_register(*sum + multiply_pairs(columns, integers)));
         ++sum;
       }
     }
