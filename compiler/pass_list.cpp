@@ -41,6 +41,7 @@ std::span<const Pass> all_passes() {
       {"pack_operands", pack_operands},
       {"hoist_invariants", hoist_invariants},
       {"assemble_in_place", assemble_in_place},
+      {"extend_in_place", extend_in_place},
       {"fuse", fuse},
 
       // Precision.

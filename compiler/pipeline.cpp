@@ -65,6 +65,7 @@ void form_kernels(Module& module, const PassRunner& run) {
   run("share_tied_weights", module);
   run("find_narrow_sums", module);
   run("track_ranges", module);
+  run("extend_in_place", module);
   run("assemble_in_place", module);
   run("fuse", module);
 }

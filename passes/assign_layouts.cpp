@@ -1,5 +1,9 @@
 #include <algorithm>
+#include <ranges>
+#include <unordered_set>
+#include <utility>
 
+#include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/rows.h"
 #include "kiln/passes/passes.h"
 #include "kiln/passes/rewrite.h"
@@ -69,7 +73,66 @@ Value* sink_through_repeat(const Builder& build, const Node& node) {
                          outward);
 }
 
-Value* sink_transpose(const Builder& build, const Node& node) {
+/// Resizing and reflecting pick along one axis. With the channels last, they copy whole pixels.
+Value* sink_through_take(const Builder& build, const Node& node) {
+  const Ints* permutation = permutation_of(node.operand(0));
+  const auto axis = node.as<Gather>()->axis_in(node.operand(0)->shape());
+  if (!permutation || !moves_channels_first(*permutation) || !axis || *axis < 2) return nullptr;
+  Value* pixels = node.operand(0)->operand(0);
+  Value* indices = before_broadcast(node.operand(1));
+  if (indices->shape()[1] != 1) return nullptr;
+  const Ints inverse = inverse_permutation(*permutation);
+  Gather gather = *node.as<Gather>();
+  gather.map = {pick(gather.map.shape, inverse), IndexMap::dense(pixels->shape()).strides, 0};
+  gather.stride = std::exchange(gather.map.strides[*axis - 1], 0);
+  return build.transpose(
+      build.add(gather, {pixels, build.broadcast(build.transpose(indices, inverse), gather.map.shape)}),
+      *permutation);
+}
+
+/// A group norm is a `normalize` between reshapes. ONNX's exporters also add zeros to it.
+Value* sink_through_group_norm(const Builder& build, const Node& reshape) {
+  const auto shifted = match_with_number(reshape.operand(0), Fn::add);
+  const Value* normal = shifted ? shifted->other : reshape.operand(0);
+  const auto* normalize = normal->made_by<Normalize>();
+  if (!normalize || !normal->only_user() || !normal->operand(0)->made_by<Reshape>()) return nullptr;
+  const Value* image = normal->operand(0)->operand(0);
+  const Ints* permutation = permutation_of(image);
+  if (!permutation || !moves_channels_first(*permutation) || image->shape() != reshape.result()->shape() ||
+      normal->rank() < 3 || normalize->axes != part(first_axes(normal->rank()), 2) ||
+      normal->shape()[0] != image->shape()[0])
+    return nullptr;
+  Value* pixels = image->operand(0);
+  const Dim groups = normal->shape()[1], channels = floor_div(pixels->shape().back(), groups);
+  if (groups * channels != pixels->shape().back()) return nullptr;
+  Normalize over_pixels = *normalize;
+  over_pixels.axes = {1, 3};
+  const Shape grouped{pixels->shape()[0], product(part(pixels->shape(), 1, -1)), groups, channels};
+  Value* result = build.reshape(build.add(over_pixels, {build.reshape(pixels, grouped)}), pixels->shape());
+  if (shifted) result = build.add(Fn::add, {result, build.filled(result->type(), shifted->number)});
+  return build.transpose(result, *permutation);
+}
+
+using ValueSet = std::unordered_set<const Value*>;
+
+/// The values from which a kernel that wants its channels last is reached, with no product in between.
+ValueSet wanted_channels_last(const Graph& graph) {
+  ValueSet wanted;
+  for (const Node* node : graph.nodes() | std::views::reverse) {
+    if (node->results().size() != 1 || node->operands().empty()) continue;
+    const auto* transpose = node->as<Transpose>();
+    if (transpose && moves_channels_first(inverse_permutation(transpose->permutation)))
+      wanted.insert(node->operand(0));
+    else if (wanted.contains(node->result()) && node->op().kind() != OpKind::strided_anchor)
+      wanted.insert(node->operands().begin(), node->operands().end());
+  }
+  return wanted;
+}
+
+Value* sink_transpose(const ValueSet& wanted, const Builder& build, const Node& node) {
+  // Before an output, a transpose is better done where the image is still small.
+  if (node.as<Gather>()) return wanted.contains(node.result()) ? sink_through_take(build, node) : nullptr;
+  if (Value* normal = node.as<Reshape>() ? sink_through_group_norm(build, node) : nullptr) return normal;
   if (node.as<Reshape>() || node.as<Broadcast>()) return sink_through_repeat(build, node);
   const Values tensors = node.as<Pad>() ? Values{node.operand(0)} : node.operands();
   const auto permutation = common_permutation(tensors);
@@ -87,6 +150,8 @@ Value* sink_transpose(const Builder& build, const Node& node) {
 
 }  // namespace
 
-bool assign_layouts(Graph& graph) { return rewrite(graph, sink_transpose); }
+bool assign_layouts(Graph& graph) {
+  return rewrite(graph, std::bind_front(sink_transpose, wanted_channels_last(graph)));
+}
 
 }  // namespace kiln

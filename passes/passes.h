@@ -53,6 +53,8 @@ bool split_long_sums(Graph& graph);
 bool pack_operands(Graph& graph);
 /// Turns concat and pad into updates of one buffer, which their operands' kernels can write directly.
 bool assemble_in_place(Graph& graph);
+/// Does the same for padding that repeats a tensor's own elements.
+bool extend_in_place(Graph& graph);
 /// Leaves nothing but kernels, reshapes, constants, control flow, custom ops and nodes with effects.
 bool fuse(Graph& graph);
 

@@ -10,16 +10,22 @@
 namespace kiln {
 
 /// A pointwise expression. The lanes lie along the innermost merged axis.
-/// A work item is one chunk of the inner loop at one position of the outer ones.
+/// A work item is one chunk of the inner loop at one position of the outer ones, for `block_rows` of
+/// `across`.
 struct MapSchedule {
   static constexpr std::string_view name = "map";
 
   Loops outer;
+  Loop across;  // along which its transposed views are contiguous, if they are transposed in squares
+  int64_t block_rows;
   Loop inner;
   int lanes;
   int64_t chunk;
   bool chunk_varies_slowest;  // so that consecutive items of a transpose share cache lines
 };
+
+/// The views of a map's inputs whose elements of four bytes lie apart along its inner loop.
+std::vector<const Value*> transposed_views(const KernelBody& body, const Loop& inner);
 
 /// `reduce`, `accumulate`, `softmax` and `normalize`. The lanes lie along the row, or across rows if that is
 /// what is contiguous. A work item is one row, or, when the lanes lie across rows, one vector of rows.
@@ -33,7 +39,8 @@ struct RowSchedule {
   Loop vector_loop;  // the innermost of one of those, and taken off it
   bool across_rows;
   int lanes;
-  bool keeps_row;  // in scratch, between its passes
+  int lanes_of_a_row = 1;  // where they lie across rows: neighbours that are one row, as in a group norm
+  bool keeps_row;          // in scratch, between its passes
 };
 
 /// `scatter`. The lanes lie along an axis on which values cannot meet.
@@ -93,11 +100,12 @@ struct ContractionSchedule {
   Dim row_blocks, column_blocks;
   Dim block_rows, block_columns;
   int64_t parts;
+  bool interleaves_batches;  // each block of rows goes through all batches, since their rows lie side by side
   int unroll;                // steps of the depth in one trip
   int64_t most_written_out;  // nested loops over the depth of up to this many steps in all have no trips
   int prefetches;            // cache lines of the next item's weights, in each trip
-  bool may_have_one_row;     // which then gets a loop of its own
-  int prefetch_bytes;        // how far ahead that asks for weights
+  int one_row_tiles;   // of columns that a single row takes at once, in a loop of its own; 0 if it gets none
+  int prefetch_bytes;  // how far ahead that asks for weights
 };
 
 /// One way for a staged product to multiply.
@@ -268,13 +276,23 @@ struct SuppressionSchedule {
   Dim room;                   // in each plane, as whole vectors for each strip
 };
 
+/// `fourier`. The lanes lie across signals. A work item is one vector of them, which goes to and fro between
+/// two buffers in scratch.
+struct FourierSchedule {
+  static constexpr std::string_view name = "fourier";
+
+  Ints radices;
+  int lanes;
+  int64_t buffer_vectors;
+};
+
 /// How one kernel runs on one CPU.
 struct KernelSchedule {
   using Family =
       std::variant<MapSchedule, RowSchedule, ContractionSchedule, WindowSchedule, AttentionSchedule,
                    PackSchedule, WinogradSchedule, BlockProductSchedule, RowPackSchedule, FewQueriesSchedule,
                    ScatterSchedule, SortSchedule, DecodedProductSchedule, ForestSchedule, SuppressionSchedule,
-                   StagedProductSchedule>;
+                   StagedProductSchedule, FourierSchedule>;
 
   Family family;
   Dim items;          // that the loader shares out between threads

@@ -13,19 +13,15 @@
 #include "kiln/capture/ops/math.h"
 #include "kiln/capture/ops/shape.h"
 #include "kiln/capture/ops/slicing.h"
-#include "kiln/ir/primitives/generators.h"
-#include "kiln/ir/primitives/movement.h"
-#include "kiln/ir/primitives/packing.h"
-#include "kiln/ir/primitives/windows.h"
+#include "kiln/ir/primitives/fourier.h"
 
 namespace kiln::ops {
 namespace {
 
-/// The filters of a transform in stages grow with its length and its radices. Beyond these it is split, or
-/// padded.
-constexpr int64_t longest_in_stages = 8192;
-constexpr int64_t largest_radix = 64;
+/// A length that the primitive does not take is a matmul up to this, and beyond it is split or padded.
 constexpr int64_t longest_direct = 512;
+/// The primitive's lanes lie across signals, so fewer than these are better split too.
+constexpr int64_t fewest_signals = 4;
 
 struct Complex {
   Tensor re, im;
@@ -57,60 +53,14 @@ struct Kind {
 
 int64_t outputs_of(int64_t radix, bool is_halved) { return is_halved ? radix / 2 + 1 : radix; }
 
-struct Radices {
-  Ints list;
-  double cost = INFINITY;  // in multiply-adds for each point
-};
-
-Radices cheapest_radices(int64_t length, Kind kind, bool is_first = true) {
-  constexpr int64_t cost_of_a_pass = 24;
-  Radices best;
-  for (int64_t radix = std::min<int64_t>(length, 2); radix <= std::min(length, longest_direct); ++radix) {
-    const bool is_last = radix == length;
-    if (length % radix != 0 || (radix > largest_radix && !(is_first && is_last))) continue;
-    const Radices rest = is_last ? Radices{{}, 0} : cheapest_radices(length / radix, kind, false);
-    const int64_t columns =
-        ceil_div(2 * outputs_of(radix, kind.is_real && is_last), panel_width).constant() * panel_width;
-    const double cost = rest.cost + (kind.is_real && is_first ? 1 : 2) * columns + cost_of_a_pass;
-    if (cost < best.cost) best = {joined({radix}, rest.list), cost};
-  }
-  return best;
-}
-
-/// Stockham's algorithm, from [batch, length, parts] to [batch, frequencies, 2]. After some stages, each
-/// position holds the short transform of the points that lie evenly from it on, as channels. A stage joins
-/// `radix` of those with a dilated convolution, which has a group for each frequency so far, and the twiddle
-/// factors in its filter.
-Tensor transform_in_stages(Tensor x, const Ints& radices, Kind kind) {
-  const int64_t length = product(radices);
-  Tensor frequencies = zeros({1}, DType::i64);
-
-  Shape digits;
-  for (int64_t done = 1; const int64_t radix : radices) {
-    const int64_t outputs = outputs_of(radix, kind.is_real && done * radix == length);
-    frequencies = flatten(unsqueeze(frequencies, {1}) + arange(outputs) * done);
-    Complex roots = roots_of_unity(outer(arange(radix), frequencies), done * radix, x.dtype());
-    if (kind.is_inverse) roots = roots.conjugate().map([&](const Tensor& t) { return t / radix; });
-    Tensor filter = flatten(stack({pairs_of(roots), pairs_of({-roots.im, roots.re})}, 1), -2);
-    if (kind.is_real && done == 1) filter = narrow(filter, 1, 0, 1);
-    x = emit(Conv{{{radix}, {1}, {length / done / radix}, {0}, {0}}, done}, {x, filter});
-
-    digits.emplace_back(outputs);
-    done *= radix;
-  }
-  // The first stage's digit of a frequency is its lowest.
-  Ints axes = first_axes(std::ssize(digits) + 2);
-  std::reverse(axes.begin() + 1, axes.end() - 1);
-  const Tensor ordered = permute(reshape(x, joined(joined({x.size(0)}, digits), {2})), axes);
-  if (!kind.is_real) return flatten(ordered, 1, -2);
-  // The highest digit's last value is wanted only in part. Writing the two pieces in place saves a copy.
-  const int64_t wanted = outputs_of(length, true), most = (radices.back() / 2) * (length / radices.back());
-  const Tensor head = narrow(ordered, 1, 0, radices.back() / 2);
-  const Tensor tail = narrow(flatten(narrow(ordered, 1, head.size(1), 1), 1, -2), 1, 0, wanted - most);
-  IndexMap places = IndexMap::dense(head.shape());
-  places.strides.front() = 2 * wanted;
-  return slice_scatter(emit(Update{places}, {emit(Empty{x.dtype(), {x.size(0), wanted, 2}}), head}), tail, 1,
-                       most);
+/// From [..., length, parts] to [..., frequencies, 2], as one product.
+Tensor transform_directly(const Tensor& x, int64_t length, Kind kind) {
+  Complex roots =
+      roots_of_unity(outer(arange(length), arange(outputs_of(length, kind.is_real))), length, x.dtype());
+  if (kind.is_inverse) roots = roots.conjugate().map([&](const Tensor& t) { return t / length; });
+  const Tensor matrix = flatten(stack({pairs_of(roots), pairs_of({-roots.im, roots.re})}, 1), -2);
+  return unflatten(matmul(flatten(x, -2), flatten(narrow(matrix, 1, 0, x.size(-1)), 0, 1)), -1,
+                   {matrix.size(-1).constant() / 2, 2});
 }
 
 int64_t fixed_length(const Tensor& x, int64_t axis) {
@@ -160,14 +110,11 @@ Complex transform_by_splitting(const Complex& x, int64_t length) {
 /// From [..., length, parts] to [..., frequencies, 2].
 Tensor transform(const Tensor& x, Kind kind) {
   const int64_t length = fixed_length(x, -2);
-
-  if (const Ints radices = length <= longest_in_stages ? cheapest_radices(length, kind).list : Ints();
-      !radices.empty()) {
-    const Shape batch = part(x.shape(), 0, -2);
-    const Tensor spectrum =
-        transform_in_stages(reshape(x, {product(batch), length, x.size(-1)}), radices, kind);
-    return reshape(spectrum, joined(batch, part(spectrum.shape(), 1)));
-  }
+  const bool is_short = length <= longest_direct;
+  if (Fourier::radices_of(length) &&
+      (is_short || !provably_at_most(product(part(x.shape(), 0, -2)), fewest_signals - 1)))
+    return emit(Fourier{kind.is_inverse}, {x});
+  if (is_short) return transform_directly(x, length, kind);
   const Complex z = kind.is_real ? Complex{select(x, -1, 0), zeros_like(select(x, -1, 0))} : parts_of(x);
   return kind.is_inverse
              ? pairs_of(transform_by_splitting(z.conjugate(), length).conjugate()) / length

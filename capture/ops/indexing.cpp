@@ -1,5 +1,6 @@
 #include "kiln/capture/ops/indexing.h"
 
+#include "kiln/capture/ops/checked_positions.h"
 #include "kiln/capture/ops/creation.h"
 #include "kiln/capture/ops/elementwise.h"
 #include "kiln/capture/ops/emit.h"
@@ -79,8 +80,7 @@ Tensor gather_nd(const Operand& x, const Operand& indices, int64_t batch_axes) {
   Tensor flat = zeros(part(indices.shape(), 0, -1), DType::i64);
   for (int64_t i = 0; i < depth.constant(); ++i) {
     const Dim size = x.size(batch_axes + i);
-    // Looking a position up among its axis's own checks its range and resolves a negative one.
-    const Tensor position = take(arange(size), select(positions, -1, i));
+    const Tensor position = checked_positions(select(positions, -1, i), size);
     flat = i == 0 ? position : flat * size + position;
   }
   const Shape& shape = x.shape();

@@ -1,5 +1,6 @@
 #include "kiln/capture/ops/positions.h"
 
+#include "kiln/capture/ops/checked_positions.h"
 #include "kiln/capture/ops/creation.h"
 #include "kiln/capture/ops/elementwise.h"
 #include "kiln/capture/ops/emit.h"
@@ -32,8 +33,7 @@ Tensor index(const Operand& x, const std::vector<OptionalTensor>& indices) {
   if (axes.empty()) return x;
   if (axes.size() == 1) return take(x, *indices[axes[0]], axes[0]);
 
-  // Looking a position up among its axis's own checks its range and resolves a negative one.
-  const auto position = [&](int64_t axis) { return take(arange(x.size(axis)), *indices[axis]); };
+  const auto position = [&](int64_t axis) { return checked_positions(*indices[axis], x.size(axis)); };
   Tensor flat = position(axes[0]);
   for (const int64_t axis : part(axes, 1)) flat = flat * x.size(axis) + position(axis);
   const int64_t count = std::ssize(axes);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kiln/capture/ops/checked_positions.h"
 #include "kiln/capture/ops/creation.h"
 #include "kiln/capture/ops/elementwise.h"
 #include "kiln/capture/ops/emit.h"
@@ -109,7 +110,7 @@ Tensor image_numbers(const Tensor& x, const Tensor& boxes, const Tensor& images)
   require_rank(boxes, 2, 2, "boxes");
   require_equal(boxes.size(1), 4, "a box must have 4 coordinates");
   require_equal(images.type().elements(), boxes.size(0), "each box needs an image");
-  return on_axis(take(arange(x.size(0)), images, 0, NegativeIndex::out_of_range), 0);
+  return on_axis(checked_positions(images, x.size(0), NegativeIndex::out_of_range), 0);
 }
 
 /// Zero for a bin with no samples.

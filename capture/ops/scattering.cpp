@@ -1,5 +1,6 @@
 #include "kiln/capture/ops/scattering.h"
 
+#include "kiln/capture/ops/checked_positions.h"
 #include "kiln/capture/ops/creation.h"
 #include "kiln/capture/ops/elementwise.h"
 #include "kiln/capture/ops/emit.h"
@@ -80,9 +81,8 @@ Tensor scatter_nd(const Operand& x, const Operand& indices, const Operand& value
     refuse("cannot index {} with {}", x.type(), indices.type());
   const int64_t depth = given.constant();
   Tensor flat = zeros(part(indices.shape(), 0, -1), DType::i64);
-  // Looking a position up among its axis's own checks its range and resolves a negative one.
   for (int64_t axis = 0; axis < depth; ++axis)
-    flat = flat * x.size(axis) + take(arange(x.size(axis)), select(indices, -1, axis), 0, options.negative);
+    flat = flat * x.size(axis) + checked_positions(select(indices, -1, axis), x.size(axis), options.negative);
   const Tensor rows = reshape(x, joined({product(part(x.shape(), 0, depth))}, part(x.shape(), depth)));
   return reshape(put(rows, flat, values, 0, options), x.shape());
 }

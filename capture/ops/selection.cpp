@@ -14,6 +14,7 @@
 #include "kiln/capture/ops/sizes.h"
 #include "kiln/capture/ops/slicing.h"
 #include "kiln/capture/ops/sorting.h"
+#include "kiln/ir/primitives/ordered.h"
 #include "kiln/ir/primitives/suppress.h"
 
 namespace kiln::ops {
@@ -22,8 +23,12 @@ namespace {
 /// The positions at which a vector of bools is true.
 Tensor true_positions(const Tensor& mask) {
   const Dim length = mask.size(0);
-  // The false ones all land on the spare element at the start.
-  const Tensor packed = put(zeros({length + 1}, DType::i64), where(mask, cumsum(mask, 0), 0), arange(length));
+  // Narrower counts are faster to add up, and the false ones all land on the spare element at the start.
+  const bool is_short = provably_at_most(length, INT32_MAX);
+  const Tensor counts =
+      is_short ? emit(Accumulate{Reduction::sum, {0}}, {cast(mask, DType::i32)}) : cumsum(mask, 0);
+  const Tensor packed = put(empty({length + 1}, DType::i64), where(mask, counts, 0), arange(length), 0,
+                            {.negative = NegativeIndex::out_of_range});
   return take_prefix(narrow(packed, 0, 1, length), sum(mask));
 }
 

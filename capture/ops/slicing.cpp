@@ -180,7 +180,10 @@ Tensor pad(const Operand& x, const Shape& before, const Shape& after, PadMode mo
   Tensor result = cropped(x, before, after);
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const Dim size = result.size(axis), first = -max(before[axis], 0), end = size + max(after[axis], 0);
-    if (first != 0 || end != size) result = take(result, folded_back(arange(first, end), size, mode), axis);
+    if (first == 0 && end == size) continue;
+    // In this form the compiler can see that the middle is only copied.
+    const auto border = [&](Dim from, Dim to) { return folded_back(arange(from, to), size, mode); };
+    result = take(result, concat({border(first, 0), arange(size), border(size, end)}), axis);
   }
   return result;
 }

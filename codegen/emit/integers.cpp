@@ -3,6 +3,7 @@
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Intrinsics.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "kiln/codegen/emit/session.h"
@@ -84,6 +85,11 @@ std::optional<Expr> round_to_bytes(Expr numbers, int zero) {
 }
 
 Expr in_register(Expr sums) {
+  const std::vector<std::string>& features = session().cpu.features;
+  const int widest = std::ranges::count(features, "avx512f") ? 64
+                     : std::ranges::count(features, "avx")   ? 32
+                                                             : 16;
+  if (bytes_in(sums) < 16 || bytes_in(sums) > widest) return sums;
   llvm::Type* type = sums.value()->getType();
   auto* nothing =
       llvm::InlineAsm::get(llvm::FunctionType::get(type, {type}, false), "", is_x86() ? "=v,0" : "=w,0",
@@ -102,7 +108,8 @@ Expr multiply_signed_pairs(Expr a, Expr b) {
 }
 
 Expr add_products(const ProductInstruction& instruction, Expr sums, Expr a, Expr b) {
-  if (instruction.depth == 1) return multiply_add(convert(a, sums.dtype()), convert(b, sums.dtype()), sums);
+  if (instruction.depth == 1)
+    return in_register(multiply_add(convert(a, sums.dtype()), convert(b, sums.dtype()), sums));
   if (!instruction.accumulates) return in_register(sums + multiply_pairs(a, b));
   const llvm::Intrinsic::ID id =
       llvm::Intrinsic::lookupIntrinsicID(intrinsic_for(instruction, 8 * bytes_in(sums)));

@@ -29,8 +29,8 @@ Expr lane_bits(Expr conditions);
 /// than the obvious one.
 std::optional<Expr> round_to_bytes(Expr numbers, int zero);
 
-/// The same register, which the back end cannot see through. It would otherwise reorder the additions of
-/// integers in a tile, until the sums no longer fit the registers.
+/// The same sums, computed by now and opaque to the back end. It would otherwise put off or reorder the
+/// additions of a tile, until its numbers no longer fit the registers.
 Expr in_register(Expr sums);
 
 /// `table[index]` for a register of u8 indices below 16.

@@ -52,9 +52,12 @@ Pointer Pointer::to_zeros(DType dtype, int64_t count) {
           dtype};
 }
 
-Pointer Pointer::to_table(const std::vector<double>& values) {
-  return {read_only(llvm::ConstantDataArray::get(builder().getContext(), llvm::ArrayRef(values))),
-          DType::f64};
+Pointer Pointer::to_table(const std::vector<double>& values, DType dtype) {
+  std::vector<llvm::Constant*> entries;
+  entries.reserve(values.size());
+  for (const double value : values) entries.push_back(llvm::ConstantFP::get(llvm_type(dtype), value));
+  return {read_only(llvm::ConstantArray::get(llvm::ArrayType::get(llvm_type(dtype), values.size()), entries)),
+          dtype};
 }
 
 Pointer Pointer::operator+(Expr elements) const {

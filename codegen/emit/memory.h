@@ -22,7 +22,7 @@ class Pointer {
   static Pointer on_stack(DType dtype, int64_t count);
   /// Read-only data in the code image.
   static Pointer to_zeros(DType dtype, int64_t count);
-  static Pointer to_table(const std::vector<double>& values);
+  static Pointer to_table(const std::vector<double>& values, DType dtype = DType::f64);
 
   DType dtype() const { return dtype_; }
   Pointer operator+(Expr elements) const;

@@ -21,6 +21,15 @@ Expr reduce_lanes(Expr vector, const std::function<Expr(Expr, Expr)>& combine, i
   return vector;
 }
 
+Expr combine_neighbours(Expr vector, const std::function<Expr(Expr, Expr)>& combine, int least, int beyond) {
+  for (int distance = least; distance < beyond; distance *= 2) {
+    std::vector<int> partners = run_of(0, vector.lanes());
+    for (int& partner : partners) partner ^= distance;
+    vector = combine(vector, pick_lanes(vector, vector, partners));
+  }
+  return vector;
+}
+
 Expr some_lanes(Expr vector, int first, int count) {
   return pick_lanes(vector, vector, run_of(first, count));
 }

@@ -10,6 +10,7 @@
 #include <bit>
 #include <cmath>
 
+#include "kiln/codegen/emit/vectors.h"
 #include "kiln/codegen/families/attention_scores.h"
 #include "kiln/codegen/families/tile.h"
 
@@ -136,12 +137,7 @@ class FewQueries {
 
   /// Combines the lanes that belong to one query, and gives each of them the result.
   Expr over_keys(Expr scores, const std::function<Expr(Expr, Expr)>& combine) const {
-    for (int distance = slots_; distance < tile_.lanes; distance *= 2) {
-      std::vector<int> partners(tile_.lanes);
-      for (int i = 0; i < tile_.lanes; ++i) partners[i] = i ^ distance;
-      scores = combine(scores, pick_lanes(scores, scores, partners));
-    }
-    return scores;
+    return combine_neighbours(scores, combine, slots_, tile_.lanes);
   }
 
   void start() const {

@@ -67,10 +67,8 @@ Expr Kernel::evaluate(const Value* expression, const Position& at, Known given) 
   return value_at(expression, at, given);
 }
 
-void Kernel::finish(const Position& at, std::optional<Expr> anchor_value) const {
-  Known known;
-  if (anchor_value) known.emplace(anchor().result(), *anchor_value);
-  const Expr value = value_at(body_.result, at, known);
+void Kernel::finish(const Position& at, Known given) const {
+  const Expr value = value_at(body_.result, at, given);
   if (range_) range_->add(value, at.lanes);
   // An axis of size 1 has stride 0, but then only one lane is active.
   const Dim stride = stride_at(body_.store, at);

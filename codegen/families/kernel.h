@@ -45,7 +45,10 @@ class Kernel {
   /// `given`.
   Expr evaluate(const Value* expression, const Position& at, Known given = {}) const;
   /// Computes and stores the result, given the anchor's value there.
-  void finish(const Position& at, std::optional<Expr> anchor_value) const;
+  void finish(const Position& at, Expr anchor_value) const {
+    finish(at, Known{{anchor().result(), anchor_value}});
+  }
+  void finish(const Position& at, Known given) const;
   /// The indices of a gather or scatter, counted from the start. One that is out of range ends the kernel.
   Expr checked_index(const Node& node, Expr indices, Dim limit, bool wraps, const Lanes& lanes = {}) const;
 

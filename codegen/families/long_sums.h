@@ -29,9 +29,15 @@ class LongSums {
     Expr length;
     Var pending;  // the terms in the sums
     Pointer totals;
+    Pointer parked;  // room for the sums
   };
 
-  void move_to_totals() const;
+  int lanes() const { return sums_[0].get().lanes(); }
+  void when_run_ends(Expr terms, const Block& then) const;
+  void park() const;
+  void fetch_parked() const;
+  /// Leaves zeros in their place.
+  void add_parked_to_totals() const;
   void for_each(const std::function<void(const Var& sum, Pointer total, int lanes)>& visit) const;
 
   std::span<const Var> sums_;

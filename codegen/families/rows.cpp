@@ -179,7 +179,8 @@ class Row {
   }
 
   Expr over_row(Expr totals, const Combine& combine) const {
-    return schedule_.across_rows ? totals : reduce_lanes(totals, combine);
+    return schedule_.across_rows ? combine_neighbours(totals, combine, 1, schedule_.lanes_of_a_row)
+                                 : reduce_lanes(totals, combine);
   }
 
   Expr fold(Expr identity, const Combine& combine, const Term& term) const {

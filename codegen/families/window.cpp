@@ -82,9 +82,9 @@ class WindowKernel {
     taps.back() = index.back();
     const bool adds = !pool_ || pool_->reduction == Reduction::sum;
     const LongSums long_sums(totals, adds ? product(window_.size) : 0);
-    for_each_tap(0, index, source, taps, [&] {
-      accumulate(totals, source, taps, lanes, at_border);
-      long_sums.count(unrolled_);
+    for_each_tap(0, index, source, taps, [&](int64_t count) {
+      accumulate(totals, source, taps, count, lanes, at_border);
+      long_sums.count(count);
     });
     long_sums.finish();
 
@@ -96,24 +96,36 @@ class WindowKernel {
     }
   }
 
-  /// Loops over the taps that are not unrolled, skipping lines that lie in the padding.
-  void for_each_tap(int64_t axis, const Index& index, Index& source, Index& taps, const Block& visit) const {
-    const bool is_last = axis + 1 == line_axis_;
-    loop(0, window_.size[axis], is_last ? unrolled_ : 1, [&](Expr tap) {
+  /// Visits each run of taps that is written out, given its length. It skips lines that lie in the padding.
+  void for_each_tap(int64_t axis, const Index& index, Index& source, Index& taps,
+                    const std::function<void(int64_t count)>& visit) const {
+    const auto go_to = [&](Expr tap) {
       taps[axis] = tap;
       source[axis + 1] =
           index[axis + 1] * window_.strides[axis] - window_.pad_before[axis] + tap * window_.dilations[axis];
-      if (is_last) return visit();
-      when(in_range(source[axis + 1], input_.map.shape[axis + 1]),
-           [&] { for_each_tap(axis + 1, index, source, taps, visit); });
-    });
+    };
+    const int64_t size = window_.size[axis];
+    if (axis + 1 < line_axis_)
+      return loop(0, size, [&](Expr tap) {
+        go_to(tap);
+        when(in_range(source[axis + 1], input_.map.shape[axis + 1]),
+             [&] { for_each_tap(axis + 1, index, source, taps, visit); });
+      });
+    const auto visit_runs = [&](int64_t begin, int64_t end, int64_t count) {
+      loop(begin, end, count, [&](Expr tap) {
+        go_to(tap);
+        visit(count);
+      });
+    };
+    visit_runs(0, size - size % unrolled_, unrolled_);
+    visit_runs(size - size % unrolled_, size, size % unrolled_);
   }
 
-  void accumulate(const std::vector<Var>& totals, const Index& source, const Index& taps, const Lanes& lanes,
-                  bool at_border) const {
+  void accumulate(const std::vector<Var>& totals, const Index& source, const Index& taps, int64_t count,
+                  const Lanes& lanes, bool at_border) const {
     Exprs weights;
     std::map<int64_t, std::vector<std::pair<int, int>>> uses;  // of each input pixel: (output pixel, tap)
-    for (int tap = 0; tap < unrolled_; ++tap) {
+    for (int tap = 0; tap < count; ++tap) {
       for (int pixel = 0; pixel < schedule_.pixels; ++pixel)
         uses[pixel * window_.strides.back() + tap * window_.dilations.back()].emplace_back(pixel, tap);
       Index at = taps;

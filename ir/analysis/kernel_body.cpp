@@ -56,6 +56,14 @@ std::vector<IndexMap> KernelBody::maps_under(const Value* expression) const {
 
 std::vector<IndexMap> KernelBody::result_maps() const { return joined(maps_under(result), {store}); }
 
+int KernelBody::gathers_along(const Value* expression, int64_t axis) const {
+  return std::ranges::count_if(nodes_under(expression), [&](const Node* node) {
+    return node->as<Gather>() && std::ranges::any_of(maps_under(node->operand(1)), [&](const IndexMap& map) {
+             return map.strides[axis] != 0;
+           });
+  });
+}
+
 int KernelBody::cost_of(const Value* expression) const {
   int cost = 0;
   for (const Node* node : nodes_under(expression))

@@ -26,6 +26,8 @@ struct KernelBody {
   std::vector<IndexMap> maps_under(const Value* expression) const;
   /// Those of the result's expression, and `store`.
   std::vector<IndexMap> result_maps() const;
+  /// How many of an expression's gathers have indices that vary along an axis.
+  int gathers_along(const Value* expression, int64_t axis) const;
   /// The vector instructions that an expression takes, roughly.
   int cost_of(const Value* expression) const;
   /// Whether the output may take the place of an input that nothing needs afterwards.

@@ -7,6 +7,7 @@
 #include "kiln/ir/primitives/dequantize.h"
 #include "kiln/ir/primitives/elementwise.h"
 #include "kiln/ir/primitives/forest.h"
+#include "kiln/ir/primitives/fourier.h"
 #include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/gradients.h"
@@ -39,7 +40,7 @@ using AllPrimitives = PrimitiveList<
     Elementwise, Cast, Bitcast,
     Reshape, Transpose, Broadcast, Slice, View, Update, Concat, Pad,
     Gather, Scatter, CheckIndices,
-    Reduce, Softmax, Normalize, Accumulate, Argsort, Suppress, Forest,
+    Reduce, Softmax, Normalize, Accumulate, Argsort, Suppress, Forest, Fourier,
     Matmul, Attention, Conv, Pool, WinogradInput, WinogradFilter, WinogradOutput,
     Pack, Unpack, PackRows, UnpackRows, Dequantize, Widen,
     Fused, Custom, DefineSize, Invoke, Conditional, Repeat, While,

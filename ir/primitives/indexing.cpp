@@ -31,6 +31,18 @@ TensorType Gather::infer(Inference& in) const {
   return {in[0].dtype, map.shape};
 }
 
+std::optional<int64_t> Gather::axis_in(const Shape& data) const {
+  if (in_panels || data.size() != map.shape.size()) return std::nullopt;
+  for (int64_t axis = 0; axis < std::ssize(data); ++axis) {
+    IndexMap others = IndexMap::dense(data);
+    if (others.strides[axis] != stride || data[axis] != limit) continue;
+    others.shape[axis] = map.shape[axis];
+    others.strides[axis] = 0;
+    if (others == map) return axis;
+  }
+  return std::nullopt;
+}
+
 bool Gather::takes_rows_of(const Shape& data) const {
   if (in_panels || data.size() != 2 || map.shape.empty() || map.shape.back() != data[1]) return false;
   const Shape strides = joined(Shape(map.shape.size() - 1, 0), {data[1] == 1 ? 0 : 1});

@@ -26,6 +26,8 @@ struct Gather {
             {"stride", &stride},     {"limit", &limit},         {"wraps", &wraps},
             {"in_range", &in_range}, {"in_panels", &in_panels}};
   }
+  /// The axis of `data` along which it picks, if it keeps all the other axes as they are.
+  std::optional<int64_t> axis_in(const Shape& data) const;
   /// Whether it gives whole rows of a matrix, as an embedding does.
   bool takes_rows_of(const Shape& data) const;
   TensorType infer(Inference& in) const;

@@ -13,6 +13,7 @@
 #include "kiln/ir/primitives/scatter.h"
 #include "kiln/ir/primitives/windows.h"
 #include "kiln/passes/rewrite.h"
+#include "kiln/target/cost_model.h"
 
 namespace kiln::fusion {
 namespace {
@@ -61,6 +62,21 @@ const Value* narrow_source(const Value* value) {
       return size_of(value->dtype()) > 1 ? source : nullptr;
   }
   return nullptr;
+}
+
+/// Whether the epilogue would store a large product transposed, an element at a time. A map that transposes
+/// whole squares afterwards is several times as fast.
+bool scatters_its_lanes(const Epilogue& epilogue) {
+  constexpr int64_t fewest_elements = 1 << 14, fewest_columns = 5;
+  const Node& last = *epilogue.nodes.back();
+  const Value* sums = epilogue.anchor->result();
+  if (!rereads(*epilogue.anchor) || last.as<Update>() || sums->rank() == 0 ||
+      size_of(last.result()->dtype()) != 4 || typical_value(sums->type().elements()) < fewest_elements ||
+      typical_value(sums->shape().back()) < fewest_columns)
+    return false;
+  const auto store = follow(IndexMap::dense(last.result()->shape()), epilogue.paths_back.at(last.result()));
+  return std::holds_alternative<IndexMap>(store) &&
+         !is_contiguous(std::get<IndexMap>(store), sums->rank() - 1);
 }
 
 bool slides_a_window(const Node& anchor) {
@@ -163,7 +179,8 @@ bool Groups::reads(const Value* expression, const Value* buffer) const {
 
 void Groups::store_operands(const Node& node) {
   // A kernel that read its own destination would have to start from a copy of all of it.
-  if (node.as<Update>() && reads(node.operand(1), node.operand(0))) store(node.operand(1));
+  for (size_t i = 1; node.op().kind() == OpKind::store && i < node.operands().size(); ++i)
+    if (reads(node.operand(i), node.operand(0))) store(node.operand(i));
   if (node.as<Gather>() && before_reshapes(node.operand(0))->made_by<Dequantize>()) return;
   if (node.as<Gather>() || node.as<Update>() || node.as<Scatter>() || node.as<Dequantize>())
     return store(node.operand(0));
@@ -190,7 +207,8 @@ void Groups::grow_epilogue(const Node& anchor) {
     // Trailing views and widenings are better left to whoever reads them, unless they must be stored anyway.
     const Value* source = narrow_source(newest->result());
     const bool is_left = is_view(newest->op()) || (source && epilogue.paths_back.contains(source));
-    if (waiting.empty() && (!is_left || is_stored(newest->result()))) length = epilogue.nodes.size();
+    if (waiting.empty() && (!is_left || is_stored(newest->result())) && !scatters_its_lanes(epilogue))
+      length = epilogue.nodes.size();
   }
   for (const Node* dropped : epilogue.nodes | std::views::drop(length))
     epilogue.paths_back.erase(dropped->result());

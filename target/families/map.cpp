@@ -1,17 +1,54 @@
+#include <algorithm>
+
+#include "kiln/ir/primitives/movement.h"
 #include "kiln/target/families/families.h"
 
 namespace kiln {
+namespace {
+
+/// The outer loop along which all of the transposed views are contiguous, if it pays to transpose them in
+/// squares.
+Loops::const_iterator loop_across(const KernelBody& body, const Loops& outer, const Loop& inner, int lanes) {
+  constexpr size_t most_views = 4;
+  constexpr int fewest_lanes = 4;
+  const std::vector<const Value*> views = transposed_views(body, inner);
+  if (views.empty() || views.size() > most_views || lanes < fewest_lanes) return outer.end();
+  return std::ranges::find_if(outer, [&](const Loop& loop) {
+    return !provably_at_most(loop.extent, lanes / 2) && std::ranges::all_of(views, [&](const Value* view) {
+      return view->made_by<View>()->map.strides[loop.axis] == 1;
+    });
+  });
+}
+
+}  // namespace
+
+std::vector<const Value*> transposed_views(const KernelBody& body, const Loop& inner) {
+  std::vector<const Value*> views;
+  for (const Node* node : body.graph.nodes())
+    if (const auto* view = node->as<View>(); view && !node->operand(0)->producer() &&
+                                             size_of(node->result()->dtype()) == 4 &&
+                                             count_strided(inner, {view->map}) > 0)
+      views.push_back(node->result());
+  return views;
+}
 
 KernelSchedule schedule_map(const KernelBody& body, const Cpu& cpu) {
   const std::vector<IndexMap> maps = body.result_maps();
   const Shape& shape = body.result->shape();
-  Loops outer = merge_loops(shape, first_axes(std::ssize(shape)), maps);
-  const Loop inner = take_innermost(outer);
-  const bool transposes = count_strided(inner, maps) > 0;
-  const int64_t chunk = transposes ? 128 : 1024;
-  const int lanes = is_block(body.result->dtype()) ? 1 : lanes_for(inner.extent, cpu.lanes(DType::f32));
-  return {MapSchedule{outer, inner, lanes, chunk, transposes},
-          trip_count(outer) * ceil_div(inner.extent, chunk), 0};
+  MapSchedule s{.outer = merge_loops(shape, first_axes(std::ssize(shape)), maps), .block_rows = 1};
+  s.inner = take_innermost(s.outer);
+  s.lanes = is_block(body.result->dtype()) ? 1 : lanes_for(s.inner.extent, cpu.lanes(DType::f32));
+  s.chunk_varies_slowest = count_strided(s.inner, maps) > 0;
+  s.chunk = s.chunk_varies_slowest ? 128 : 1024;
+  if (const auto across = loop_across(body, s.outer, s.inner, s.lanes); across != s.outer.end()) {
+    s.across = *across;
+    s.outer.erase(across);
+    s.block_rows = cache_line_bytes / size_of(DType::f32);
+    s.chunk_varies_slowest = false;
+  }
+  return {s,
+          trip_count(s.outer) * ceil_div(s.inner.extent, s.chunk) * ceil_div(s.across.extent, s.block_rows),
+          0};
 }
 
 }  // namespace kiln

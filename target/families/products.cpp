@@ -13,6 +13,13 @@
 namespace kiln {
 namespace {
 
+/// Whether a row of one batch lies beside the same row of the next, as in Winograd's method.
+bool has_interleaved_batches(const Node& anchor) {
+  const IndexMap map = StridedOperand(anchor.operand(0)).map;
+  return anchor.as<Matmul>() && map.shape.size() == 3 && map.strides[0] == map.shape[2] &&
+         map.strides[2] == 1;
+}
+
 KernelSchedule schedule_contraction(const KernelBody& body, const ProductSizes& sizes,
                                     const ProductInstruction& instruction, const Cpu& cpu) {
   const Value* weights = body.anchor->operand(1);
@@ -21,7 +28,6 @@ KernelSchedule schedule_contraction(const KernelBody& body, const ProductSizes& 
                         .steps = floor_div(sizes.depth, instruction.depth),
                         .unroll = usual_unroll,
                         .most_written_out = 24,
-                        .may_have_one_row = body.anchor->as<Matmul>() && sizes.rows.bounds().min <= 1,
                         .prefetch_bytes = 2048};
   const int64_t depth = std::max<int64_t>(typical_value(s.steps), 1);
   s.tile = choose_register_tile(cpu, weights->dtype(), typical_value(sizes.rows), depth,
@@ -31,12 +37,20 @@ KernelSchedule schedule_contraction(const KernelBody& body, const ProductSizes& 
   const int64_t line_bytes = depth * size_of(weights->dtype()), tile_bytes = line_bytes * s.tile.rows;
   const Dim row_tiles = ceil_div(sizes.rows, s.tile.rows),
             column_tiles = ceil_div(sizes.columns, s.tile.width());
+  // One row needs about eight vectors of sums to hide the latency of adding.
+  if (body.anchor->as<Matmul>() && sizes.rows.bounds().min <= 1)
+    s.one_row_tiles = static_cast<int>(
+        std::clamp<int64_t>(8 / s.tile.vectors, 1, std::max<int64_t>(typical_value(column_tiles), 1)));
   const bool weights_stay =
       line_bytes * typical_value(sizes.columns) <= cpu.l2_bytes / 2 && typical_value(row_tiles) >= 8;
   // Narrow groups share their input's cache lines, which should last until all of them have had their turn.
   const int64_t group_bytes =
       std::max<int64_t>(typical_value(part(weights->shape(), -2).front()) * size_of(weights->dtype()), 1);
   const int64_t sharing_groups = std::clamp<int64_t>(cache_line_bytes / group_bytes, 1, sizes.groups);
+  s.interleaves_batches =
+      weights_stay && has_interleaved_batches(*body.anchor) &&
+      line_bytes * typical_value(sizes.batches * ceil_div(sizes.columns, panel_width)) * panel_width <=
+          cpu.l2_bytes / 2;
   // Weights that stay in L2 meet a few rows at a time, which stay in L1. Larger ones come by once for
   // each block of rows that L2 holds.
   const int64_t most_rows = weights_stay

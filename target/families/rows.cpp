@@ -27,6 +27,22 @@ int lanes_across_rows(const RowSchedule& rows) {
   return is_wide ? wide : usual;
 }
 
+/// A group norm with its channels last has only a few numbers of a row side by side, and then those of the
+/// next. A vector takes several such groups.
+void spread_over_short_groups(RowSchedule& rows, const std::vector<IndexMap>& maps) {
+  if (rows.kept.empty() || rows.reduced.size() < 2) return;
+  const Loop groups = rows.kept.back(), group = rows.reduced.back();
+  const auto runs_on = [&](const IndexMap& map) {
+    return map.strides[groups.axis] == map.strides[group.axis] * group.extent;
+  };
+  if ((group.extent != 2 && group.extent != 4 && group.extent != 8) || !std::ranges::all_of(maps, runs_on) ||
+      count_strided(group, maps) > 0 || count_strided(rows.reduced.end()[-2], maps) == 0)
+    return;
+  rows.lanes_of_a_row = static_cast<int>(group.extent.constant());
+  rows.kept.back() = {group.axis, groups.extent * group.extent};
+  rows.reduced.pop_back();
+}
+
 KernelSchedule schedule_rows(const RowSchedule::RowOp& op, const KernelBody& body, const Cpu& cpu) {
   const Value* input = body.anchor->operand(0);
   const Ints& axes = *body.anchor->op().row_axes();
@@ -34,9 +50,13 @@ KernelSchedule schedule_rows(const RowSchedule::RowOp& op, const KernelBody& bod
   RowSchedule rows{.op = op,
                    .kept = merge_loops(input->shape(), other_axes(axes, input->rank()), maps),
                    .reduced = merge_loops(input->shape(), axes, maps)};
-  rows.across_rows = !rows.kept.empty() &&
-                     (rows.reduced.empty() ||
-                      count_strided(rows.kept.back(), reads) < count_strided(rows.reduced.back(), reads));
+  if (body.anchor->as<Normalize>()) spread_over_short_groups(rows, maps);
+  const auto scattered_reads = [&](const Loop& loop) {
+    return count_strided(loop, reads) + body.gathers_along(input, loop.axis);
+  };
+  rows.across_rows =
+      !rows.kept.empty() && (rows.reduced.empty() || rows.lanes_of_a_row > 1 ||
+                             scattered_reads(rows.kept.back()) < scattered_reads(rows.reduced.back()));
   const Dim length = trip_count(rows.reduced);
   rows.vector_loop = take_innermost(rows.across_rows ? rows.kept : rows.reduced);
   rows.lanes = lanes_for(rows.vector_loop.extent,

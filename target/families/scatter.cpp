@@ -22,6 +22,9 @@ KernelSchedule schedule_scatter(const KernelBody& body, const Cpu& cpu) {
     if (std::ranges::all_of(index_maps, is_uniform) && !is_block(body.result->dtype()))
       scatter.lanes = lanes_for(scatter.inner.extent, cpu.lanes(DType::f32));
   }
+  // One wide row would keep all threads but one idle. Narrower pieces than this read memory too slowly.
+  constexpr int64_t narrowest_chunk = 128;
+  if (scatter.apart.empty()) scatter.chunk = narrowest_chunk;
   if (count_strided(scatter.inner, body.maps_under(body.result)) > 0)
     scatter.together = cache_line_bytes / size_of(compute_type(body.result->dtype()));
   scatter.together = std::max<int64_t>(scatter.together, 1);

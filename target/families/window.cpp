@@ -17,12 +17,12 @@ KernelSchedule schedule_window(const Window& window, const KernelBody& body, con
                               body.result == body.anchor->result() &&
                               floor_div(shape.back(), cpu.vector_bytes) * cpu.vector_bytes == shape.back();
   const int lanes = stays_in_bytes ? cpu.vector_bytes : lanes_for(shape.back(), cpu.lanes(dtype));
-  // Each tap that is written out keeps its weight in a register. A wider window loops over them.
+  // Each tap that is written out keeps its weight in a register. A wider window loops over runs of them.
   constexpr int64_t most_unrolled_taps = 7;
   const WindowSchedule schedule{
       .pixels = pixels,
       .lanes = lanes,
-      .unrolled_taps = window.size.back() <= most_unrolled_taps ? window.size.back() : 1,
+      .unrolled_taps = Blocks(window.size.back(), most_unrolled_taps).size.constant(),
       .most_border_runs = 3};
   return {schedule, product(part(shape, 0, -2)), 0};
 }

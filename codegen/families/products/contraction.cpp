@@ -25,14 +25,17 @@ class Contraction {
         tile_(schedule.tile),
         rows_(kernel, instruction_.depth),
         row_tiles_(sizes_.rows, tile_.rows),
-        spill_(Pointer::on_stack(instruction_.sum, tile_.rows * tile_.width())) {}
+        spill_(Pointer::on_stack(instruction_.sum,
+                                 std::max(tile_.rows, schedule.one_row_tiles) * tile_.width())) {}
 
   void emit() {
     kernel_.for_each_item([&](Expr item) {
       const auto [block, share] = split_index(item, schedule_.parts);
       const auto [rest, column_block] = split_index(block, schedule_.column_blocks);
       const auto [rows, group] = split_index(rest, sizes_.groups);
-      const auto [matrix, row_block] = split_index(rows, schedule_.row_blocks);
+      auto [matrix, row_block] =
+          split_index(rows, schedule_.interleaves_batches ? sizes_.batches : schedule_.row_blocks);
+      if (schedule_.interleaves_batches) std::swap(matrix, row_block);
       const Index batch = batch_index(kernel_, matrix);
       const Expr first_tile = row_block * schedule_.block_rows;
       const auto part_start = [&](Expr i) {
@@ -42,29 +45,42 @@ class Contraction {
       const Expr first_column = column_block * schedule_.block_columns;
       loop(first_column, first_column + schedule_.block_columns, [&, group = group](Expr column_tile) {
         const Expr column = column_tile * tile_.width();
-        const std::vector<Pointer> weights = locate_columns(kernel_, sizes_, batch, group, column, tile_);
         loop(begin_tile, end_tile, [&](Expr tile) {
-          const auto multiply_one_row = [&] {
-            multiply(batch, group, {0}, weights, prefetch_ahead(weights));
-          };
-          when(schedule_.may_have_one_row ? equal(sizes_.rows, 1) : Expr(0), multiply_one_row, [&] {
-            row_tiles_.specialise(tile, [&](const Exprs& tile_rows) {
-              multiply(batch, group, tile_rows, weights, prefetch_share(weights.front(), tile - first_tile));
-            });
-          });
-          finish_sums(kernel_, sizes_, batch, group,
-                      {spill_, row_tiles_.first_row(tile), row_tiles_.height(tile), column, tile_.width()},
-                      tile_.lanes);
+          when(
+              schedule_.one_row_tiles > 0 ? equal(sizes_.rows, 1) : Expr(0),
+              [&] { multiply_one_row(batch, group, column_tile); },
+              [&] { multiply_tile(batch, group, tile, tile - first_tile, column); });
         });
       });
     });
   }
 
  private:
+  void multiply_tile(const Index& batch, Expr group, Expr tile, Expr tile_in_block, Expr column) const {
+    const std::vector<Pointer> weights = locate_columns(kernel_, sizes_, batch, group, column, tile_);
+    row_tiles_.specialise(tile, [&](const Exprs& rows) {
+      multiply(batch, group, rows, weights, prefetch_share(weights.front(), tile_in_block));
+    });
+    finish_sums(kernel_, sizes_, batch, group,
+                {spill_, row_tiles_.first_row(tile), row_tiles_.height(tile), column, tile_.width()},
+                tile_.lanes);
+  }
+
+  /// The first of each few tiles of columns does the work of them all.
+  void multiply_one_row(const Index& batch, Expr group, Expr column_tile) const {
+    const RegisterTile wide{1, tile_.vectors * schedule_.one_row_tiles, tile_.lanes};
+    when(equal(split_index(column_tile, schedule_.one_row_tiles).second, 0), [&] {
+      const Expr column = column_tile * tile_.width();
+      const std::vector<Pointer> weights = locate_columns(kernel_, sizes_, batch, group, column, wide);
+      multiply(batch, group, {0}, weights, prefetch_ahead(weights));
+      finish_sums(kernel_, sizes_, batch, group, {spill_, 0, 1, column, wide.width()}, tile_.lanes);
+    });
+  }
+
   /// Leaves one tile's sums in `spill_`.
   void multiply(const Index& batch, Expr group, const Exprs& rows, const std::vector<Pointer>& weights,
                 const Block& prefetch) const {
-    const TileSums sums(std::ssize(rows), tile_.vectors,
+    const TileSums sums(std::ssize(rows), std::ssize(weights),
                         [&](int, int) { return filled(instruction_.sum, tile_.lanes, 0); });
     const LongSums long_sums(sums.all(), schedule_.steps);
     rows_.for_each_tap(batch, group, rows, [&](const std::vector<Pointer>& sources, Expr first_step) {
