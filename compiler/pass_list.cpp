@@ -49,6 +49,8 @@ std::span<const Pass> all_passes() {
       {"use_integer_products", use_integer_products},
       {"fold_output_scales", fold_output_scales},
       {"track_ranges", track_ranges},
+      {"widen_half_rows",
+       [](Graph& graph, Context context) { return widen_half_rows(graph, context.targets); }},
       {"lower_precision",
        [](Graph& graph, Context context) { return lower_precision(graph, context.options.precision); }},
       {"keep_blocks_packed", keep_blocks_packed},

@@ -61,6 +61,7 @@ void form_kernels(Module& module, const PassRunner& run) {
   run("pack_operands", module);
   run("hoist_invariants", module);
   run("merge_duplicates", module);
+  if (run("widen_half_rows", module)) run("merge_duplicates", module);
   run("keep_weights_narrow", module);
   run("share_tied_weights", module);
   run("find_narrow_sums", module);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kiln/ir/graph.h"
+#include "kiln/target/targets.h"
 
 namespace kiln {
 
@@ -15,6 +16,9 @@ bool use_integer_products(Graph& graph);
 bool fold_output_scales(Graph& graph);
 /// Has the kernel that makes a tensor find its range too, where that is needed to quantize it.
 bool track_ranges(Graph& graph);
+/// Gives a product of halves, whose weights are packed, its rows as f32, unless a target multiplies them as
+/// they are.
+bool widen_half_rows(Graph& graph, const Targets& targets);
 /// Gives products and lookups the blocks behind a `dequantize`, so that its result is never stored.
 bool keep_blocks_packed(Graph& graph);
 

@@ -2,6 +2,7 @@
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/products.h"
 #include "kiln/passes/precision/passes.h"
+#include "kiln/passes/precision/views.h"
 #include "kiln/passes/precision/word_products.h"
 #include "kiln/passes/rewrite.h"
 
@@ -18,13 +19,6 @@ bool is_shallow(const Node& node) {
   return node.as<Matmul>() && provably_at_most(node.operand(0)->shape().back(), 4);
 }
 
-/// The cast goes before any views, where it can be part of the kernel that makes the value.
-Value* rounded(const Builder& build, Value* x) {
-  const Node* view = x->producer();
-  if (!view || !is_view(view->op()) || view->as<Slice>()) return build.cast(x, DType::bf16);
-  return build.add(view->op(), {rounded(build, x->operand(0))});
-}
-
 }  // namespace
 
 bool use_bf16_products(Graph& graph, const NodeFilter& is_allowed) {
@@ -33,9 +27,10 @@ bool use_bf16_products(Graph& graph, const NodeFilter& is_allowed) {
     if ((dtype != DType::f32 && !is_half(dtype)) || !suits_words(node) || is_shallow(node) ||
         !is_allowed(node) || std::ranges::any_of(node.operands(), is_narrow_already))
       return nullptr;
-    return build.cast(
-        word_product(build, node.op(), rounded(build, node.operand(0)), rounded(build, node.operand(1))),
-        dtype);
+    const auto rounded = [&](size_t operand) {
+      return cast_before_views(build, node.operand(operand), DType::bf16);
+    };
+    return build.cast(word_product(build, node.op(), rounded(0), rounded(1)), dtype);
   });
 }
 

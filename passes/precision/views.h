@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kiln/ir/graph.h"
+#include "kiln/ir/builder.h"
 #include "kiln/ir/primitives/movement.h"
 
 namespace kiln {
@@ -17,6 +17,13 @@ inline std::optional<IndexMap> map_of_views(const Value* value) {
 inline Value* before_views(Value* value) {
   while (value->producer() && is_view(value->producer()->op())) value = value->operand(0);
   return value;
+}
+
+/// There, a cast can be part of the kernel that makes the value.
+inline Value* cast_before_views(const Builder& build, Value* x, DType dtype) {
+  const Node* view = x->producer();
+  if (!view || !is_view(view->op()) || view->as<Slice>() || view->as<View>()) return build.cast(x, dtype);
+  return build.add(view->op(), {cast_before_views(build, x->operand(0), dtype)});
 }
 
 }  // namespace kiln

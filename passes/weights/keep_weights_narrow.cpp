@@ -11,7 +11,8 @@ namespace kiln {
 namespace {
 
 Value* multiply_narrow(const Builder& build, const Node& product) {
-  const Value* weights = product.operand(1);
+  const bool is_widened = product.operand(1)->made_by<Cast>() != nullptr;
+  const Value* weights = is_widened ? product.operand(1)->operand(0) : product.operand(1);
   const auto* unpack = weights->made_by<Unpack>();
   const auto* panels = unpack ? before_broadcast(weights->operand(0))->made_by<Constant>() : nullptr;
   const Op* pack = panels ? panels->value.op() : nullptr;
@@ -26,7 +27,9 @@ Value* multiply_narrow(const Builder& build, const Node& product) {
                : build.add_unfolded(Broadcast{weights->shape()}, {parameter});
   };
   Value* narrow = unfold(build, panels->value.operands().front(), {in_panels, for_each_batch});
-  return narrow ? build.add_unfolded(product.op(), {product.operand(0), narrow}) : nullptr;
+  if (!narrow) return nullptr;
+  return build.add_unfolded(product.op(),
+                            {product.operand(0), build.cast(narrow, product.operand(1)->dtype())});
 }
 
 Value* look_up_narrow(const Builder& build, const Node& lookup) {

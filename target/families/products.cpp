@@ -82,7 +82,7 @@ std::optional<ProductInstruction> instruction_in_place(const Node& anchor, const
   if (!packing->in_words) return ProductInstruction::plain(weights->dtype());
   const bool has_matrices = cpu.products.front().rows > 1 && weights->dtype() == DType::i32;
   const auto instruction =
-      cpu.product_of(anchor.operand(0)->operand(0)->dtype(), weights->operand(0)->dtype());
+      cpu.product_of(StridedOperand(anchor.operand(0)).base->dtype(), weights->operand(0)->dtype());
   if (!instruction || instruction->saturates()) return std::nullopt;
   return has_matrices && !provably_at_most(sizes.rows, 1) ? std::nullopt : instruction;
 }
@@ -138,8 +138,8 @@ KernelSchedule schedule_block_product(const KernelBody& body, const Cpu& cpu) {
                                .chunk_bytes = chunk_bytes,
                                // The CPU's own prefetcher stops at each page's end.
                                .prefetch_bytes = 4096,
-                               // Written out in full, a tile's steps get reordered until they spill.
-                               .trips_in_a_run = 2};
+                               // Written out in full, a tile's dot products get reordered until they spill.
+                               .trips_in_a_run = dot_product ? 2 : 1};
   return {s, rows.number * ceil_div(result[1], tile.width()),
           provably_at_most(result[0], s.most_direct_rows) ? 0 : chunks * chunk_bytes};
 }
@@ -172,7 +172,9 @@ void expect_matching_layouts(const Node& anchor) {
   const DType stored = (packing ? weights->operand(0) : weights)->dtype();
   const UnpackRows* rows = input->made_by<UnpackRows>();
   const bool is_widened = input->made_by<Widen>() && input->operand(0)->dtype() != DType::i8;
-  if ((rows && rows->chunk.format != stored) || is_widened != (packing && packing->in_words))
+  const bool has_words = packing && packing->in_words;
+  if ((rows && rows->chunk.format != stored) ||
+      (is_widened ? !has_words : has_words && stored != DType::bf16))
     refuse_packing(anchor);
 }
 

@@ -12,10 +12,9 @@
 namespace kiln {
 namespace {
 
-/// Converting a vector costs about as much as two rows, or two columns, do with it. Blocks with sides of this
-/// length make that a few hundredths.
-constexpr int64_t shortest_side = 64;
-constexpr int64_t widest_block = 256;
+/// Converting a vector of rows costs about as much as two columns do with it, which the narrowest block keeps
+/// to a few hundredths. Blocks can be lower, since the next one finds its weights converted.
+constexpr int64_t narrowest_block = 64, widest_block = 256, lowest_block = 32;
 /// Rows are clipped in pieces of no fewer bytes. That also leaves out the pixels of an image, which are
 /// seldom small.
 constexpr int64_t shortest_clipped_piece = 16;
@@ -54,7 +53,7 @@ ProductMethod choose_method(const Node& anchor, const Cpu& cpu, Dim depth, bool 
                        .step = 1};
   if (packing && packing->in_words && rows == DType::u8)
     method = method_for_bytes(anchor, cpu, depth, is_staged);
-  if (packing && packing->in_words && rows == DType::bf16) method.step = 2;
+  if (packing && packing->in_words && is_float(rows)) method.step = 2;
   method.stages_rows = method.clips_rows || rows != method.instruction.first || !has_contiguous_rows(anchor);
   return method;
 }
@@ -75,7 +74,7 @@ int64_t balanced_width(const ProductSizes& sizes, const ProductMethod& method) {
   constexpr double claims = 6;
   const auto outputs = static_cast<double>(typical_value(sizes.rows) * typical_value(sizes.columns));
   const auto width = static_cast<int64_t>(method.stages_rows ? std::sqrt(outputs / claims) : 0);
-  return std::clamp(static_cast<int64_t>(std::bit_floor<uint64_t>(width + width / 2)), shortest_side,
+  return std::clamp(static_cast<int64_t>(std::bit_floor<uint64_t>(width + width / 2)), narrowest_block,
                     widest_block);
 }
 
@@ -118,15 +117,16 @@ KernelSchedule schedule_staged_product(const KernelBody& body, const ProductSize
                        std::min(wanted / tile.width(), cached_tiles) / together);
   s.block_width = columns.size.constant() * s.direct.tile.width();
   // Rounding to bytes is one long chain of instructions, and several chains side by side hide its latency.
+  const int chains = is_float(s.staged.sum_type()) ? 2 : 4;
   s.finish_lanes = tile.lanes;
   const auto may_double = [&] {
     return divides(2 * s.finish_lanes, sizes.columns) && divides(2 * s.finish_lanes, s.block_width);
   };
-  while (s.finish_lanes < 4 * tile.lanes && may_double()) s.finish_lanes *= 2;
+  while (s.finish_lanes < chains * tile.lanes && may_double()) s.finish_lanes *= 2;
 
   const Dim blocks = sizes.batches * sizes.groups * ceil_div(sizes.columns, s.block_width);
   const int64_t block_height =
-      std::max(typical_value(sizes.rows) * typical_value(blocks) / enough_items, shortest_side);
+      std::max(typical_value(sizes.rows) * typical_value(blocks) / enough_items, lowest_block);
   const Dim row_tiles = ceil_div(sizes.rows, tile.rows);
   s.row_blocks = Blocks(row_tiles, ceil_div(block_height, tile.rows).constant()).number;
   // The items are few and large, so an odd one would keep half of the threads waiting.

@@ -94,35 +94,48 @@ class StagedProduct {
 
   void multiply_through_scratch(const Columns& columns, Expr row_block) const {
     const ProductMethod& method = schedule_.staged;
-    when(not_equal(staged_block_, columns.block), [&] {
-      for_each_tile(columns, method,
-                    [&](Expr column) { staged(column).fill(converted(columns, method, column)); });
-      staged_block_.set(columns.block);
-    });
     const StagedRows rows(kernel_, schedule_, method, columns.batch, columns.group);
     const Block prefetch = prefetch_next(columns);
     const Expr first_tile = row_block * schedule_.block_rows;
     loop(first_tile, lesser(first_tile + schedule_.block_rows, row_tiles_.count()), [&](Expr tile) {
       const Expr first_row = row_tiles_.first_row(tile), height = row_tiles_.height(tile);
+      // Floats are converted beside the arithmetic of a full tile, which hides most of the cost.
+      const bool may_convert = is_float(method.sum_type());
+      const Expr is_stale = not_equal(staged_block_, columns.block);
+      staged_block_.set(columns.block);
+      when(may_convert ? is_stale & (height < method.tile.rows) : is_stale, [&] {
+        for_each_tile(columns, method,
+                      [&](Expr column) { staged(column).fill(converted(columns, method, column)); });
+      });
       rows.fill(first_row, height);
       row_tiles_.specialise(tile, [&](const Exprs& tile_rows) {
-        for_each_tile(columns, method, [&](Expr column) {
-          const StagedWeights weights = staged(column);
-          const MethodSums sums = start(method, rows, tile_rows);
-          add_steps(
-              sums, method, prefetch,
-              [&](Expr step) {
-                sums.add_step(step,
-                              [&](int piece, int vector) { return weights.piece(step, piece, vector); });
-              },
-              schedule_.unroll);
-          sums.add_extra_steps(weights);
-          sums.store(sums_ + column, schedule_.block_width);
-        });
+        when(
+            may_convert && std::ssize(tile_rows) == method.tile.rows ? is_stale : Expr(0),
+            [&] { multiply_tile(columns, rows, tile_rows, prefetch, /*converts=*/true); },
+            [&] { multiply_tile(columns, rows, tile_rows, prefetch, /*converts=*/false); });
       });
       rows.for_each_excess(
           [&](Expr slot, Expr offset, Expr excess) { add_excess(columns, slot, offset, excess); });
       finish(columns, first_row, height);
+    });
+  }
+
+  void multiply_tile(const Columns& columns, const StagedRows& rows, const Exprs& tile_rows,
+                     const Block& prefetch, bool converts) const {
+    const ProductMethod& method = schedule_.staged;
+    for_each_tile(columns, method, [&](Expr column) {
+      const ConvertedWeights stored = converted(columns, method, column);
+      const StagedWeights weights = staged(column);
+      const MethodSums sums = start(method, rows, tile_rows);
+      const auto add_step = [&](Expr step) {
+        sums.add_step(step, [&](int piece, int vector) {
+          return converts ? weights.keep(stored.piece(step, piece, vector), step, piece, vector)
+                          : weights.piece(step, piece, vector);
+        });
+      };
+      add_steps(sums, method, prefetch, add_step, schedule_.unroll);
+      sums.add_extra_steps(weights);
+      sums.store(sums_ + column, schedule_.block_width);
     });
   }
 

@@ -133,8 +133,13 @@ void StagedWeights::fill(const ConvertedWeights& weights) const {
   loop(0, steps_, [&](Expr step) {
     for (int piece = 0; piece < method_.pieces(); ++piece)
       for (int vector = 0; vector < method_.tile.vectors; ++vector)
-        place_of(step, piece, vector).store(weights.piece(step, piece, vector));
+        keep(weights.piece(step, piece, vector), step, piece, vector);
   });
+}
+
+Expr StagedWeights::keep(Expr weights, Expr step, int piece, int vector) const {
+  place_of(step, piece, vector).store(weights);
+  return weights;
 }
 
 void StagedWeights::fill_without_saturation(const ConvertedWeights& weights, int vector) const {

@@ -40,6 +40,8 @@ class StagedWeights {
   StagedWeights(const ProductMethod& method, Dim steps, Pointer scratch);
 
   void fill(const ConvertedWeights& weights) const;
+  /// Stores one piece of weights that cannot saturate, and gives it back.
+  Expr keep(Expr weights, Expr step, int piece, int vector) const;
   Expr piece(Expr step, int piece, int vector) const;
   /// Calls `visit(the weights, where their word starts in a row)`.
   void for_each_extra_step(int vector, const std::function<void(Expr, Expr)>& visit) const;
