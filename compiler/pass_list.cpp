@@ -51,6 +51,8 @@ std::span<const Pass> all_passes() {
       {"track_ranges", track_ranges},
       {"widen_half_rows",
        [](Graph& graph, Context context) { return widen_half_rows(graph, context.targets); }},
+      {"use_integer_winograd",
+       [](Graph& graph, Context context) { return use_integer_winograd(graph, context.targets); }},
       {"lower_precision",
        [](Graph& graph, Context context) { return lower_precision(graph, context.options.precision); }},
       {"keep_blocks_packed", keep_blocks_packed},

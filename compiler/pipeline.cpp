@@ -56,6 +56,7 @@ void form_kernels(Module& module, const PassRunner& run) {
 
   // Simplifying from here on would undo what these arrange for the kernels.
   run("use_winograd", module);
+  run("use_integer_winograd", module);
   run("split_long_sums", module);
   run("keep_blocks_packed", module);
   run("pack_operands", module);

@@ -84,9 +84,7 @@ Value* convolve_by_patches(const Targets& targets, const Builder& build, const N
       !is_static(node.operand(1)->shape()) || node.operand(1)->made_by<Widen>())
     return nullptr;
   const Window& written = conv->window;
-  if (written.size != Ints{3, 3} || written.strides != Ints{1, 1} || written.dilations != Ints{1, 1} ||
-      !always_meets_the_image(written))
-    return nullptr;
+  if (!suits_winograd(written) || !always_meets_the_image(written)) return nullptr;
   const Dim channels = node.operand(0)->shape().back();
   if (!channels.is_constant()) return nullptr;
   Value* filter = build.transpose(build.cast(node.operand(1), DType::f32), {2, 0, 1, 3});

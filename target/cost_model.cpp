@@ -138,4 +138,32 @@ std::optional<Ints> choose_winograd_tile(const Shape& result, int64_t inputs, bo
   return best;
 }
 
+bool integer_winograd_pays(const Shape& result, int64_t inputs, const Targets& targets) {
+  constexpr double points = 36;
+  // Cycles for each point, as measured with AVX2: of a channel in a patch, and of a weight.
+  constexpr double to_transform_input = 0.2, to_transform_output = 0.4, to_transform_filter = 0.3;
+  const int64_t batch = result[0].is_constant() ? result[0].constant() : 1;
+  const int64_t height = typical_value(result[1]), width = typical_value(result[2]),
+                outputs = result[3].constant();
+  const auto weights = static_cast<double>(inputs * outputs);
+  const auto patches = static_cast<double>(batch * divide_up(height, 4) * divide_up(width, 4));
+  const double transforming =
+      points * (patches * (to_transform_input * inputs + to_transform_output * outputs) +
+                to_transform_filter * weights);
+  return std::ranges::all_of(targets.cpus(), [&](const Cpu* cpu) {
+    const auto rate = [&](const ProductInstruction& instruction) {
+      // Where a second instruction must add the products, about two thirds of the speed are left.
+      const double share = instruction.accumulates ? 1 : 2.0 / 3;
+      return multiply_adds_per_cycle * share * cpu->lanes(DType::i32) * instruction.depth *
+             (instruction.saturates() ? 1.4 : 1);
+    };
+    const auto of_bytes =
+        std::ranges::find_if(cpu->products, [](const auto& each) { return is_integer(each.sum); });
+    const double direct =
+        weights * winograd_taps * static_cast<double>(batch * height * width) / rate(*of_bytes);
+    return transforming + weights * points * patches / rate(*cpu->product_of(DType::i16, DType::i16)) <
+           0.9 * direct;
+  });
+}
+
 }  // namespace kiln

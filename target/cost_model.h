@@ -34,4 +34,7 @@ double cycles_with_cold_weights(const KernelBody& body, int64_t weight_bytes);
 std::optional<Ints> choose_winograd_tile(const Shape& result, int64_t inputs, bool is_filter_constant,
                                          const Targets& targets);
 
+/// Whether the exact form for bytes, which multiplies i16, is faster than the direct method on every target.
+bool integer_winograd_pays(const Shape& result, int64_t inputs, const Targets& targets);
+
 }  // namespace kiln

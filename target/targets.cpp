@@ -51,7 +51,8 @@ NarrowProducts narrow_products_in(const Module& module) {
   };
   const bool rounds_rows =
       has_node(module, [](const Node& node) { return node.as<UnpackRows>() != nullptr; });
-  return {.of_integers = rounds_rows || multiplies(DType::i8), .of_bf16 = multiplies(DType::bf16)};
+  return {.of_integers = rounds_rows || multiplies(DType::i8) || multiplies(DType::i16),
+          .of_bf16 = multiplies(DType::bf16)};
 }
 
 }  // namespace kiln

@@ -65,13 +65,16 @@ Exprs transform(Matrix matrix, Exprs terms) {
 }
 
 /// Transforms a patch's columns and then its rows.
-void transform_patch(const Matrix& vertical, const Matrix& horizontal,
+void transform_patch(Matrix WinogradTransforms::* which, const Ints& tile, DType dtype,
                      const std::function<Expr(int64_t y, int64_t x)>& read,
                      const std::function<void(int64_t y, int64_t x, Expr)>& write) {
+  const Matrix vertical = WinogradTransforms(tile[0], dtype).*which,
+               horizontal = WinogradTransforms(tile[1], dtype).*which;
   std::vector<Exprs> rows(vertical.size());
   for (int64_t x = 0; x < std::ssize(horizontal[0]); ++x) {
     Exprs column;
-    for (int64_t y = 0; y < std::ssize(vertical[0]); ++y) column.push_back(read(y, x));
+    for (int64_t y = 0; y < std::ssize(vertical[0]); ++y)
+      column.push_back(convert(read(y, x), compute_type(dtype)));
     column = transform(vertical, column);
     for (size_t y = 0; y < rows.size(); ++y) rows[y].push_back(column[y]);
   }
@@ -248,7 +251,7 @@ void emit_transform(Kernel& kernel, const WinogradInput& op, const WinogradSched
         pixels.push_back(is_inner ? image.inner_pixel(corner, y, x) : image.pixel(corner, y, x));
     for_each_vector([&](Expr channel, const Lanes& lanes) {
       transform_patch(
-          WinogradTransforms(op.tile[0]).input, WinogradTransforms(op.tile[1]).input,
+          &WinogradTransforms::input, op.tile, kernel.anchor().result()->dtype(),
           [&](int64_t y, int64_t x) { return (pixels[y * width + x] + channel).load(lanes); },
           [&](int64_t y, int64_t x, Expr value) {
             kernel.finish({{patch, y * width + x, channel}, 2, lanes}, value);
@@ -294,7 +297,31 @@ class ColumnGuard {
   std::vector<Var> long_magnitudes_;
 };
 
+/// A whole cache line of each point is written at once, since the points compete for the same cache sets.
+void transform_bytes(Kernel& kernel, const WinogradFilter& op, int lanes, Expr panel) {
+  const StridedOperand filter(kernel.anchor().operand(0));
+  const int width = static_cast<int>(filter.map.shape[4].constant());
+  const Pointer lines = Pointer::on_stack(DType::i16, winograd_points(op.tile) * width);
+  loop(0, filter.map.shape[1], [&](Expr inputs) {
+    loop(0, width, lanes, [&](Expr column) {
+      transform_patch(
+          &WinogradTransforms::filter, op.tile, DType::i16,
+          [&](int64_t y, int64_t x) {
+            return kernel.address(filter, {panel, inputs, y, x, column}).load({lanes});
+          },
+          [&](int64_t y, int64_t x, Expr value) {
+            (lines + (y * (op.tile[1] + 2) + x) * width + column).store(value);
+          });
+    });
+    loop(0, winograd_points(op.tile), [&](Expr point) {
+      kernel.finish({{point, panel, inputs, 0}, 3, {width}}, (lines + point * width).load({width}));
+    });
+  });
+}
+
 void emit_transform(Kernel& kernel, const WinogradFilter& op, const WinogradSchedule& schedule, Expr panel) {
+  if (is_integer(kernel.anchor().result()->dtype()))
+    return transform_bytes(kernel, op, schedule.lanes, panel);
   const int lanes = schedule.lanes;
   const StridedOperand filter(kernel.anchor().operand(0));
   const Dim inputs = filter.map.shape[1];
@@ -303,7 +330,7 @@ void emit_transform(Kernel& kernel, const WinogradFilter& op, const WinogradSche
     const Var first(filled(DType::f32, lanes, 0));
     loop(0, inputs, [&](Expr input) {
       transform_patch(
-          WinogradTransforms(op.tile[0]).filter, WinogradTransforms(op.tile[1]).filter,
+          &WinogradTransforms::filter, op.tile, DType::f32,
           [&](int64_t y, int64_t x) {
             const Expr weights = kernel.address(filter, {panel, input, y, x, column}).load({lanes});
             guard.add(y * 3 + x, weights);
@@ -347,6 +374,12 @@ Pointer convolve_directly(const Kernel& kernel, const WinogradOutput& op, const 
   return results;
 }
 
+Expr without_excess(Expr sums) {
+  return is_float(sums.dtype())
+             ? sums
+             : (sums * WinogradTransforms::inverse_of_nine) >> WinogradTransforms::excess_bits;
+}
+
 void emit_transform(Kernel& kernel, const WinogradOutput& op, const WinogradSchedule& schedule, Expr patch) {
   const int lane_count = schedule.lanes;
   const StridedOperand products(kernel.anchor().operand(0));
@@ -378,9 +411,9 @@ void emit_transform(Kernel& kernel, const WinogradOutput& op, const WinogradSche
         is_marked(channel, lanes), [&] { skipped.set(1); },
         [&] {
           transform_patch(
-              WinogradTransforms(op.tile[0]).output, WinogradTransforms(op.tile[1]).output,
+              &WinogradTransforms::output, op.tile, kernel.anchor().result()->dtype(),
               [&](int64_t y, int64_t x) { return read(y * (op.tile[1] + 2) + x, channel, lanes); },
-              [&](int64_t y, int64_t x, Expr value) { write(y, x, channel, lanes, value); });
+              [&](int64_t y, int64_t x, Expr value) { write(y, x, channel, lanes, without_excess(value)); });
         });
   });
   // Within that loop, every patch would pay for the addresses that the fall-back needs.

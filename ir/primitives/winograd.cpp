@@ -14,7 +14,8 @@ namespace {
 
 /// Where the polynomials are evaluated, beside infinity. Pairs of opposite sign share most of their
 /// arithmetic, and for m = 4 these give about a third of the rounding error of the usual 1 and 2.
-std::vector<double> interpolation_points(int64_t tile) {
+std::vector<double> interpolation_points(int64_t tile, DType dtype) {
+  if (is_integer(dtype)) return {0, 1, -1, 2, -2};
   if (tile == 2) return {0, 1, -1};
   if (tile == 3) return {0, 1, -1, 0.5};
   return {0, 0.625, -0.625, 1.5, -1.5};
@@ -42,8 +43,18 @@ Matrix kronecker(const Matrix& a, const Matrix& b) {
   return result;
 }
 
-/// There is one operand of any float type, or there are `with_marks` of f32.
-void expect_operands(const Inference& in, size_t with_marks, const Ints& tile, int64_t rank) {
+Matrix on_patches(Matrix WinogradTransforms::* transform, const Ints& tile, DType dtype) {
+  return kronecker(WinogradTransforms(tile[0], dtype).*transform,
+                   WinogradTransforms(tile[1], dtype).*transform);
+}
+
+/// There is one operand of any float type or of `integers`, or there are `with_marks` of f32.
+void expect_operands(const Inference& in, size_t with_marks, DType integers, const Ints& tile, int64_t rank) {
+  if (in.operands.size() == 1 && in[0].dtype == integers) {
+    if (in[0].rank() != rank || tile != Ints{4, 4})
+      fail("expected an operand of rank {}, and tiles of 4", rank);
+    return;
+  }
   if (in.operands.size() != with_marks) in.expect_operands(1);
   in.expect_float(0);
   for (size_t i = 0; in.operands.size() == with_marks && i < with_marks; ++i)
@@ -125,32 +136,35 @@ std::vector<double> convolve_directly(const WinogradOutput& op, const Evaluation
 
 }  // namespace
 
-WinogradTransforms::WinogradTransforms(int64_t tile) : output(tile) {
-  const std::vector<double> points = interpolation_points(tile);
+WinogradTransforms::WinogradTransforms(int64_t tile, DType dtype) : output(tile) {
+  const std::vector<double> points = interpolation_points(tile, dtype);
+  // For integers, part of the factor goes to the output, or the filter's last point would not fit 16 bits.
+  const double factor = is_integer(dtype) ? 24 : 1, of_last_output = is_integer(dtype) ? 4 : 1;
   for (size_t i = 0; i < points.size(); ++i) {
     double scale = 1;
     for (const double other : points) scale *= other == points[i] ? 1 : points[i] - other;
     input.push_back(vanishing_polynomial(points, i));
-    filter.push_back({1 / scale, points[i] / scale, points[i] * points[i] / scale});
+    filter.push_back({factor / scale, factor * points[i] / scale, factor * points[i] * points[i] / scale});
     for (int64_t row = 0; row < tile; ++row) output[row].push_back(std::pow(points[i], row));
   }
   input.push_back(vanishing_polynomial(points, points.size()));
-  filter.push_back({0, 0, 1});
-  for (int64_t row = 0; row < tile; ++row) output[row].push_back(row == tile - 1);
+  filter.push_back({0, 0, factor / of_last_output});
+  for (int64_t row = 0; row < tile; ++row) output[row].push_back(row == tile - 1 ? of_last_output : 0);
 }
 
 TensorType WinogradInput::infer(Inference& in) const {
-  expect_operands(in, 2, tile, 4);
+  expect_operands(in, 2, DType::u8, tile, 4);
   if (pad_before.size() != 2 || tiles.size() != 2) fail("expected padding and tiles for two axes");
   if (in.operands.size() == 2) {
     in.require_equal(in[1].shape, {in[0].shape[3]}, "there must be a weight for each channel");
     in.require_at_most(1, in[0].shape[3], "there must be a channel to mark");
   }
-  return {in[0].dtype, {in[0].shape[0] * product(tiles), winograd_points(tile), in[0].shape[3]}};
+  return {is_float(in[0].dtype) ? in[0].dtype : DType::i16,
+          {in[0].shape[0] * product(tiles), winograd_points(tile), in[0].shape[3]}};
 }
 
 Array WinogradInput::evaluate(const Evaluation& in) const {
-  const Matrix transform = kronecker(WinogradTransforms(tile[0]).input, WinogradTransforms(tile[1]).input);
+  const Matrix transform = on_patches(&WinogradTransforms::input, tile, in[0].dtype());
   const std::vector<double> x = in[0].values<double>();
   const int64_t channels = in[0].shape()[3], points = winograd_points(tile);
   std::vector<double> y(product(in.result_shape()));
@@ -166,7 +180,7 @@ Array WinogradInput::evaluate(const Evaluation& in) const {
       if (is_marked) y[patch * points * channels] = NAN;
       ++patch;
     }
-  return Array::of(in[0].dtype(), in.result_shape(), y);
+  return Array::of(in.results[0].dtype, in.result_shape(), y);
 }
 
 std::vector<std::pair<int64_t, int64_t>> WinogradInput::witnesses() const {
@@ -181,31 +195,35 @@ std::vector<std::pair<int64_t, int64_t>> WinogradInput::witnesses() const {
 }
 
 TensorType WinogradFilter::infer(Inference& in) const {
-  expect_operands(in, 1, tile, 5);
+  expect_operands(in, 1, DType::i8, tile, 5);
   const Shape& shape = in[0].shape;
-  if (part(shape, 2) != Shape{3, 3, panel_width}) fail("expected the panels of a 3x3 filter");
+  const bool has_floats = is_float(in[0].dtype);
+  if (part(shape, 2) != Shape{3, 3, panel_width * (has_floats ? 1 : 2)})
+    fail("expected the panels of a 3x3 filter");
   in.require_at_most(1, shape[1], "there must be an input to mark");
-  return {DType::f32, {winograd_points(tile), shape[0], shape[1], panel_width}};
+  return {has_floats ? DType::f32 : DType::i16, {winograd_points(tile), shape[0], shape[1], shape[4]}};
 }
 
 Array WinogradFilter::evaluate(const Evaluation& in) const {
-  const Matrix transform = kronecker(WinogradTransforms(tile[0]).filter, WinogradTransforms(tile[1]).filter);
-  const int64_t panels = in[0].shape()[0], inputs = in[0].shape()[1];
+  const Matrix transform = on_patches(&WinogradTransforms::filter, tile, in[0].dtype());
+  const int64_t panels = in[0].shape()[0], inputs = in[0].shape()[1], width = in[0].shape()[4];
   Array result = in.new_result();
-  std::vector<double> weights(inputs * winograd_taps * panel_width), transformed(inputs * panel_width);
+  std::vector<double> weights(inputs * winograd_taps * width), transformed(inputs * width);
   for (int64_t panel = 0; panel < panels; ++panel) {
     in[0].read<double>(panel * std::ssize(weights), weights);
-    const std::vector<bool> marked = marked_columns(weights);
+    const std::vector<bool> marked =
+        is_float(in[0].dtype()) ? marked_columns(weights) : std::vector<bool>(width);
     for (int64_t point = 0; point < std::ssize(transform); ++point) {
-      for (int64_t input = 0; input < inputs; ++input) {
+      for (int64_t first = 0; first < inputs * width; first += panel_width) {
+        const double* taps = &weights[first / width * winograd_taps * width + first % width];
         std::array<double, panel_width> sums{};
         for (int64_t tap = 0; tap < winograd_taps; ++tap)
           if (const double factor = transform[point][tap]; factor != 0)
-            std::transform(sums.begin(), sums.end(), &weights[(input * winograd_taps + tap) * panel_width],
-                           sums.begin(), [&](double sum, double weight) { return sum + factor * weight; });
-        std::ranges::copy(sums, &transformed[input * panel_width]);
+            std::transform(sums.begin(), sums.end(), taps + tap * width, sums.begin(),
+                           [&](double sum, double weight) { return sum + factor * weight; });
+        std::ranges::copy(sums, &transformed[first]);
       }
-      for (int64_t column = 0; point == 0 && column < panel_width; ++column)
+      for (int64_t column = 0; point == 0 && column < width; ++column)
         if (marked[column]) transformed[column] = NAN;
       result.write<double>((point * panels + panel) * std::ssize(transformed), transformed);
     }
@@ -238,7 +256,7 @@ std::vector<bool> WinogradFilter::marked_columns(std::span<const double> panel) 
 }
 
 TensorType WinogradOutput::infer(Inference& in) const {
-  expect_operands(in, 3, tile, 3);
+  expect_operands(in, 3, DType::i32, tile, 3);
   if (positions.size() != 3) fail("expected a batch, a height and a width");
   in.require_equal(part(in[0].shape, 0, 2), {positions[0] * product(tiles()), winograd_points(tile)},
                    "the tiles must cover the result");
@@ -251,7 +269,7 @@ TensorType WinogradOutput::infer(Inference& in) const {
 }
 
 Array WinogradOutput::evaluate(const Evaluation& in) const {
-  const Matrix transform = kronecker(WinogradTransforms(tile[0]).output, WinogradTransforms(tile[1]).output);
+  const Matrix transform = on_patches(&WinogradTransforms::output, tile, in[0].dtype());
   const std::vector<double> x = in[0].values<double>();
   const int64_t channels = in[0].shape()[2], points = winograd_points(tile);
   std::vector<double> y(product(in.result_shape()));
@@ -262,6 +280,11 @@ Array WinogradOutput::evaluate(const Evaluation& in) const {
                              y[pixel * channels + c] +=
                                  transform[position][point] * x[(patch * points + point) * channels + c];
                        });
+  for (size_t i = 0; is_integer(in[0].dtype()) && i < y.size(); ++i) {
+    const uint32_t wrapped =
+        static_cast<uint32_t>(static_cast<int64_t>(y[i])) * WinogradTransforms::inverse_of_nine;
+    y[i] = static_cast<int32_t>(wrapped) >> WinogradTransforms::excess_bits;
+  }
   if (in.operands.size() == 3 && std::ranges::any_of(y, [](double number) { return std::isnan(number); }))
     std::ranges::transform(y, convolve_directly(*this, in), y.begin(),
                            [](double fast, double direct) { return std::isnan(fast) ? direct : fast; });

@@ -5,9 +5,12 @@
 // where these are all of about one size and nothing was exact to begin with. The transforms mark any other
 // patch or column of the filter with a NaN in its first point. The product carries the NaN to the last
 // transform, which computes those outputs directly.
+//
+// Integers need no marks. A u8 image and an i8 filter are transformed to i16, with tiles of 4, and their i32
+// products wrap around on the way to the exact sums.
 #pragma once
 
-#include "kiln/ir/op.h"
+#include "kiln/ir/primitives/windows.h"
 
 namespace kiln {
 
@@ -15,7 +18,12 @@ using Matrix = std::vector<std::vector<double>>;
 
 /// The one-dimensional transforms: `y = output * ((filter * g) . (input * d))`.
 struct WinogradTransforms {
-  explicit WinogradTransforms(int64_t tile);
+  /// With whole numbers in all three, the result is 24 times too large along each axis: 9 times 2^6 in all.
+  static constexpr int excess_bits = 6;
+  static constexpr uint32_t inverse_of_nine = 0x38e38e39;  // modulo 2^32
+  static constexpr int64_t largest_exact_sum = INT32_MAX >> excess_bits;
+
+  WinogradTransforms(int64_t tile, DType dtype);
 
   Matrix input;   // (m + 2) x (m + 2)
   Matrix filter;  // (m + 2) x 3
@@ -65,6 +73,7 @@ struct WinogradInput {
 };
 
 /// The panels of an f32 filter, from [panels, inputs, 3, 3, columns] to [points, panels, inputs, columns].
+/// Those of i8 have two inputs' columns side by side.
 ///
 /// A column that is not all zeros is marked if it is sparse, or if the long weights of some tap are too small
 /// beside all of the column or its largest weight. Whole numbers, masked taps and outliers come to that.
@@ -119,6 +128,9 @@ struct WinogradOutput {
   Shape tiles() const { return {ceil_div(positions[1], tile[0]), ceil_div(positions[2], tile[1])}; }
 };
 
+inline bool suits_winograd(const Window& window) {
+  return window.size == Ints{3, 3} && window.strides == Ints{1, 1} && window.dilations == Ints{1, 1};
+}
 inline constexpr int64_t winograd_taps = 9;
 inline int64_t winograd_points(const Ints& tile) { return (tile[0] + 2) * (tile[1] + 2); }
 

@@ -11,6 +11,8 @@ bool keep_bytes_narrow(Graph& graph);
 /// Turns products of dequantized bytes into products of the bytes themselves, and each other `widen` into a
 /// cast.
 bool use_integer_products(Graph& graph);
+/// Rewrites 3x3 convolutions of bytes as exact transforms around a product of i16, where that is faster.
+bool use_integer_winograd(Graph& graph, const Targets& targets);
 /// Divides the constant scales and biases of a quantised layer by its output's scale, instead of each
 /// element.
 bool fold_output_scales(Graph& graph);

@@ -55,8 +55,8 @@ bool is_word_product(const Node& node) {
   const auto* packing = weights->made_by<Unpack>();
   if (!weights->made_by<Widen>() && !(packing && packing->in_words)) return false;
   const DType element = weights->operand(0)->dtype();
-  return node.operand(0)->operand(0)->dtype() != DType::i8 && element != DType::u8 && suits_words(node) &&
-         missing_from_word(depth_of(weights), element) == 0;
+  return node.operand(0)->operand(0)->dtype() == (element == DType::i8 ? DType::u8 : element) &&
+         element != DType::u8 && suits_words(node) && missing_from_word(depth_of(weights), element) == 0;
 }
 
 }  // namespace kiln

@@ -31,7 +31,7 @@ KernelSchedule schedule_contraction(const KernelBody& body, const ProductSizes& 
                         .prefetch_bytes = 2048};
   const int64_t depth = std::max<int64_t>(typical_value(s.steps), 1);
   s.tile = choose_register_tile(cpu, weights->dtype(), typical_value(sizes.rows), depth,
-                                typical_value(sizes.columns));
+                                typical_value(sizes.columns), instruction.accumulates ? 0 : 1);
 
   // The depth is never split, so sums stay in registers, and their order is the same on any thread.
   const int64_t line_bytes = depth * size_of(weights->dtype()), tile_bytes = line_bytes * s.tile.rows;
@@ -84,6 +84,7 @@ std::optional<ProductInstruction> instruction_in_place(const Node& anchor, const
   const auto instruction =
       cpu.product_of(StridedOperand(anchor.operand(0)).base->dtype(), weights->operand(0)->dtype());
   if (!instruction || instruction->saturates()) return std::nullopt;
+  if (instruction->first == DType::i16) return instruction->depth == 2 ? instruction : std::nullopt;
   return has_matrices && !provably_at_most(sizes.rows, 1) ? std::nullopt : instruction;
 }
 
@@ -171,7 +172,9 @@ void expect_matching_layouts(const Node& anchor) {
   const Unpack* packing = weights->made_by<Unpack>();
   const DType stored = (packing ? weights->operand(0) : weights)->dtype();
   const UnpackRows* rows = input->made_by<UnpackRows>();
-  const bool is_widened = input->made_by<Widen>() && input->operand(0)->dtype() != DType::i8;
+  const bool is_widened = input->made_by<Widen>() != nullptr;
+  if (is_widened && input->operand(0)->dtype() != (stored == DType::i8 ? DType::u8 : stored))
+    refuse_packing(anchor);
   const bool has_words = packing && packing->in_words;
   if ((rows && rows->chunk.format != stored) ||
       (is_widened ? !has_words : has_words && stored != DType::bf16))

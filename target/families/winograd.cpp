@@ -1,3 +1,4 @@
+#include "kiln/ir/primitives/packing.h"
 #include "kiln/target/families/families.h"
 
 namespace kiln {
@@ -5,7 +6,9 @@ namespace {
 
 /// `items` has a work item for each position of its first axis.
 KernelSchedule schedule_transform(WinogradSchedule schedule, const Value* items, const Cpu& cpu) {
-  schedule.lanes = cpu.lanes(items->dtype());
+  // The transforms of bytes work in i16.
+  schedule.lanes =
+      cpu.lanes(items->dtype()) * (size_of(items->dtype()) <= 2 && is_integer(items->dtype()) ? 2 : 1);
   return {schedule, items->shape()[0], 0};
 }
 
@@ -14,7 +17,11 @@ KernelSchedule schedule_transform(WinogradSchedule schedule, const Value* items,
 template <>
 KernelSchedule schedule_anchor(const WinogradInput& op, const KernelBody& body, const Cpu& cpu) {
   expect_unpacked_operands(*body.anchor);
-  return schedule_transform({.transform = op}, body.anchor->result(), cpu);
+  KernelSchedule schedule = schedule_transform({.transform = op}, body.anchor->result(), cpu);
+  // Few CPUs can mask bytes.
+  int& lanes = std::get<WinogradSchedule>(schedule.family).lanes;
+  if (is_integer(body.anchor->result()->dtype())) lanes = std::min<int>(lanes, panel_width);
+  return schedule;
 }
 
 template <>
