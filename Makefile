@@ -1,8 +1,8 @@
 # Short cuts for Debian. With the packages in place, plain CMake does the same: see CMakePresets.json.
 
-.PHONY: build python demo test torch test-install test-arm test-memory test-threads fuzz bench docs keep-release
+.PHONY: build python demo test torch test-install test-images test-arm test-memory test-threads fuzz bench docs keep-release
 .PHONY: loader-size lint format clean packages arm-packages lint-packages sanitizer-packages
-.PHONY: build-tests build-fuzzers
+.PHONY: build-tests build-fuzzers build-arm-loader
 .NOTPARALLEL:
 
 list_cpp_files = git ls-files -z --cached --others --exclude-standard '*.c' '*.cpp' '*.h' '*.hpp'
@@ -43,10 +43,12 @@ test-install: demo
 	@scripts/install-packages.sh llvm19
 	tests/install/check.sh $(WAYS)
 
-# Compiles models for aarch64 here, and runs them under qemu with a cross-built loader.
-test-arm: build python build-arm/build.ninja .venv/installed
-	cmake --build --preset arm
-	.venv/bin/pytest tests/arm
+# Runs the code of every CPU level, in an emulator where this CPU cannot.
+test-images: build python build-arm-loader build-bochs/unpacked
+	.venv/bin/pytest tests/images
+
+test-arm: build python build-arm-loader
+	.venv/bin/pytest tests/images -k "aarch64 or test_arm_loader"
 
 test-memory: build-asan/build.ninja
 	cmake --build --preset asan
@@ -98,6 +100,14 @@ build-tests: build/python/configured
 
 build-fuzzers: build-asan/build.ninja
 	cmake --build --preset asan --target tests/fuzz/all
+
+build-arm-loader: build-arm/build.ninja
+	cmake --build --preset arm
+
+build-bochs/unpacked: scripts/unpack-bochs.sh
+	@scripts/install-packages.sh bochs
+	scripts/unpack-bochs.sh $(@D)
+	touch $@
 
 build/build.ninja: CMakePresets.json | packages
 	cmake --preset dev

@@ -18,10 +18,11 @@ case "${1:-}" in
       g++-aarch64-linux-gnu qemu-user
       libstdc++6:arm64 libfmt-dev:arm64 libxxhash-dev:arm64 libzstd-dev:arm64
     ) ;;
+  bochs) packages=(cpio xorriso debian-archive-keyring) ;;
   sanitizers) packages=(clang-22 libclang-rt-22-dev) ;;
   bench) packages=(wrk) ;;
   lint) packages=(clang-format-22 clang-tidy-22 git) ;;
-  *) echo "usage: $0 build|python|llvm19|arm|sanitizers|bench|lint" >&2; exit 2 ;;
+  *) echo "usage: $0 build|python|llvm19|arm|bochs|sanitizers|bench|lint" >&2; exit 2 ;;
 esac
 
 if ! command -v dpkg-query > /dev/null; then

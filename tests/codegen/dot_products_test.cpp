@@ -26,6 +26,7 @@ std::string widened_product(DType input, DType weights) {
 
 TEST(DotProducts, TheirImagesAreTestedWhereverTheCpuHasThem) {
   const std::vector<const Cpu*> levels = host_levels();
+  EXPECT_EQ(std::ranges::count(levels, "x86-64-v3-vnni", &Cpu::name), host_has_feature("avxvnni"));
   EXPECT_EQ(std::ranges::count(levels, "x86-64-v4-vnni", &Cpu::name), host_has_feature("avx512vnni"));
   EXPECT_EQ(std::ranges::count(levels, "x86-64-v4-dot", &Cpu::name), host_has_feature("avx512bf16"));
 }

@@ -235,6 +235,29 @@ def test_suppression_with_every_size_and_setting_free(tmp_path, threshold):
     expect_one_file_agrees(model, tmp_path, *calls)
 
 
+def test_suppression_of_boxes_that_are_sorted_into_strips(tmp_path):
+    model = parse(
+        """(float[1,n,4] boxes, float[1,2,n] scores, int64[1] limit, float[1] overlap) => (int64[?,3] y) {
+            y = NonMaxSuppression(boxes, scores, limit, overlap)
+        }"""
+    )
+
+    def call(overlap, spread, largest):
+        low = RANDOM.integers(-spread, spread + 1, (1, 3000, 2))
+        sides = RANDOM.integers(0, 30, low.shape) * np.where(RANDOM.random((1, 3000, 1)) < 0.02, largest, 1)
+        boxes, scores = np.concatenate([low, low + sides], 2), RANDOM.random((1, 2, 3000), np.float32)
+        return {
+            "boxes": np.float32(boxes),
+            "scores": scores,
+            "limit": np.array([3000]),
+            "overlap": np.float32([overlap]),
+        }
+
+    expect_one_file_agrees(
+        model, tmp_path, call(0.5, 300, 1), call(0, 2000, 100), call(0.3, 0, 3), call(0.1, 10**6, 10**4)
+    )
+
+
 def test_the_tools_follow_a_name_that_is_a_sum_and_a_check_within_a_branch(build, output_of, tmp_path):
     model = parse(
         """(float[past] old, float[length] new, float["past + length"] mask, bool c) => (float[] y) {

@@ -57,6 +57,15 @@ def test_fourier_transforms(cases, length, dtype):
     cases.check()
 
 
+@pytest.mark.parametrize("length", [3, 64, 11 * 13, 4096])
+def test_fourier_transforms_of_many_signals(cases, length):
+    x = cases.values((37, length, 2))
+    z, real = x[..., 0].astype(float) + 1j * x[..., 1], x[..., 0].copy()
+    cases.add(as_pairs(np.fft.ifft(z)), ops.ifft, x, 1)
+    cases.add(as_pairs(np.fft.rfft(z.real)), ops.rfft, real, 1)
+    cases.check()
+
+
 def test_stft(cases):
     x, window = cases.values((2, 50)), np.hanning(16).astype(np.float32)
     frames = np.lib.stride_tricks.sliding_window_view(x, 16, -1)[:, ::5]

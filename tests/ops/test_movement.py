@@ -73,3 +73,13 @@ def test_indexing(cases, count):
     cases.add(np.linspace(-1, 2, count, dtype=np.float32), ops.linspace, -1, 2, count)
     cases.add(np.eye(count, 4, 1, np.float32), ops.eye, count, 4, 1)
     cases.check()
+
+
+@pytest.mark.parametrize(
+    ("mode", "in_numpy"), [("reflect", "reflect"), ("replicate", "edge"), ("circular", "wrap")]
+)
+def test_padding_a_large_tensor_in_place(cases, mode, in_numpy):
+    x = cases.values((3, 150, 161))
+    expected = np.pad(x * 2, [(0, 0), (3, 0), (2, 5)], in_numpy)
+    cases.add(expected, lambda x: ops.pad(x * 2, [0, 3, 2], [0, 0, 5], mode), x)
+    cases.check()

@@ -14,7 +14,8 @@ def runs_here(target):
 
 
 @pytest.fixture(
-    scope="session", params=["x86-64-v2", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "x86-64-v4-dot"]
+    scope="session",
+    params=["x86-64-v2", "x86-64-v3", "x86-64-v3-vnni", "x86-64-v4", "x86-64-v4-vnni", "x86-64-v4-dot"],
 )
 def target(request):
     """Each level has its own instructions for products of narrow numbers."""

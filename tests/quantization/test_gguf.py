@@ -110,6 +110,20 @@ def test_every_format(mixed, target):
     assert_continues(kiln.compile(mixed[0], target=target), mixed[1], BYTE_NOISE)
 
 
+@pytest.mark.parametrize("name", ["q8_0", "q6_K", "iq4_nl"])
+def test_a_tied_embedding_is_stored_once(tmp_path, name):
+    wordy = replace(SMALL, vocabulary=9001)
+    tensors = in_blocks(wordy.tensors(), [name])
+    del tensors["output.weight"]
+    path = write_gguf(tmp_path / "m.gguf", wordy.metadata(), tensors)
+    model = kiln.compile(path, target="host")
+    assert_continues(model, reference_logits(wordy.metadata(), tensors, TOKENS), BYTE_NOISE)
+    model.save(tmp_path / "m.kiln")
+    assert (tmp_path / "m.kiln").stat().st_size < path.stat().st_size + tensors[
+        "token_embd.weight"
+    ].nbytes / 2
+
+
 def test_verify_checks_each_layer(command, mixed):
     report = command("verify", mixed[0], "--target=host")
     assert report.count("blk.1.ffn_down") == report.count("logits") == 2

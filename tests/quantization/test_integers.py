@@ -266,3 +266,47 @@ def test_matmul_n_bits(command, tmp_path, bits, block, depth, zeros, level, stay
         kiln.compile(model(level))(**inputs), onnx_runtime(model(1), inputs), 1e-2 if level == 4 else 1e-4
     )
     assert ("q4_f32" in command("opt", model(level))) == stays_packed
+
+
+@pytest.mark.parametrize("extreme", [-128, 127])
+def test_winograds_method_is_exact_on_the_largest_bytes(command, tmp_path, extreme):
+    inputs = {"x": np.where(normal(1, 64, 28, 28) > 0, 255, 0).astype(np.uint8)}
+    inputs["x"][..., :12, :] = 255
+    w = np.where(normal(64, 64, 3, 3) > 0, 255, 0).astype(np.uint8)
+    w[:5] = extreme + 128
+    node = helper.make_node("ConvInteger", ["x", "w", "", "z"], ["y"], pads=[1] * 4)
+    path = save(tmp_path / "m.onnx", [node], inputs, {"w": w, "z": np.uint8(128)})
+    np.testing.assert_array_equal(
+        kiln.compile(path, target="x86-64-v2")(**inputs), onnx_runtime(path, inputs)
+    )
+
+
+@pytest.mark.parametrize("odd", [None, np.nan, np.inf, -1e30])
+@pytest.mark.parametrize("maker", ["Relu", "Softmax", "MatMul"])
+def test_a_range_that_is_tracked_equals_one_that_is_looked_for(command, tmp_path, maker, odd):
+    x, w = normal(300, 70), normal(70, 70)
+    x[123, 45] = odd or 0
+
+    def make(x):
+        return {"Relu": ops.relu, "Softmax": ops.softmax, "MatMul": lambda x: x @ ops.constant(w)}[maker](x)
+
+    program = kiln.capture(lambda x: ops.quantize_dynamically(make(x)), (x,))
+    program.save(tmp_path / "m.kir")
+    assert "tracks_range" in command("opt", tmp_path / "m.kir")
+    made = kiln.compile(make, (x,), target="host")(x)
+    apart = kiln.compile(ops.quantize_dynamically, (made,), target="host")(made)
+    for actual, expected in zip(kiln.compile(program, target="host")(x), apart, strict=True):
+        np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("dtype", BYTES)
+def test_a_max_pool_between_equal_scales_stays_in_bytes(command, tmp_path, dtype):
+    inputs = {"x": random_bytes(dtype, 2, 19, 9, 8)}
+    nodes = [
+        helper.make_node("DequantizeLinear", ["x", "s", "z"], ["a"]),
+        helper.make_node("MaxPool", ["a"], ["b"], kernel_shape=[3, 3], pads=[1] * 4, strides=[2, 2]),
+        helper.make_node("QuantizeLinear", ["b", "s", "z"], ["y"]),
+    ]
+    path = save(tmp_path / "m.onnx", nodes, inputs, {"s": np.float32(0.037), "z": dtype(11)})
+    np.testing.assert_array_equal(kiln.compile(path)(**inputs), onnx_runtime(path, inputs))
+    assert "f32" not in command("opt", path)

@@ -171,8 +171,11 @@ def test_only_a_model_that_uses_dot_products_gets_their_image(command, model, tm
 
     plain = [image["target"] for image in described()["images"]]
     assert plain[0] == "x86-64-v4"
-    for option, added in ("--precision=bf16", "x86-64-v4-dot"), ("--quantize=q8_0", "x86-64-v4-vnni"):
-        assert [image["target"] for image in described(option)["images"]] == [added, *plain]
+    for option, added in (
+        ("--precision=bf16", {"x86-64-v4-dot"}),
+        ("--quantize=q8_0", {"x86-64-v4-vnni", "x86-64-v3-vnni"}),
+    ):
+        assert {image["target"] for image in described(option)["images"]} == {*added, *plain}
 
 
 @pytest.mark.parametrize(

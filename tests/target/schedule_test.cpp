@@ -44,13 +44,14 @@ TEST(Schedule, DecodingTakesTheFamilyForFewQueries) {
     for (const char* queries : {"1", "3", "4"})
       for (const int head : {16, 64, 128})
         EXPECT_EQ(family_of(attention(queries, head), cpu), "few queries") << cpu.name;
+  EXPECT_EQ(family_of(attention("1", 64, "causal=true"), find_cpu("x86-64-v3")), "few queries");
   EXPECT_EQ(family_of(attention("7", 128), find_cpu("x86-64-v3")), "few queries");
 }
 
 TEST(Schedule, OtherAttentionHasAQueryInEachLane) {
   for (const Cpu& cpu : all_cpus())
     for (const std::string& text :
-         {attention("9", 64), attention("n", 64), attention("1", 63), attention("1", 64, "causal=true")})
+         {attention("9", 64), attention("n", 64), attention("1", 63), attention("9", 64, "causal=true")})
       EXPECT_EQ(family_of(text, cpu), "attention") << cpu.name << text;
 }
 

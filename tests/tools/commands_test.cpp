@@ -169,6 +169,15 @@ TEST_F(Commands, BenchTakesGivenInputs) {
               AllOf(HasSubstr("f32[3]"), HasSubstr("median"), HasSubstr("GFLOP/s"), HasSubstr("kernel_0")));
 }
 
+TEST_F(Commands, AProfileLeadsWithTotalsAndListsStepsOnRequest) {
+  ASSERT_EQ(bench({model, "--seconds", "0", "--profile"}), 0) << err;
+  EXPECT_THAT(out,
+              AllOf(HasSubstr("Time by family"), HasSubstr("nearest limit"), Not(HasSubstr("median us"))));
+  ASSERT_EQ(bench({model, "--seconds", "0", "--profile", "--steps"}), 0) << err;
+  EXPECT_LT(out.find("Time by family"), out.find("median us"));
+  EXPECT_THAT(out, HasSubstr("median us"));
+}
+
 TEST_F(Commands, BenchRefusesAWrongDimension) {
   EXPECT_EQ(bench({model, "--dim", "m=1"}), 1);
   EXPECT_EQ(err, "kiln: no free dimension is named 'm'; expected 'n'\n");

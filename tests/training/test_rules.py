@@ -58,6 +58,12 @@ CASES = {
     "transpose and reshape": (lambda a: ops.permute(a, [2, 0, 1]).reshape(4, 6), values(2, 3, 4)),
     "slices": (lambda a: [a[::-2, 1:], a[1:, ::2], a[0]], X),
     "diagonal": (ops.diagonal, X),
+    "complex fourier transforms": (lambda a: [ops.fft(a, 1), ops.ifft(a, 0)], values(5, 6, 2)),
+    "real fourier transforms": (
+        lambda a, b: [ops.rfft(a, 0), ops.rfft(a, 1), ops.irfft(b, 6, 1), ops.irfft(b, 7, 1)],
+        values(5, 6),
+        values(3, 4, 2),
+    ),
     "windows that overlap": (lambda a: [ops.unfold(a, 1, 3, 1), ops.unfold(a, 1, 36, 2)], values(2, 40)),
     "update": (lambda a, b: ops.slice_scatter(a, b, 1, 1, 2), X, values(3, 2)),
     "pad": (

@@ -265,8 +265,9 @@ kiln_status kiln_context_set_named_input(kiln_context* context, const char* name
    A size that depends on data is -1. */
 kiln_status kiln_context_predict_output(kiln_context* context, size_t index, kiln_tensor* tensor);
 
-/* Makes later runs write this output to `data`, which overlaps no input and no other output. NULL goes back
-   to the default, a buffer of the context's. */
+/* Makes later runs write this output to `data`, which overlaps no input and no other output. An output that
+   is only a copy of an input may be given that input's own memory, and is then not copied. NULL goes back to
+   the default, a buffer of the context's. */
 kiln_status kiln_context_set_output_buffer(kiln_context* context, size_t index, void* data, size_t capacity);
 
 /* Allocates nothing, unless it needs more memory than every run before it. */

@@ -7,6 +7,7 @@
 
 #include "kiln/ir/primitives/bitcast.h"
 #include "kiln/ir/primitives/forest.h"
+#include "kiln/ir/primitives/fourier.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/gradients.h"
 #include "kiln/ir/primitives/indexing.h"
@@ -267,6 +268,12 @@ Value* suppress(Sampler& s) {
                             s.filled({floats, {}}, s.between(0, 4) / 8.0)});
 }
 
+Value* fourier(Sampler& s) {
+  const int64_t length = s.one_of<int64_t>({1, 2, 7, 12, 16, 26, 45}), parts = s.between(1, 2);
+  const DType floats = s.one_of<DType>({DType::f32, DType::f64});
+  return s.add(Fourier{parts == 2 && s.percent(50)}, {s.input({floats, {s.size(20), length, parts}})});
+}
+
 /// The leaves are whole numbers, so that their sums are exact.
 Value* forest(Sampler& s) {
   const DType floats = s.one_of<DType>({DType::f32, DType::f64});
@@ -476,7 +483,7 @@ constexpr auto recipes = std::to_array<Recipe>({
     {softmax, 3},    {normalize, 3},      {matmul, 7},         {conv, 6},          {pool, 4},
     {variable, 3},   {attention, 6},      {depthwise_conv, 3}, {winograd_conv, 1}, {written_out_norm, 1},
     {scatter, 4},    {accumulate, 3},     {argsort, 3},        {bitcast, 4},       {gradient_mark, 1},
-    {forest, 2},     {suppress, 2},
+    {forest, 2},     {suppress, 2},       {fourier, 2},
 });
 
 }  // namespace
