@@ -1,5 +1,6 @@
 #include "kiln/ir/primitives/fourier.h"
 
+#include <algorithm>
 #include <numbers>
 #include <numeric>
 
@@ -37,6 +38,9 @@ std::optional<Ints> Fourier::radices_of(int64_t length) {
   for (; length % 4 == 0; length /= 4) radices.push_back(4);
   for (int64_t radix = 2; radix <= largest_radix; ++radix)
     for (; length % radix == 0; length /= radix) radices.push_back(radix);
+  // With an even radix last, the highest frequency is only sums and differences, and so is real where it must
+  // be.
+  std::ranges::reverse(radices);
   return length == 1 ? std::optional(radices) : std::nullopt;
 }
 

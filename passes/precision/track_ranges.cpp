@@ -39,10 +39,14 @@ void track(Graph& graph, Node& maker, const Node& low, const Node& high) {
   buffer = build.add(Update{{{2}, {1}, count}}, {buffer, build.filled({DType::f32, {2}}, 0)});
   buffer = build.add_unfolded(Update{IndexMap::dense(x->shape()), true},
                               {buffer, build.add_unfolded(maker.op(), maker.operands())});
-  for (const Node* end : {&low, &high})
-    graph.replace(end->result(), build.reshape(build.slice(buffer, 0, count + (end == &high ? 1 : 0), 1),
-                                               end->result()->shape()));
+  const auto bound = [&](const Node& end, Dim position) {
+    return build.reshape(build.slice(buffer, 0, position, 1), end.result()->shape());
+  };
+  // All is built first, since replacing may erase the node before which the builder adds.
+  Value *least = bound(low, count), *largest = bound(high, count + 1);
   graph.replace(x, build.add(View{IndexMap::dense(x->shape())}, {buffer}));
+  graph.replace(low.result(), least);
+  graph.replace(high.result(), largest);
 }
 
 }  // namespace

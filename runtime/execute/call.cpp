@@ -168,12 +168,13 @@ void Call::note_late_shapes() {
 
 void Call::require_clear_of_inputs(size_t output, std::span<const std::byte> bytes) const {
   const int passed = signature_.description.outputs()->Get(output)->passed_input();
-  for (size_t i = 0; i < inputs_.size(); ++i)
-    if (std::cmp_equal(i, passed) && bytes.data() == input_bytes[i].data() && outputs_[output].callers.data())
-      continue;
-    else if (overlap(bytes, input_bytes[i]))
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const bool is_that_input =
+        std::cmp_equal(i, passed) && bytes.data() == input_bytes[i].data() && outputs_[output].callers.data();
+    if (!is_that_input && overlap(bytes, input_bytes[i]))
       refuse({"output '", signature_.outputs[output].name, "' overlaps input '", signature_.inputs[i].name,
               "'; give the output another buffer"});
+  }
 }
 
 }  // namespace kiln::loader

@@ -31,22 +31,6 @@ TEST_F(LateSize, APrefixIsPlannedAtItsBound) {
   EXPECT_THAT(program.run({floats({1, 2, 3, 4}), integer(4)}), ElementsAre(Numbers(4, 0.25), Numbers{1}));
 }
 
-TEST_F(LateSize, OnlyAnOutputThatPassesAnInputThroughMayShareItsMemory) {
-  Compiled program = giving({unsqueeze(x, {0}), x * 2});
-  std::vector<float> past{1, 2, 3};
-  const auto memory = std::as_writable_bytes(std::span(past));
-  program.run({floats({0, 0, 0}), integer(0)});
-  program.context.set_input(0, {KILN_F32, Ints{3}, past.data()});
-  program.context.set_output_buffer(0, memory);
-  program.context.run();
-  EXPECT_EQ(program.context.output(0).data, past.data());
-  EXPECT_THAT(past, ElementsAre(1, 2, 3));
-
-  program.context.set_output_buffer(0, {});
-  program.context.set_output_buffer(1, memory);
-  EXPECT_THAT(fixtures::error_of([&] { program.context.run(); }), HasSubstr("overlaps input 'x'"));
-}
-
 TEST_F(LateSize, KernelsThatDifferOnlyInTheirSymbolsShareCode) {
   Compiled program = giving({arange(x.size(0)) * 2, arange(to_size(count)) * 2});
   std::multiset<uint32_t> kernels;

@@ -40,7 +40,7 @@ class OnnxCase:
 
     text: str
     shows: list[str]
-    """Words that its optimised graph or its schedules must have, lest a change in the passes leave some code untested."""
+    """Words that its graph or its schedules must have, lest a change in the passes leave code untested."""
     free_sizes: list[dict[str, int]] = field(default_factory=lambda: [{}])
     values: dict[str, Callable] = field(default_factory=dict)
     """What to make of the random values of some inputs and weights, given those and a generator."""

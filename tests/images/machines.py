@@ -1,4 +1,4 @@
-"""Where `kiln-run` runs an image. Each machine takes a folder, and lists of arguments with paths within it."""
+"""Where `kiln-run` runs an image. Each machine takes a folder, and arguments with paths within it."""
 
 import subprocess
 from functools import partial

@@ -13,7 +13,7 @@ from tests.quantization.blocks import decoded, quantized, rounded_to_bytes
 
 
 def bell(spread, extremes=0.002):
-    """Weights as training leaves them, and a few neighbours at the ends of the range, which would saturate."""
+    """Weights as training leaves them, and a few neighbours at the ends of the range, which saturate."""
 
     def draw(drawn, random):
         weights = np.clip(random.normal(128, spread, drawn.shape).round(), 0, 255)

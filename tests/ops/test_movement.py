@@ -75,11 +75,9 @@ def test_indexing(cases, count):
     cases.check()
 
 
-@pytest.mark.parametrize(
-    ("mode", "in_numpy"), [("reflect", "reflect"), ("replicate", "edge"), ("circular", "wrap")]
-)
-def test_padding_a_large_tensor_in_place(cases, mode, in_numpy):
+@pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
+def test_padding_a_large_tensor_in_place(cases, mode):
     x = cases.values((3, 150, 161))
-    expected = np.pad(x * 2, [(0, 0), (3, 0), (2, 5)], in_numpy)
+    expected = np.pad(x * 2, [(0, 0), (3, 0), (2, 5)], mode)
     cases.add(expected, lambda x: ops.pad(x * 2, [0, 3, 2], [0, 0, 5], mode), x)
     cases.check()

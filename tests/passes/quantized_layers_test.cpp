@@ -32,7 +32,7 @@ std::string between_scales(const std::string& middle, const std::string& output_
 const std::string copy = "%b = reshape %a shape=[1,4,4,8]";
 
 TEST(KeepBytesNarrow, DropsAQuantisationThatUndoesItsInverse) {
-  EXPECT_EQ(outline(rewritten(keep_bytes_narrow, between_scales(copy, "0.0371"))), "");
+  EXPECT_EQ(outline(rewritten(keep_bytes_narrow, between_scales(copy, "0.0371"))), "reshape");
 }
 
 TEST(KeepBytesNarrow, KeepsOneToAnotherScale) {

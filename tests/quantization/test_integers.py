@@ -80,7 +80,7 @@ def test_matmul_of_bytes_is_exact(target, first, second):
         (22, {"pads": [2, 2, 2, 2], "dilations": [2, 2]}, (0, 77), True),
         (24, {"pads": [1, 1, 1, 1]}, (200, 3), True),
         (40, {"pads": [1, 1, 1, 1], "group": 2}, (9, 128), True),
-        (40, {"group": 2}, (9, 100), False),
+        (40, {"group": 2}, (9, 100), True),
         (20, {"pads": [1, 1, 1, 1], "group": 20}, (9, 128), False),
     ],
 )
