@@ -24,26 +24,51 @@ Value* narrow_filter(const Builder& build, const Value* filter) {
   return constant ? unfold(build, constant->value, {.codes = std::identity{}}) : nullptr;
 }
 
-/// The largest weight of each input channel; null for a constant filter that has too many marks.
-Value* channel_gains(const Builder& build, Value* panels) {
+/// What the transforms need to know of a filter's panels.
+struct Survey {
+  Value* gains;              // the largest weight of each input channel
+  std::vector<bool> marked;  // columns, if the filter is constant
+};
+
+/// Nothing for a constant filter that has too many marks.
+std::optional<Survey> survey(const Builder& build, Value* panels) {
   const Dim inputs = panels->shape()[1];
   const auto* constant = panels->made_by<Constant>();
-  if (!constant)
-    return build.reshape(build.add(Reduce{Reduction::max, {0, 2, 3, 4}}, {build.add(Fn::abs, {panels})}),
-                         {inputs});
+  if (!constant) {
+    Value* largest = build.add(Reduce{Reduction::max, {0, 2, 3, 4}}, {build.add(Fn::abs, {panels})});
+    return Survey{build.reshape(largest, {inputs}), {}};
+  }
 
   const Array filter = constant->value.array();
   constexpr int64_t per_input = winograd_taps * panel_width;
   std::vector<double> gains(inputs.constant()), panel(gains.size() * per_input);
+  std::vector<bool> columns;
   int64_t marked = 0;
   for (int64_t first = 0; first < filter.size(); first += std::ssize(panel)) {
     filter.read<double>(first, panel);
-    marked += std::ranges::count(WinogradFilter::marked_columns(panel), true) > 0;
+    const std::vector<bool> of_panel = WinogradFilter::marked_columns(panel);
+    columns.insert(columns.end(), of_panel.begin(), of_panel.end());
+    marked += std::ranges::count(of_panel, true) > 0;
     for (size_t i = 0; i < panel.size(); ++i)
       gains[i / per_input] = std::max(gains[i / per_input], std::abs(panel[i]));
   }
-  if (marked > most_marked_panels * filter.shape()[0]) return nullptr;
-  return build.constant(Array::of(DType::f32, {inputs.constant()}, gains));
+  if (marked > most_marked_panels * filter.shape()[0]) return std::nullopt;
+  return Survey{build.constant(Array::of(DType::f32, {inputs.constant()}, gains)), columns};
+}
+
+/// The panels of a narrow filter. Those of f16 need no kernel to widen them.
+Value* narrow_panels(const Builder& build, Value* filter) {
+  const bool widens_f16 = filter->made_by<Cast>() && filter->operand(0)->dtype() == DType::f16;
+  return build.add(Pack{}, {widens_f16 ? filter->operand(0) : filter});
+}
+
+/// Products with a NaN in each marked column.
+Value* with_marks(const Builder& build, Value* products, const std::vector<bool>& marked) {
+  if (std::ranges::count(marked, true) == 0) return products;
+  std::vector<double> marks(products->shape().back().constant());
+  for (size_t column = 0; column < marks.size(); ++column) marks[column] = marked[column] ? NAN : 0;
+  Value* row = build.constant(Array::of(DType::f32, {1, 1, std::ssize(marks)}, marks));
+  return build.add(Fn::add, {products, build.broadcast(row, products->shape())});
 }
 
 /// A window that lay wholly in the padding would hold no witness.
@@ -89,26 +114,33 @@ Value* convolve_by_patches(const Targets& targets, const Builder& build, const N
   if (!channels.is_constant()) return nullptr;
   Value* filter = build.transpose(build.cast(node.operand(1), DType::f32), {2, 0, 1, 3});
   Value* narrow = narrow_filter(build, filter);
-  const bool is_transformed_once = filter->made_by<Constant>() && !narrow;
-  const auto tile =
-      choose_winograd_tile(node.result()->shape(), channels.constant(), is_transformed_once, targets);
+  const FilterKind kind = narrow                        ? FilterKind::narrow
+                          : filter->made_by<Constant>() ? FilterKind::constant
+                                                        : FilterKind::variable;
+  const auto tile = choose_winograd_tile(node.result()->shape(), channels.constant(), kind, targets);
   if (!tile) return nullptr;
 
   const auto [source, window] = source_of(build, node);
   Value* image = build.cast(source, DType::f32);
   Value* panels = build.add(Pack{}, {filter});
-  Value* gains = channel_gains(build, panels);
-  if (!gains) return nullptr;
-  if (narrow) panels = build.add(Pack{}, {narrow});
+  const auto found = survey(build, panels);
+  if (!found) return nullptr;
+  if (narrow) panels = narrow_panels(build, narrow);
 
   const Dim columns = node.result()->shape().back();
   const WinogradOutput output{*tile, part(node.result()->shape(), 0, 3), window.pad_before};
-  Value* patches =
-      build.add(WinogradInput{*tile, window.pad_before, output.tiles(), dtype == DType::f16}, {image, gains});
-  Value* transformed = build.add(Unpack{1, 1, columns}, {build.add(WinogradFilter{*tile}, {panels})});
-  Value* products = build.add(Matmul{}, {build.transpose(patches, {1, 0, 2}), transformed});
+  Value* patches = build.add(WinogradInput{*tile, window.pad_before, output.tiles(), dtype == DType::f16},
+                             {image, found->gains});
+  const auto multiply = [&] {
+    if (narrow)
+      return with_marks(build, build.add(WinogradProduct{*tile, columns}, {patches, panels}), found->marked);
+    Value* transformed = build.add(Unpack{1, 1, columns}, {build.add(WinogradFilter{*tile}, {panels})});
+    return build.transpose(build.add(Matmul{}, {build.transpose(patches, {1, 0, 2}), transformed}),
+                           {1, 0, 2});
+  };
+  Value* products = multiply();
   Value* plain = build.add(Unpack{0, 1, columns}, {panels});
-  return build.cast(build.add(output, {build.transpose(products, {1, 0, 2}), plain, image}), dtype);
+  return build.cast(build.add(output, {products, plain, image}), dtype);
 }
 
 }  // namespace

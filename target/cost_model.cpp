@@ -113,7 +113,7 @@ double cycles_with_cold_weights(const KernelBody& body, int64_t weight_bytes) {
   return std::max({static_cast<double>(computing), read / memory_bytes_per_cycle, 1.0});
 }
 
-std::optional<Ints> choose_winograd_tile(const Shape& result, int64_t inputs, bool is_filter_constant,
+std::optional<Ints> choose_winograd_tile(const Shape& result, int64_t inputs, FilterKind filter,
                                          const Targets& targets) {
   const int64_t batch = result[0].is_constant() ? result[0].constant() : 1;
   const int64_t height = typical_value(result[1]), width = typical_value(result[2]),
@@ -121,7 +121,8 @@ std::optional<Ints> choose_winograd_tile(const Shape& result, int64_t inputs, bo
   const auto product_cycles = [&](int64_t rows, int64_t points) {
     const double weights = static_cast<double>(points * inputs * outputs);
     const double computing = weights * rows / (multiply_adds_per_cycle * targets.planned_lanes());
-    const double reading = weights * sizeof(float) / memory_bytes_per_cycle;
+    const double reading =
+        filter == FilterKind::narrow ? 0 : weights * sizeof(float) / memory_bytes_per_cycle;
     return std::max(computing, reading) + std::min(computing, reading) / 4;
   };
   std::optional<Ints> best;
@@ -130,8 +131,11 @@ std::optional<Ints> choose_winograd_tile(const Shape& result, int64_t inputs, bo
     const int64_t patches = batch * divide_up(height, tile[0]) * divide_up(width, tile[1]),
                   points = winograd_points(tile);
     const double transforming = 0.6 * patches * points * (inputs + outputs);
-    const double preparing =
-        is_filter_constant ? 0 : points * inputs * outputs * (0.6 + sizeof(float) / memory_bytes_per_cycle);
+    const double for_each_weight =
+        filter == FilterKind::variable ? 0.6 + sizeof(float) / memory_bytes_per_cycle
+        : filter == FilterKind::narrow ? 0.2 * divide_up(patches, winograd_block_patches)
+                                       : 0;
+    const double preparing = points * inputs * outputs * for_each_weight;
     const double cycles = product_cycles(patches, points) + transforming + preparing;
     if (cycles < fewest) std::tie(fewest, best) = std::pair(cycles, tile);
   }

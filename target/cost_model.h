@@ -29,9 +29,18 @@ Dim unfused_cycles(const Node& node);
 /// The same at typical sizes, where its weights come from memory and not from a cache.
 double cycles_with_cold_weights(const KernelBody& body, int64_t weight_bytes);
 
+/// When a filter is transformed for Winograd's method.
+enum class FilterKind : uint8_t {
+  constant,  // by the compiler
+  narrow,    // as the product reads it, so that the file keeps its few bytes
+  variable,  // in each run, by a kernel of its own
+};
+/// A narrow filter is transformed again for each block of this many patches, whose sums stay in the cache.
+inline constexpr int64_t winograd_block_patches = 54;
+
 /// The output tile with which Winograd's method is fastest for a 3x3 convolution to
 /// [batch, height, width, outputs]; nothing where the direct method is.
-std::optional<Ints> choose_winograd_tile(const Shape& result, int64_t inputs, bool is_filter_constant,
+std::optional<Ints> choose_winograd_tile(const Shape& result, int64_t inputs, FilterKind filter,
                                          const Targets& targets);
 
 /// Whether the exact form for bytes, which multiplies i16, is faster than the direct method on every target.

@@ -248,6 +248,20 @@ struct WinogradSchedule {
   int64_t direct_pixels;  // that the last transform computes together where it convolves a marked tile
 };
 
+/// `winograd_product`. The lanes lie along the columns. A work item is one panel for `block_tiles` tiles of
+/// patches. Scratch holds each point's weights for a chunk of the inputs, and then the item's sums.
+struct WinogradProductSchedule {
+  static constexpr std::string_view name = "winograd product";
+
+  RegisterTile tile;
+  int64_t block_tiles;
+  int64_t chunk;
+  int64_t point_stride;  // of those weights
+  int unroll;
+
+  int64_t block_rows() const { return block_tiles * tile.rows; }
+};
+
 /// `forest`. A *walk* takes one row down several trees at once. A *sweep* takes all rows of a block past
 /// every split of a tree, with the lanes across rows. A work item is one block of rows.
 struct ForestSchedule {
@@ -292,7 +306,7 @@ struct KernelSchedule {
       std::variant<MapSchedule, RowSchedule, ContractionSchedule, WindowSchedule, AttentionSchedule,
                    PackSchedule, WinogradSchedule, BlockProductSchedule, RowPackSchedule, FewQueriesSchedule,
                    ScatterSchedule, SortSchedule, DecodedProductSchedule, ForestSchedule, SuppressionSchedule,
-                   StagedProductSchedule, FourierSchedule>;
+                   StagedProductSchedule, FourierSchedule, WinogradProductSchedule>;
 
   Family family;
   Dim items;          // that the loader shares out between threads

@@ -13,7 +13,7 @@ QUANTIZATION_NOISE = 0.25
 
 
 def int8(session: Session) -> Iterator[Table]:
-    """MiniLM, ResNet-50 and MobileNetV2 as int8 ONNX files, against ONNX Runtime."""
+    """MiniLM and ResNet-50 as int8 ONNX files, against ONNX Runtime."""
     from bench.models.int8 import int8_model
 
     table = Table(
@@ -30,7 +30,7 @@ def int8(session: Session) -> Iterator[Table]:
             "ONNX Runtime off f32 by": scientific,
         },
     )
-    for name in session.names(["minilm", "resnet50", "mobilenet_v2"]):
+    for name in session.names(["minilm", "resnet50"]):
         with session.measuring(name):
             workload = replace(session.workload(name), tolerance=QUANTIZATION_NOISE)
             model = int8_model(workload)

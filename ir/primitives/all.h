@@ -41,7 +41,7 @@ using AllPrimitives = PrimitiveList<
     Reshape, Transpose, Broadcast, Slice, View, Update, Concat, Pad,
     Gather, Scatter, CheckIndices,
     Reduce, Softmax, Normalize, Accumulate, Argsort, Suppress, Forest, Fourier,
-    Matmul, Attention, Conv, Pool, WinogradInput, WinogradFilter, WinogradOutput,
+    Matmul, Attention, Conv, Pool, WinogradInput, WinogradFilter, WinogradProduct, WinogradOutput,
     Pack, Unpack, PackRows, UnpackRows, Dequantize, Widen,
     Fused, Custom, DefineSize, Invoke, Conditional, Repeat, While,
     ReadVariable, WriteVariable,

@@ -48,6 +48,11 @@ Matrix on_patches(Matrix WinogradTransforms::* transform, const Ints& tile, DTyp
                    WinogradTransforms(tile[1], dtype).*transform);
 }
 
+void expect_tile(const Ints& tile) {
+  if (tile.size() != 2 || std::ranges::min(tile) < 2 || std::ranges::max(tile) > 4)
+    fail("expected two tile sizes from 2 to 4");
+}
+
 /// There is one operand of any float type or of `integers`, or there are `with_marks` of f32.
 void expect_operands(const Inference& in, size_t with_marks, DType integers, const Ints& tile, int64_t rank) {
   if (in.operands.size() == 1 && in[0].dtype == integers) {
@@ -58,10 +63,10 @@ void expect_operands(const Inference& in, size_t with_marks, DType integers, con
   if (in.operands.size() != with_marks) in.expect_operands(1);
   in.expect_float(0);
   for (size_t i = 0; in.operands.size() == with_marks && i < with_marks; ++i)
-    if (in[i].dtype != DType::f32) fail("expected f32, got {}", in[i].dtype);
+    if (in[i].dtype != DType::f32 && !(in[i].dtype == DType::f16 && i == 1 && with_marks == 3))
+      fail("expected f32, got {}", in[i].dtype);
   if (in[0].rank() != rank) fail("expected an operand of rank {}", rank);
-  if (tile.size() != 2 || std::ranges::min(tile) < 2 || std::ranges::max(tile) > 4)
-    fail("expected two tile sizes from 2 to 4");
+  expect_tile(tile);
 }
 
 /// Calls `visit(tile number, position in the patch, pixel number)` for each pixel of each patch that lies
@@ -253,6 +258,40 @@ std::vector<bool> WinogradFilter::marked_columns(std::span<const double> panel) 
     marked.push_back(magnitude != 0 && !(is_even && zeros * panel_width <= most_zeros * panel.size()));
   }
   return marked;
+}
+
+TensorType WinogradProduct::infer(Inference& in) const {
+  in.expect_operands(2);
+  expect_tile(tile);
+  if (in[0].dtype != DType::f32 || in[0].rank() != 3 ||
+      (in[1].dtype != DType::f32 && in[1].dtype != DType::f16))
+    fail("expected f32 patches of rank 3, and a filter of f32 or f16");
+  in.require_at_most(1, in[0].shape[2], "there must be an input");
+  in.require_at_most(0, columns, "the columns must not be negative");
+  in.require_equal(in[0].shape[1], winograd_points(tile), "the patches must fit the tile");
+  in.require_equal(in[1].shape, {ceil_div(columns, panel_width), in[0].shape[2], 3, 3, panel_width},
+                   "expected the panels of a 3x3 filter");
+  return {DType::f32, {in[0].shape[0], in[0].shape[1], columns}};
+}
+
+Array WinogradProduct::evaluate(const Evaluation& in) const {
+  const Matrix transform = on_patches(&WinogradTransforms::filter, tile, DType::f32);
+  const std::vector<double> x = in[0].values<double>(), taps = in[1].values<double>();
+  const int64_t points = in[0].shape()[1], inputs = in[0].shape()[2], width = in.result_shape()[2];
+  std::vector<double> y(product(in.result_shape())), weights(inputs);
+  for (int64_t column = 0; column < width; ++column)
+    for (int64_t point = 0; point < points; ++point) {
+      const int64_t first =
+          column / panel_width * inputs * winograd_taps * panel_width + column % panel_width;
+      std::ranges::fill(weights, 0);
+      for (int64_t i = 0; i < inputs * winograd_taps; ++i)
+        if (const double factor = transform[point][i % winograd_taps]; factor != 0)
+          weights[i / winograd_taps] += factor * taps[first + i * panel_width];
+      for (int64_t row = point; row < in[0].shape()[0] * points; row += points)
+        y[row * width + column] =
+            std::inner_product(weights.begin(), weights.end(), x.begin() + row * inputs, 0.0);
+    }
+  return Array::of(DType::f32, in.result_shape(), y);
 }
 
 TensorType WinogradOutput::infer(Inference& in) const {

@@ -104,10 +104,28 @@ struct WinogradFilter {
   static std::vector<bool> marked_columns(std::span<const double> panel);
 };
 
+/// (patches, filter): the products of f32 [patches, points, inputs] with the transformed filter, as [patches,
+/// points, columns]. The filter is that of `winograd_filter`, in any float type, and gets no marks.
+struct WinogradProduct {
+  Ints tile;
+  Dim columns;
+
+  static std::string_view name() { return "winograd_product"; }
+  static constexpr OpKind kind = OpKind::strided_anchor;
+  static constexpr bool has_gradient = false;
+  Attributes attributes() { return {{"tile", &tile}, {"columns", &columns}}; }
+  TensorType infer(Inference& in) const;
+  Array evaluate(const Evaluation& in) const;
+  Arithmetic arithmetic(const Types& in, const TensorType& out) const {
+    return {.multiply_adds = out.elements() * in[0].shape[2]};
+  }
+};
+
 /// [batch * tiles..., points, channels] to [positions..., channels], where positions are batch, height,
 /// width.
 ///
-/// Two more operands, the filter as [inputs, 3, 3, channels] and the input, serve for what is marked.
+/// Two more operands, the filter as f32 or f16 [inputs, 3, 3, channels] and the input, serve for what is
+/// marked.
 struct WinogradOutput {
   Ints tile;
   Shape positions;

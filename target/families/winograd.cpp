@@ -1,4 +1,5 @@
 #include "kiln/ir/primitives/packing.h"
+#include "kiln/target/cost_model.h"
 #include "kiln/target/families/families.h"
 
 namespace kiln {
@@ -28,6 +29,25 @@ template <>
 KernelSchedule schedule_anchor(const WinogradFilter& op, const KernelBody& body, const Cpu& cpu) {
   expect_unpacked_operands(*body.anchor);
   return schedule_transform({.transform = op}, body.anchor->operand(0), cpu);
+}
+
+template <>
+KernelSchedule schedule_anchor(const WinogradProduct& op, const KernelBody& body, const Cpu& cpu) {
+  expect_unpacked_operands(*body.anchor);
+  constexpr int64_t chunk = 64;
+  const Dim patches = body.anchor->operand(0)->shape()[0], panels = body.anchor->operand(1)->shape()[0];
+  const int lanes = cpu.lanes(DType::f32), vectors = static_cast<int>(panel_width) / lanes;
+  const int most_rows = std::min((cpu.vector_registers - vectors - 2) / vectors, 16);
+  const Dim tiles = ceil_div(patches, most_rows);
+  const Blocks blocks(std::max<int64_t>(typical_value(tiles), 1), winograd_block_patches / most_rows);
+  // The extra line keeps the points from competing for the same sets of the cache.
+  const WinogradProductSchedule s{.tile = {most_rows, vectors, lanes},
+                                  .block_tiles = blocks.size.constant(),
+                                  .chunk = chunk,
+                                  .point_stride = (chunk + 1) * panel_width,
+                                  .unroll = usual_unroll};
+  return {s, panels * ceil_div(tiles, s.block_tiles),
+          winograd_points(op.tile) * (s.point_stride + s.block_rows() * panel_width) * size_of(DType::f32)};
 }
 
 template <>

@@ -143,6 +143,14 @@ NARROW_CASES = {
         ONE_FREE_SIZE,
         tolerance=2**-10,
     ),
+    "winograd_of_halves": OnnxCase(
+        """(float[n,96,13,14] x, float16[90,96,3,3] w) => (float[n,90,13,14] y) {
+            filter = Cast<to=1>(w)  y = Conv<pads=[1,1,1,1]>(x, filter)
+        }""",
+        ["winograd_product"],
+        [{"n": 1}],
+        {"w": lambda drawn, _: np.where(np.arange(90)[:, None, None, None] == 37, drawn.round(), drawn)},
+    ),
     "blocks": CapturedCase(blocks, 256, ["pack_rows"]),
     "bf16": CapturedCase(bf16, 127, ["bf16["], ["--precision=bf16"]),
 }

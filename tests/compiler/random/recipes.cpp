@@ -13,10 +13,12 @@
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/movement.h"
 #include "kiln/ir/primitives/ordered.h"
+#include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/products.h"
 #include "kiln/ir/primitives/scatter.h"
 #include "kiln/ir/primitives/suppress.h"
 #include "kiln/ir/primitives/windows.h"
+#include "kiln/ir/primitives/winograd.h"
 #include "sampler.h"
 
 namespace kiln::random {
@@ -405,6 +407,15 @@ Value* winograd_conv(Sampler& s) {
   return convolve(s, x, {{{3, 3}, {1, 1}, {1, 1}, padding(), padding()}}, s.between(40, 56));
 }
 
+Value* winograd_product(Sampler& s) {
+  const Ints tile{s.between(2, 4), s.between(2, 4)};
+  const int64_t inputs = s.between(1, 80), columns = s.between(1, 40);
+  const TensorType filter{s.one_of<DType>({DType::f32, DType::f16}),
+                          {ceil_div(Dim(columns), panel_width), inputs, 3, 3, panel_width}};
+  return s.add(WinogradProduct{tile, columns},
+               {s.input({DType::f32, {s.size(60), winograd_points(tile), inputs}}), fresh(s, filter)});
+}
+
 Value* pool(Sampler& s) {
   Value* x =
       s.percent(30) ? s.any([](const Value* x) { return x->rank() >= 3; }) : image(s, s.fixed_size(40));
@@ -477,13 +488,40 @@ struct Recipe {
 };
 
 constexpr auto recipes = std::to_array<Recipe>({
-    {pointwise, 22}, {cast, 6},           {reshape, 7},        {transpose, 7},     {broadcast, 3},
-    {slice, 5},      {slice_one_axis, 3}, {view, 2},           {update, 2},        {concat, 4},
-    {pad, 3},        {gather, 4},         {iota, 1},           {dims, 1},          {reduce, 5},
-    {softmax, 3},    {normalize, 3},      {matmul, 7},         {conv, 6},          {pool, 4},
-    {variable, 3},   {attention, 6},      {depthwise_conv, 3}, {winograd_conv, 1}, {written_out_norm, 1},
-    {scatter, 4},    {accumulate, 3},     {argsort, 3},        {bitcast, 4},       {gradient_mark, 1},
-    {forest, 2},     {suppress, 2},       {fourier, 2},
+    {pointwise, 22},
+    {cast, 6},
+    {reshape, 7},
+    {transpose, 7},
+    {broadcast, 3},
+    {slice, 5},
+    {slice_one_axis, 3},
+    {view, 2},
+    {update, 2},
+    {concat, 4},
+    {pad, 3},
+    {gather, 4},
+    {iota, 1},
+    {dims, 1},
+    {reduce, 5},
+    {softmax, 3},
+    {normalize, 3},
+    {matmul, 7},
+    {conv, 6},
+    {pool, 4},
+    {variable, 3},
+    {attention, 6},
+    {depthwise_conv, 3},
+    {winograd_conv, 1},
+    {written_out_norm, 1},
+    {scatter, 4},
+    {accumulate, 3},
+    {argsort, 3},
+    {bitcast, 4},
+    {gradient_mark, 1},
+    {forest, 2},
+    {suppress, 2},
+    {fourier, 2},
+    {winograd_product, 1},
 });
 
 }  // namespace

@@ -1,0 +1,136 @@
+// Winograd's products with a filter that is transformed as it is read, so that its points never leave the
+// cache.
+//
+//   for each chunk of the inputs:
+//     transform the chunk of the item's panel into scratch
+//     for each point, each tile of the item's patches, and each input of the chunk:
+//       sums[patch][vector] += patches[patch, point, input] * points[point][input][vector]
+//     after the last chunk, apply the epilogue to each tile's sums
+
+#include "kiln/codegen/families/tile.h"
+#include "kiln/codegen/families/winograd/patch.h"
+#include "kiln/ir/primitives/packing.h"
+
+namespace kiln::emit {
+namespace {
+
+class Product {
+ public:
+  Product(const Kernel& kernel, const WinogradProductSchedule& schedule, Expr panel, Expr block)
+      : kernel_(kernel),
+        schedule_(schedule),
+        op_(*kernel.anchor().as<WinogradProduct>()),
+        patches_(kernel.anchor().operand(0)),
+        filter_(kernel.anchor().operand(1)),
+        tiles_(patches_.map.shape[0], schedule.tile.rows),
+        panel_(panel),
+        first_tile_(block * schedule.block_tiles) {}
+
+  void emit() const {
+    const Dim inputs = filter_.map.shape[1];
+    loop(0, inputs, schedule_.chunk, [&](Expr first) {
+      const Expr count = lesser(Expr(inputs) - first, schedule_.chunk);
+      transform_filter(first, count);
+      for_each_tile([&](Expr point, Expr tile) {
+        when(equal(tile, first_tile_), [&] { prefetch_filter(first + schedule_.chunk, point); });
+        multiply(point, tile, first, count);
+        when(equal(first + count, inputs), [&] { finish(point, tile); });
+      });
+    });
+  }
+
+ private:
+  Pointer weights_of(Expr point) const {
+    return kernel_.scratch(DType::f32) + point * schedule_.point_stride;
+  }
+
+  Pointer sums_of(Expr point, Expr tile) const {
+    const Expr row = point * schedule_.block_rows() + (tile - first_tile_) * schedule_.tile.rows;
+    return weights_of(winograd_points(op_.tile)) + row * panel_width;
+  }
+
+  void for_each_tile(const std::function<void(Expr point, Expr tile)>& visit) const {
+    loop(0, winograd_points(op_.tile), [&](Expr point) {
+      loop(first_tile_, lesser(first_tile_ + schedule_.block_tiles, tiles_.count()),
+           [&](Expr tile) { visit(point, tile); });
+    });
+  }
+
+  void transform_filter(Expr first, Expr count) const {
+    const int lanes = schedule_.tile.lanes;
+    loop(0, count * panel_width, lanes, [&](Expr place) {
+      const auto [input, column] = split_index(place, panel_width);
+      const Pointer taps = kernel_.address(filter_, {panel_, first + input, 0, 0, column});
+      const Shape& strides = filter_.map.strides;
+      transform_patch(
+          &WinogradTransforms::filter, op_.tile, DType::f32,
+          [&](int64_t y, int64_t x) { return (taps + (strides[2] * y + strides[3] * x)).load({lanes}); },
+          [&](int64_t y, int64_t x, Expr value) {
+            (weights_of(y * (op_.tile[1] + 2) + x) + place).store(value);
+          });
+    });
+  }
+
+  /// Each point asks for its share of the next chunk.
+  void prefetch_filter(Expr first, Expr point) const {
+    const Pointer next = kernel_.address(filter_, {panel_, first});
+    const int64_t bytes = schedule_.chunk * winograd_taps * panel_width * size_of(next.dtype());
+    const int64_t lines = bytes / cache_line_bytes / winograd_points(op_.tile) + 1;
+    for (int64_t line = 0; line < lines; ++line)
+      (next.as(DType::u8) + (point * lines + line) * cache_line_bytes).prefetch();
+  }
+
+  void multiply(Expr point, Expr tile, Expr first, Expr count) const {
+    const int lanes = schedule_.tile.lanes;
+    const auto kept = [&](int row, int vector) {
+      return sums_of(point, tile) + (row * panel_width + vector * lanes);
+    };
+    tiles_.specialise(tile, [&](const Exprs& rows) {
+      const TileSums sums(static_cast<int>(rows.size()), schedule_.tile.vectors, [&](int row, int vector) {
+        return select(equal(first, 0), filled(DType::f32, lanes, 0), kept(row, vector).load({lanes}));
+      });
+      std::vector<Pointer> sources;
+      for (const Expr row : rows) sources.push_back(kernel_.address(patches_, {row, point, first}));
+      // A chunk of a row is too short for the CPU to see that the next point's will follow.
+      for (const Pointer& source : sources)
+        for (int64_t input = 0; input < schedule_.chunk; input += cache_line_bytes / size_of(DType::f32))
+          (source + (patches_.map.strides[1] + input)).prefetch();
+      unrolled_loop(count, schedule_.unroll, [&](Expr input) {
+        sums.add_product(
+            [&](int row) { return sources[row] + input * patches_.map.strides[2]; },
+            [&](int vector) { return weights_of(point) + input * panel_width + vector * lanes; });
+      });
+      sums.for_each([&](int row, int vector, Expr sum) { kept(row, vector).store(sum); });
+    });
+  }
+
+  void finish(Expr point, Expr tile) const {
+    const Expr first = panel_ * panel_width;
+    loop(0, tiles_.height(tile), [&](Expr row) {
+      vector_loop(0, lesser(Expr(op_.columns) - first, panel_width), schedule_.tile.lanes,
+                  [&](Expr column, const Lanes& lanes) {
+                    kernel_.finish({{tiles_.first_row(tile) + row, point, first + column}, 2, lanes},
+                                   (sums_of(point, tile) + row * panel_width + column).load({lanes.count}));
+                  });
+    });
+  }
+
+  const Kernel& kernel_;
+  const WinogradProductSchedule& schedule_;
+  const WinogradProduct& op_;
+  StridedOperand patches_, filter_;
+  EvenTiles tiles_;
+  Expr panel_, first_tile_;
+};
+
+}  // namespace
+
+template <>
+void emit_family(Kernel& kernel, const WinogradProductSchedule& schedule) {
+  kernel.for_each_item([&](Expr item) {
+    const auto [block, panel] = split_index(item, kernel.anchor().operand(1)->shape()[0]);
+    Product(kernel, schedule, panel, block).emit();
+  });
+}
+
+}  // namespace kiln::emit
