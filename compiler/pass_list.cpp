@@ -48,6 +48,7 @@ std::span<const Pass> all_passes() {
       {"keep_bytes_narrow", keep_bytes_narrow},
       {"use_integer_products", use_integer_products},
       {"fold_output_scales", fold_output_scales},
+      {"tabulate_bytes", tabulate_bytes},
       {"track_ranges", track_ranges},
       {"widen_half_rows",
        [](Graph& graph, Context context) { return widen_half_rows(graph, context.targets); }},

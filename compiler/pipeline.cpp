@@ -36,6 +36,7 @@ void canonicalize(Module& module, const PassRunner& run) {
   // An input that is still channels first is best padded as it is.
   if (run("pad_thin_convolutions", module) && run("assign_layouts", module)) simplify(module, run);
   if (run("fold_batch_norms", module)) simplify(module, run);
+  run("tabulate_bytes", module);
   run("fold_output_scales", module);
   run("check_indices_first", module);
 }

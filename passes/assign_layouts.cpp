@@ -130,6 +130,9 @@ ValueSet wanted_channels_last(const Graph& graph) {
 }
 
 Value* sink_transpose(const ValueSet& wanted, const Builder& build, const Node& node) {
+  // Two that meet must cancel at once, or the second would sink too, and keep what follows channels first.
+  if (const Ints* first = node.as<Transpose>() ? permutation_of(node.operand(0)) : nullptr)
+    return build.transpose(node.operand(0)->operand(0), pick(*first, node.as<Transpose>()->permutation));
   // Before an output, a transpose is better done where the image is still small.
   if (node.as<Gather>()) return wanted.contains(node.result()) ? sink_through_take(build, node) : nullptr;
   if (Value* normal = node.as<Reshape>() ? sink_through_group_norm(build, node) : nullptr) return normal;

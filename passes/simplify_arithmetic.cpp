@@ -87,8 +87,9 @@ Value* compute_before_broadcast(const Builder& build, const Node& node) {
 
 Value* simplify(const Builder& build, const Node& node) {
   if (!is_pointwise(node.op())) return nullptr;
-  Value* simpler = node.as<Cast>() ? simplify_cast(build, node.operand(0), node.as<Cast>()->to)
-                                   : simplify_call(build, node.as<Elementwise>()->fn, node.operands());
+  Value* simpler = nullptr;
+  if (const auto* cast = node.as<Cast>()) simpler = simplify_cast(build, node.operand(0), cast->to);
+  if (const auto* call = node.as<Elementwise>()) simpler = simplify_call(build, call->fn, node.operands());
   return simpler ? simpler : compute_before_broadcast(build, node);
 }
 

@@ -7,7 +7,6 @@
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/ops/linalg.h"
 #include "kiln/capture/ops/math.h"
-#include "kiln/capture/ops/quantization.h"
 #include "kiln/capture/ops/shape.h"
 #include "kiln/capture/ops/slicing.h"
 
@@ -127,9 +126,8 @@ Tensors lstm(const Operand& x, const RecurrentWeights& weights, const OptionalTe
   const Layer layer(x, weights, 4, options, {usual_gate, usual_candidate, usual_candidate});
   const Tensor recurrent = layer.wide(weights.hidden);
   const auto step = [&](const Tensor& projected, const Tensors& states) {
-    const Tensors bytes = extras.quantizes_state ? quantize_dynamically(states[0]) : Tensors();
     const Tensor gates =
-        linear(bytes.empty() ? states[0] : dequantize(bytes[0], bytes[1], bytes[2]), recurrent, projected);
+        extras.feedback ? extras.feedback(states[0]) + projected : linear(states[0], recurrent, projected);
     const auto open = [&](int64_t gate, int64_t peephole, const Tensor& c) {
       const Tensor sum = layer.gate(gates, gate);
       return layer.clip_and_activate(

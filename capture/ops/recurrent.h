@@ -35,8 +35,8 @@ struct LstmOptions {
   OptionalTensor projection;
   /// Makes the forget gate one minus the input gate.
   bool couples_gates = false;
-  /// Rounds the state as `quantize_dynamically` does, where it meets the hidden weights.
-  bool quantizes_state = false;
+  /// Takes the place of the state's product with the hidden weights, which then only give its shape.
+  Activation feedback;
 };
 
 /// Gives the states of all steps, [time, batch, hidden], and the last one.

@@ -36,6 +36,25 @@ std::string intrinsic_for(const ProductInstruction& instruction, int bits) {
                                    : fmt::format("llvm.x86.avx512.{}.{}", instruction.name, bits);
 }
 
+/// The size of the table that one instruction looks into.
+constexpr int shuffled_bytes = 16;
+
+/// A shuffle by the `low` bits for each piece of the table, and a tree that picks by the other bits.
+Expr shuffle_and_blend(std::span<const int8_t> table, Expr low, Expr indices) {
+  if (const size_t half = table.size() / 2; half >= shuffled_bytes) {
+    const Expr first = shuffle_and_blend(table.first(half), low, indices);
+    const Expr second = shuffle_and_blend(table.subspan(half), low, indices);
+    // Blends go by the sign, and x86 can shift only pairs of bytes.
+    const Expr moved = regroup(indices, DType::u16) << std::countl_zero(static_cast<uint8_t>(half));
+    return select(regroup(moved, DType::i8) < 0, second, first);
+  }
+  Exprs entries;
+  for (int i = 0; i < low.lanes(); ++i) entries.push_back(convert(table[i % table.size()], DType::i8));
+  if (!is_x86()) return call("llvm.aarch64.neon.tbl1", vector_of(entries), low, DType::i8);
+  return call_x86({"ssse3.pshuf.b.128", "avx2.pshuf.b", "avx512.pshuf.b.512"}, vector_of(entries), low,
+                  DType::i8);
+}
+
 }  // namespace
 
 Expr regroup(Expr vector, DType as) {
@@ -123,11 +142,17 @@ Expr add_products(const ProductInstruction& instruction, Expr sums, Expr a, Expr
 }
 
 Expr look_up(std::span<const int8_t> table, Expr indices) {
-  Exprs entries;
-  for (int i = 0; i < indices.lanes(); ++i) entries.push_back(convert(table[i % table.size()], DType::i8));
-  if (!is_x86()) return call("llvm.aarch64.neon.tbl1", vector_of(entries), indices, DType::i8);
-  return call_x86({"ssse3.pshuf.b.128", "avx2.pshuf.b", "avx512.pshuf.b.512"}, vector_of(entries), indices,
-                  DType::i8);
+  const int lanes = indices.lanes(), half = lanes / 2;
+  if (lanes < shuffled_bytes) {
+    const Expr doubled = lanes == 1 ? splat(indices, 2) : concatenate(indices, indices);
+    return some_lanes(look_up(table, doubled), 0, lanes);
+  }
+  if (lanes > session().cpu.vector_bytes) {
+    const Expr low = look_up(table, some_lanes(indices, 0, half));
+    return concatenate(low, look_up(table, some_lanes(indices, half, half)));
+  }
+  return shuffle_and_blend(table, table.size() > shuffled_bytes ? indices & (shuffled_bytes - 1) : indices,
+                           indices);
 }
 
 }  // namespace kiln::emit

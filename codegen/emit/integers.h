@@ -33,7 +33,7 @@ std::optional<Expr> round_to_bytes(Expr numbers, int zero);
 /// additions of a tile, until its numbers no longer fit the registers.
 Expr in_register(Expr sums);
 
-/// `table[index]` for a register of u8 indices below 16.
+/// `table[index]` for u8 indices within the table, whose size is a power of two from 16 to 256.
 Expr look_up(std::span<const int8_t> table, Expr indices);
 
 }  // namespace kiln::emit

@@ -1,7 +1,5 @@
 #include "kiln/codegen/families/block_loaders.h"
 
-#include <numeric>
-
 #include "kiln/codegen/emit/bits.h"
 #include "kiln/codegen/emit/control.h"
 #include "kiln/codegen/emit/integers.h"
@@ -49,15 +47,7 @@ Expr load_aligned(Pointer blocks, Expr offset, int count) {
     return list.exists() ? factor * convert(load_integers(list, block, group, 1), DType::f32) : factor;
   };
   Expr levels = load_integers(format.codes, block, first, count);
-  if (!format.levels.empty()) {
-    std::vector<int> padded(most_lanes), used(count);
-    std::iota(used.begin(), used.end(), 0);
-    std::ranges::copy(used, padded.begin());
-    const Expr codes = convert(levels, DType::u8);
-    const Expr found =
-        look_up(format.levels, count == 1 ? splat(codes, most_lanes) : pick_lanes(codes, codes, padded));
-    levels = pick_lanes(found, found, used);
-  }
+  if (!format.levels.empty()) levels = look_up(format.levels, convert(levels, DType::u8));
   const Expr numbers = scaled(format.d, format.scales) * convert(levels, DType::f32);
   if (!format.m) return numbers;
   return format.minima.exists() ? numbers - scaled(*format.m, format.minima)

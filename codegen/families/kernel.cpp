@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "kiln/codegen/emit/bits.h"
+#include "kiln/codegen/emit/integers.h"
 #include "kiln/codegen/emit/vectors.h"
 #include "kiln/codegen/families/block_loaders.h"
 #include "kiln/codegen/families/quantizing.h"
@@ -127,6 +128,12 @@ template <>
 Expr Kernel::compute(const Bitcast& op, const Node& node, const Position& at, Known& known) const {
   const Expr bits = to_bits(value_at(node.operand(0), at, known), node.operand(0)->dtype());
   return from_bits(reinterpret(bits, stored_type(op.to)), op.to);
+}
+
+template <>
+Expr Kernel::compute(const Tabulated& op, const Node& node, const Position& at, Known& known) const {
+  const std::vector<int8_t> table(op.table.begin(), op.table.end());
+  return reinterpret(look_up(table, reinterpret(value_at(node.operand(0), at, known), DType::u8)), op.to);
 }
 
 template <>

@@ -25,6 +25,7 @@
 #include "kiln/ir/primitives/state.h"
 #include "kiln/ir/primitives/streams.h"
 #include "kiln/ir/primitives/suppress.h"
+#include "kiln/ir/primitives/tabulated.h"
 #include "kiln/ir/primitives/widen.h"
 #include "kiln/ir/primitives/windows.h"
 #include "kiln/ir/primitives/winograd.h"
@@ -37,7 +38,7 @@ struct PrimitiveList {};
 // clang-format off
 using AllPrimitives = PrimitiveList<
     Constant, Dims, Iota, Empty,
-    Elementwise, Cast, Bitcast,
+    Elementwise, Cast, Bitcast, Tabulated,
     Reshape, Transpose, Broadcast, Slice, View, Update, Concat, Pad,
     Gather, Scatter, CheckIndices,
     Reduce, Softmax, Normalize, Accumulate, Argsort, Suppress, Forest, Fourier,

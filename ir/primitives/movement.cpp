@@ -83,7 +83,7 @@ Array View::evaluate(const Evaluation& in) const { return read(in, map); }
 TensorType Update::infer(Inference& in) const {
   in.expect_operands(2);
   in.expect_same_dtype(0, 1);
-  if (tracks_range && (in[0].dtype != DType::f32 || !provably_at_most(2, in[0].elements())))
+  if (tracks_range && (in[0].dtype != DType::f32 || provably_at_most(in[0].elements(), 1)))
     fail("a range needs a destination of at least two f32");
   expect_valid_map(map, in[0].elements() - (tracks_range ? 2 : 0));
   if (in[1].shape != map.shape) fail("expected values of shape {}", to_string(map.shape));

@@ -42,18 +42,52 @@ Value* pool_bytes(const Builder& build, const Node& node) {
   return combine(build, Fn::mul, build.cast(centred, DType::f32), input->scale);
 }
 
-/// `cast(round(x / scale) + zero)` of bytes that were dequantized with that same scale and zero point.
-Value* original_bytes(const Builder& build, const Node& cast) {
-  const auto shifted =
-      size_of(cast.result()->dtype()) == 1 ? match_with_number(cast.operand(0), Fn::add) : std::nullopt;
-  if (!shifted || !is_call(shifted->other, Fn::round)) return nullptr;
+/// `cast(round(x / scale) + zero)` to bytes, with one scale and one zero point.
+struct Quantization {
+  Value* x;
+  double scale, zero;
+  DType dtype;
+};
+
+std::optional<Quantization> match_quantization(const Node& cast) {
+  const DType dtype = cast.result()->dtype();
+  const auto shifted = size_of(dtype) == 1 ? match_with_number(cast.operand(0), Fn::add) : std::nullopt;
+  if (!shifted || !is_call(shifted->other, Fn::round)) return std::nullopt;
   const Value* steps = shifted->other->operand(0);
-  const auto input = is_call(steps, Fn::div) ? match_plain(build, steps->operand(0)) : std::nullopt;
+  const auto scale = is_call(steps, Fn::div) ? known_number(steps->operand(1)) : std::nullopt;
+  return scale ? std::optional(Quantization{steps->operand(0), *scale, shifted->number, dtype})
+               : std::nullopt;
+}
+
+/// The bytes that `x` was dequantized from, if that was with the same scale and zero point.
+Value* original_bytes(const Builder& build, const Quantization& wanted) {
+  const auto input = match_plain(build, wanted.x);
   const auto zero = input ? known_scalar(input->zero) : std::nullopt;
-  const bool is_undone = zero && zero->values<double>()[0] == shifted->number &&
-                         known_number(input->scale) == known_number(steps->operand(1)) &&
-                         input->bytes->dtype() == cast.result()->dtype();
+  const bool is_undone = zero && zero->values<double>()[0] == wanted.zero &&
+                         known_number(input->scale) == wanted.scale && input->bytes->dtype() == wanted.dtype;
   return is_undone ? input->bytes : nullptr;
+}
+
+/// Each piece of a concat is then quantized by the kernel that makes it, and only bytes are stored.
+Value* quantize_pieces(const Builder& build, Quantization wanted) {
+  const Node& concat = *wanted.x->producer();
+  Values pieces;
+  for (Value* piece : concat.operands()) {
+    wanted.x = piece;
+    if (pieces.emplace_back(original_bytes(build, wanted))) continue;
+    Value* steps = build.add(Fn::div, {piece, build.filled(piece->type(), wanted.scale)});
+    Value* shifted =
+        build.add(Fn::add, {build.add(Fn::round, {steps}), build.filled(piece->type(), wanted.zero)});
+    pieces.back() = build.cast(shifted, wanted.dtype);
+  }
+  return build.add(concat.op(), pieces);
+}
+
+Value* simplify_quantization(const Builder& build, const Node& cast) {
+  const auto wanted = match_quantization(cast);
+  if (!wanted) return nullptr;
+  return wanted->x->made_by<Concat>() && wanted->x->only_user() ? quantize_pieces(build, *wanted)
+                                                                : original_bytes(build, *wanted);
 }
 
 }  // namespace
@@ -63,7 +97,7 @@ bool keep_bytes_narrow(Graph& graph) {
     return false;
   const bool changed = rewrite(graph, [](const Builder& build, const Node& node) -> Value* {
     return node.as<Pool>()   ? pool_bytes(build, node)
-           : node.as<Cast>() ? original_bytes(build, node)
+           : node.as<Cast>() ? simplify_quantization(build, node)
                              : nullptr;
   });
   // Matching leaves behind the views of what did not fit.

@@ -16,6 +16,8 @@ bool use_integer_winograd(Graph& graph, const Targets& targets);
 /// Divides the constant scales and biases of a quantised layer by its output's scale, instead of each
 /// element.
 bool fold_output_scales(Graph& graph);
+/// Replaces a costly function from bytes to bytes by its table.
+bool tabulate_bytes(Graph& graph);
 /// Has the kernel that makes a tensor find its range too, where that is needed to quantize it.
 bool track_ranges(Graph& graph);
 /// Gives a product of halves, whose weights are packed, its rows as f32, unless a target multiplies them as

@@ -7,6 +7,7 @@
 #include "kiln/ir/primitives/windows.h"
 #include "kiln/passes/precision/passes.h"
 #include "kiln/passes/rewrite.h"
+#include "kiln/passes/weights/arrangement.h"
 
 namespace kiln {
 namespace {
@@ -34,7 +35,10 @@ std::optional<DType> format_for(Dim row, DType wanted) {
 }
 
 Value* through_blocks(const Builder& build, const Node& node, const Value* rows, DType format) {
-  return build.add(Dequantize{}, {build.constant(quantize(*known_literal(rows), format, node.source()))});
+  // A tied embedding comes here once as it is and once transposed twice, and must give equal blocks.
+  const auto [base, map] = arrangement_of(*known_literal(rows));
+  const Literal numbers = map == IndexMap::dense(base.type().shape) ? base : *known_literal(rows);
+  return build.add(Dequantize{}, {build.constant(quantize(numbers, format, node.source()))});
 }
 
 /// `input` times the constant matrix that ends `weights`, along the last axis.

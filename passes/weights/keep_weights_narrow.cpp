@@ -21,10 +21,11 @@ Value* multiply_narrow(const Builder& build, const Node& product) {
     Value* packed = build.add(*pack, {codes});
     return build.add(*unpack, {build.broadcast(packed, weights->operand(0)->shape())});
   };
-  const auto for_each_batch = [&](Value* parameter) {
-    return parameter->shape() == weights->shape()
-               ? parameter
-               : build.add_unfolded(Broadcast{weights->shape()}, {parameter});
+  const auto for_each_batch = [&](Value* parameter) -> Value* {
+    if (parameter->shape() == weights->shape()) return parameter;
+    // Fusion would store a gather that is repeated, which takes more than the weights.
+    return parameter->made_by<View>() ? build.add_unfolded(Broadcast{weights->shape()}, {parameter})
+                                      : nullptr;
   };
   Value* narrow = unfold(build, panels->value.operands().front(), {in_panels, for_each_batch});
   if (!narrow) return nullptr;
@@ -38,7 +39,7 @@ Value* look_up_narrow(const Builder& build, const Node& lookup) {
   if (!table || !rows.takes_rows_of(table->value.type().shape)) return nullptr;
   const auto of_codes = [&](Value* codes) { return build.add_unfolded(rows, {codes, lookup.operand(1)}); };
   const auto of_parameter = [&](Value* parameter) -> Value* {
-    if (!parameter->operand(0)->made_by<Constant>()) return nullptr;
+    if (!parameter->made_by<View>()) return nullptr;
     const IndexMap& map = parameter->made_by<View>()->map;
     Gather gather = rows;
     gather.stride = map.strides[0];

@@ -130,6 +130,16 @@ NARROW_CASES = {
         ["tracks_range"],
         ONE_FREE_SIZE,
     ),
+    "table": OnnxCase(
+        """(uint8[n,301] x) => (int8[n,301] y) {
+            scale = Constant<value=float{0.043}>()  zero = Constant<value=uint8{120}>()
+            next_scale = Constant<value=float{0.031}>()  next_zero = Constant<value=int8{-90}>()
+            a = DequantizeLinear(x, scale, zero)  gate = Sigmoid(a)  b = Mul(a, gate)
+            y = QuantizeLinear(b, next_scale, next_zero)
+        }""",
+        ["tabulated"],
+        ONE_FREE_SIZE,
+    ),
     "narrow_weights": OnnxCase(
         """(float[n,270] x, int8[270,245] w, float[245] w_scale) => (float[n,245] y) {
             columns = DequantizeLinear(w, w_scale)  y = MatMul(x, columns)
@@ -144,7 +154,7 @@ NARROW_CASES = {
         tolerance=2**-10,
     ),
     "winograd_of_halves": OnnxCase(
-        """(float[n,96,13,14] x, float16[90,96,3,3] w) => (float[n,90,13,14] y) {
+        """(float[n,96,13,15] x, float16[90,96,3,3] w) => (float[n,90,13,15] y) {
             filter = Cast<to=1>(w)  y = Conv<pads=[1,1,1,1]>(x, filter)
         }""",
         ["winograd_product"],

@@ -32,6 +32,15 @@ TEST(AssignLayouts, SinksATranspose) {
                    of_images("%i = " + before + "\n%r = transpose %i permutation=[0,3,1,2]"));
 }
 
+TEST(AssignLayouts, WhatFollowsTwoThatCancelStaysChannelsLast) {
+  const std::string padding = ", %s before=[0,1,1,0] after=[0,1,1,0]";
+  expect_rewrite(assign_layouts, of_images(R"(
+    %i = abs %a
+    %back = transpose %i permutation=[0,2,3,1]
+    %r = pad %back)" + padding),
+                 of_images("%i = abs %x\n%r = pad %i" + padding));
+}
+
 TEST(AssignLayouts, ATieGoesToChannelsLast) {
   expect_rewrite(assign_layouts, of_images("%r = add %a, %z"), of_images(R"(
     %turned = transpose %z permutation=[0,2,3,1]

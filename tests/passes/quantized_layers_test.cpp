@@ -9,13 +9,13 @@ using testing::HasSubstr;
 using testing::Not;
 
 /// `%bytes` dequantized, then `middle`, which makes `%b` from `%a`, then quantized with `output_scale`.
-std::string between_scales(const std::string& middle, const std::string& output_scale) {
+std::string between_scales(const std::string& middle, const std::string& output_scale,
+                           const std::string& widening = "%wide = widen %bytes") {
   const auto filled = [](const char* name, const char* dtype, const std::string& value) {
     return number(name, fmt::format("{}[1,4,4,8]", dtype), value);
   };
   return "graph(%bytes: u8[1,4,4,8]) {" + filled("zero", "i32", "3") + filled("scale", "f32", "0.0371") +
-         filled("next_scale", "f32", output_scale) + filled("next_zero", "f32", "3") + R"(
-    %wide = widen %bytes
+         filled("next_scale", "f32", output_scale) + filled("next_zero", "f32", "3") + widening + R"(
     %centred = sub %wide, %zero
     %whole = cast %centred to=f32
     %a = mul %whole, %scale
@@ -39,6 +39,16 @@ TEST(KeepBytesNarrow, KeepsOneToAnotherScale) {
   expect_no_rewrite(keep_bytes_narrow, between_scales(copy, "0.04"));
 }
 
+TEST(KeepBytesNarrow, JoinsBytesInsteadOfFloats) {
+  const std::string halves = R"(
+    %first = slice %a starts=[0,0,0,0] steps=[1,1,1,1] shape=[1,4,4,4]
+    %second = slice %a starts=[0,0,0,4] steps=[1,1,1,1] shape=[1,4,4,4]
+    %changed = abs %second
+    %b = concat %changed, %first axis=3)";
+  EXPECT_THAT(outline(rewritten(keep_bytes_narrow, between_scales(halves, "0.0371"))),
+              testing::EndsWith("concat"));
+}
+
 TEST(FoldOutputScales, DividesTheScalesOfASum) {
   const std::string sum = number("bias", "f32[1,4,4,8]", "0.7") + "%b = add %a, %bias";
   EXPECT_THAT(outline(rewritten(fold_output_scales, between_scales(sum, "0.0413"))), Not(HasSubstr("div")));
@@ -46,6 +56,16 @@ TEST(FoldOutputScales, DividesTheScalesOfASum) {
 
 TEST(FoldOutputScales, LeavesAFunctionThatDoesNotScale) {
   expect_no_rewrite(fold_output_scales, between_scales("%b = tanh %a", "0.0413"));
+}
+
+TEST(TabulateBytes, ReplacesAFunctionBetweenTwoScales) {
+  const std::string silu = "%gate = sigmoid %a\n%b = mul %a, %gate";
+  const std::string narrow = "%wide = cast %bytes to=i32";
+  EXPECT_EQ(outline(rewritten(tabulate_bytes, between_scales(silu, "0.0413", narrow))), "tabulated");
+}
+
+TEST(TabulateBytes, LeavesAChangeOfScale) {
+  expect_no_rewrite(tabulate_bytes, between_scales("%b = abs %a", "0.0413", "%wide = cast %bytes to=i32"));
 }
 
 /// The range of `%y`, with zero in it.

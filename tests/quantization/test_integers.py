@@ -310,3 +310,16 @@ def test_a_max_pool_between_equal_scales_stays_in_bytes(command, tmp_path, dtype
     path = save(tmp_path / "m.onnx", nodes, inputs, {"s": np.float32(0.037), "z": dtype(11)})
     np.testing.assert_array_equal(kiln.compile(path)(**inputs), onnx_runtime(path, inputs))
     assert "f32" not in command("opt", path)
+
+
+def test_a_range_is_tracked_where_a_free_size_may_leave_nothing(command, tmp_path):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+        g (float[b,4,t] x) => (uint8[b,4,pooled] y) {
+            means = AveragePool<kernel_shape=[10], strides=[5]>(x)
+            y, scale, zero = DynamicQuantizeLinear(means)
+        }""")
+    onnx.save(model, tmp_path / "m.onnx")
+    assert "tracks_range" in command("opt", tmp_path / "m.onnx")
+    compiled = kiln.compile(tmp_path / "m.onnx", target="host")
+    for inputs in ({"x": normal(1, 4, 10)}, {"x": normal(3, 4, 57)}):
+        np.testing.assert_array_equal(compiled(**inputs), onnx_runtime(tmp_path / "m.onnx", inputs))

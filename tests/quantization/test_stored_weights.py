@@ -1,5 +1,7 @@
 """Weights take no more room in the executable than in the model's file, and give the same answers."""
 
+import json
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -15,9 +17,11 @@ node = helper.make_node
 
 @pytest.fixture
 def stored_bytes(command, tmp_path):
-    def of(model):
+    def of(model, *, counts_arena=True):
+        """Weights that are expanded on every run would show in the arena."""
         model.save(tmp_path / "m.kiln")
-        return (tmp_path / "m.kiln").stat().st_size
+        described = json.loads(command("inspect", tmp_path / "m.kiln", "--json"))
+        return (tmp_path / "m.kiln").stat().st_size + counts_arena * described["arena_bytes"]
 
     return of
 
@@ -57,7 +61,7 @@ def test_quantised_filters_with_a_float_image(tmp_path, stored_bytes, size, imag
     path = save(tmp_path / "m.onnx", nodes, inputs, {"w": w, "s": scales(256)})
     model = kiln.compile(path, target="host")
     assert_close(model(**inputs), onnx_runtime(path, inputs), 2e-5)
-    assert stored_bytes(model) < 1.5 * w.nbytes
+    assert stored_bytes(model, counts_arena=False) < 1.5 * w.nbytes
 
 
 @pytest.mark.parametrize("parameters", [(), (900,)])
@@ -70,9 +74,12 @@ def test_a_quantised_table(tmp_path, stored_bytes, parameters):
     assert stored_bytes(model) < 1.2 * w.nbytes
 
 
+@pytest.mark.parametrize(("rows", "depth"), [(1, 512), (5, 512), (5, 500)])
 @pytest.mark.parametrize(("bits", "block"), [(8, 32), (8, 128), (4, 16), (2, 32)])
-def test_matmul_n_bits_that_no_block_format_holds_takes_a_byte(tmp_path, stored_bytes, bits, block):
-    inputs = {"x": normal(5, 512)}
+def test_matmul_n_bits_that_no_block_format_holds_takes_a_byte(
+    tmp_path, stored_bytes, bits, block, rows, depth
+):
+    inputs = {"x": normal(rows, depth)}
     constants = {
         "w": random_bytes(np.uint8, 700, 512 // block, block * bits // 8),
         "s": scales(700, 512 // block),
@@ -82,7 +89,7 @@ def test_matmul_n_bits_that_no_block_format_holds_takes_a_byte(tmp_path, stored_
         ["x", "w", "s"],
         ["y"],
         domain="com.microsoft",
-        K=512,
+        K=depth,
         N=700,
         bits=bits,
         block_size=block,
@@ -111,7 +118,7 @@ def test_convolutions_of_halves(stored_bytes, dtype, step, size, image):
     windows = np.lib.stride_tricks.sliding_window_view(padded, (size, size), (2, 3))
     expected = np.einsum("nchwij,ocij->nohw", windows, np.float64(w), optimize=True)
     np.testing.assert_allclose(np.float64(model(x)), expected, rtol=step, atol=1e-4)
-    assert stored_bytes(model) < 1.3 * w.nbytes
+    assert stored_bytes(model, counts_arena=False) < 1.3 * w.nbytes
 
 
 @pytest.mark.parametrize("options", [{}, {"memory_budget": "3MiB", "worker_limit": 1}])
@@ -131,3 +138,41 @@ def test_a_tied_embedding(stored_bytes, dtype, options):
     assert options or stored_bytes(compiled) < 1.05 * table.nbytes
     with pytest.raises(kiln.Error, match="5003"):
         compiled(tokens + 1)
+
+
+def test_a_tied_embedding_is_quantized_once(stored_bytes):
+    table, tokens = normal(5003, 256), np.array([[0, 17, 5002, 4999, 16]])
+
+    def model(tokens):
+        weights = ops.constant(table)
+        return ops.linear(ops.embedding(tokens, weights), weights)
+
+    compiled = kiln.compile(model, (tokens,), target="host", quantize="q8_0")
+    assert_close(compiled(tokens), table[tokens] @ table.T, 1e-2)
+    assert stored_bytes(compiled) < 1.15 * table.size
+
+
+@pytest.mark.parametrize("parameters", [(2,), (2, 1024)])
+def test_a_quantised_lstm(tmp_path, stored_bytes, parameters):
+    inputs = {"x": normal(2, 1, 256)}
+    constants = {name: random_bytes(np.int8, 2, 256, 1024) // 2 for name in "wr"}
+    constants |= {"s": scales(*parameters) / 10, "z": np.zeros(parameters, np.int8)}
+    layer = node(
+        "DynamicQuantizeLSTM",
+        ["x", "w", "r", *[""] * 5, "s", "z", "s", "z"],
+        ["y"],
+        domain="com.microsoft",
+        hidden_size=256,
+        direction="bidirectional",
+    )
+    path = save(tmp_path / "m.onnx", [layer], inputs, constants)
+    model = kiln.compile(path, target="host")
+    assert_close(model(**inputs), onnx_runtime(path, inputs), 1e-4)
+    assert stored_bytes(model) < 1.2 * (constants["w"].nbytes + constants["r"].nbytes)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_rows_of_halves_that_repeat_one_number(dtype):
+    x, w = normal(9, 1).astype(dtype), RANDOM.integers(-2, 3, (24, 20)).astype(dtype)
+    model = kiln.compile(lambda x: ops.broadcast_to(x, (9, 24)) @ ops.constant(w), (x,), target="host")
+    assert_close(np.float32(model(x)), np.float32(x) * np.float32(w).sum(0), 1e-2)

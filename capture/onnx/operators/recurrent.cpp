@@ -108,26 +108,39 @@ Results gated_unit(Call& node) {
   });
 }
 
-Results long_short_term_memory(Call& node, bool quantizes_state) {
-  return recur(node, {{0, 2, 3, 1}, 2, 3}, [&](const Direction& one) {
-    LstmOptions extras{.couples_gates = node.flag("input_forget"), .quantizes_state = quantizes_state};
-    if (node.has(7)) extras.peepholes = reordered(select(node[7], 0, one.number), {0, 2, 1});
-    return lstm(one.x, one.weights, one.states[0], one.states[1], one.options, extras);
-  });
+const Kind lstm_kind{{0, 2, 3, 1}, 2, 3};
+
+Tensors run_lstm(Call& node, const Direction& one, const Activation& feedback = nullptr) {
+  LstmOptions extras{.couples_gates = node.flag("input_forget"), .feedback = feedback};
+  if (node.has(7)) extras.peepholes = reordered(select(node[7], 0, one.number), {0, 2, 1});
+  return lstm(one.x, one.weights, one.states[0], one.states[1], one.options, extras);
 }
 
-/// ONNX Runtime rounds the whole input to bytes at once, and the state at each step.
+Results long_short_term_memory(Call& node) {
+  return recur(node, lstm_kind, [&](const Direction& one) { return run_lstm(node, one); });
+}
+
+Tensor through_bytes(const Tensor& x) {
+  const Tensors rounded = quantize_dynamically(x);
+  return dequantize(rounded[0], rounded[1], rounded[2]);
+}
+
+/// ONNX Runtime rounds the whole input to bytes at once, and the state at each step. The weights are
+/// dequantized beside each product, so that it runs on the integers.
 Results quantized_long_short_term_memory(Call& node) {
-  const Tensors input = quantize_dynamically(node[0]);
-  node.replace(0, dequantize(input[0], input[1], input[2]));
-  for (const size_t weights : {1, 2}) {
+  node.replace(0, through_bytes(node[0]));
+  for (const size_t weights : {1, 2}) node.replace(weights, transpose(node[weights]));
+  return recur(node, lstm_kind, [&](Direction one) {
     const auto parameter = [&](size_t at) {
-      return reshape(cast(node[at], DType::f32), {node[weights].size(0), 1, -1});
+      const Tensor own = select(reshape(node[at], {node[1].size(0), -1, 1}), 0, one.number);
+      return own.size(0) == 1 ? own : reordered(own, lstm_kind.gate_order);
     };
-    node.replace(weights, transpose((cast(node[weights], DType::f32) - parameter(7 + 2 * weights)) *
-                                    parameter(6 + 2 * weights)));
-  }
-  return long_short_term_memory(node, true);
+    one.weights.input = dequantize(one.weights.input, parameter(8), parameter(9));
+    const Tensor scale = parameter(10), zero_point = parameter(11);
+    return run_lstm(node, one, [&](const Tensor& state) {
+      return linear(through_bytes(state), dequantize(one.weights.hidden, scale, zero_point));
+    });
+  });
 }
 
 }  // namespace
@@ -135,7 +148,7 @@ Results quantized_long_short_term_memory(Call& node) {
 Operators recurrent_operators() {
   return {
       {"GRU", gated_unit},
-      {"LSTM", [](Call& node) { return long_short_term_memory(node, false); }},
+      {"LSTM", long_short_term_memory},
       {"RNN", simple_rnn},
       {"com.microsoft.DynamicQuantizeLSTM", quantized_long_short_term_memory},
   };

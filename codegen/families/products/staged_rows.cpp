@@ -66,7 +66,7 @@ void StagedRows::copy(const Loops& loops, Pointer from, Expr slot, Expr offset) 
                         ? 2 * cpu().vector_bytes / static_cast<int>(size_of(method_.instruction.first))
                         : 4;
   for_each_piece(loops.front().extent, lanes, [&](Expr at, int count) {
-    put((from + at * stride).load({count}, stride), slot, offset + at);
+    put(splat((from + at * stride).load({count}, stride), count), slot, offset + at);
   });
 }
 

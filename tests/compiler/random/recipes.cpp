@@ -17,6 +17,7 @@
 #include "kiln/ir/primitives/products.h"
 #include "kiln/ir/primitives/scatter.h"
 #include "kiln/ir/primitives/suppress.h"
+#include "kiln/ir/primitives/tabulated.h"
 #include "kiln/ir/primitives/windows.h"
 #include "kiln/ir/primitives/winograd.h"
 #include "sampler.h"
@@ -306,6 +307,14 @@ Value* forest(Sampler& s) {
                 table(floats, {leaves, width}, weights), table(DType::i32, {groups, count, 2}, trees)});
 }
 
+Value* tabulated(Sampler& s) {
+  Value* x = s.input({s.one_of<DType>({DType::u8, DType::i8}), s.shape(s.between(0, 3))});
+  if (!is_byte(x->dtype())) throw Unfit{};
+  Tabulated function{s.one_of<DType>({DType::u8, DType::i8}), Ints(Tabulated::entries)};
+  for (int64_t& entry : function.table) entry = s.between(0, UINT8_MAX);
+  return s.add(function, {x});
+}
+
 /// Only integers come out, since arbitrary bits make floats that cannot be compared.
 Value* bitcast(Sampler& s) {
   Value* x = s.input({s.dtype(), s.shape(s.between(0, 3))});
@@ -488,40 +497,13 @@ struct Recipe {
 };
 
 constexpr auto recipes = std::to_array<Recipe>({
-    {pointwise, 22},
-    {cast, 6},
-    {reshape, 7},
-    {transpose, 7},
-    {broadcast, 3},
-    {slice, 5},
-    {slice_one_axis, 3},
-    {view, 2},
-    {update, 2},
-    {concat, 4},
-    {pad, 3},
-    {gather, 4},
-    {iota, 1},
-    {dims, 1},
-    {reduce, 5},
-    {softmax, 3},
-    {normalize, 3},
-    {matmul, 7},
-    {conv, 6},
-    {pool, 4},
-    {variable, 3},
-    {attention, 6},
-    {depthwise_conv, 3},
-    {winograd_conv, 1},
-    {written_out_norm, 1},
-    {scatter, 4},
-    {accumulate, 3},
-    {argsort, 3},
-    {bitcast, 4},
-    {gradient_mark, 1},
-    {forest, 2},
-    {suppress, 2},
-    {fourier, 2},
-    {winograd_product, 1},
+    {pointwise, 22},    {cast, 6},           {reshape, 7},        {transpose, 7},     {broadcast, 3},
+    {slice, 5},         {slice_one_axis, 3}, {view, 2},           {update, 2},        {concat, 4},
+    {pad, 3},           {gather, 4},         {iota, 1},           {dims, 1},          {reduce, 5},
+    {softmax, 3},       {normalize, 3},      {matmul, 7},         {conv, 6},          {pool, 4},
+    {variable, 3},      {attention, 6},      {depthwise_conv, 3}, {winograd_conv, 1}, {written_out_norm, 1},
+    {scatter, 4},       {accumulate, 3},     {argsort, 3},        {bitcast, 4},       {tabulated, 2},
+    {gradient_mark, 1}, {forest, 2},         {suppress, 2},       {fourier, 2},       {winograd_product, 1},
 });
 
 }  // namespace

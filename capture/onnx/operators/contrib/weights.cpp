@@ -77,7 +77,8 @@ Results matmul_n_bits(Call& node) {
     y = pad(y, Shape(y.rank()), with_size(Shape(y.rank()), -1, groups * group - depth), 0);
     y = rounds_input ? quantized_linear(y, blocks) : linear(y, dequantize_blocks(blocks));
   } else {
-    const Tensor weights = split_bytes(bytes, bits) * unsqueeze(scales, {2}) + unsqueeze(offsets, {2});
+    const Tensor zeros = zero.rank() == 0 ? zero : unsqueeze(zero, {2});
+    const Tensor weights = (split_bytes(bytes, bits) - cast(zeros, DType::f32)) * unsqueeze(scales, {2});
     y = linear(y, narrow(flatten(weights, 1), 1, 0, depth));
   }
   return cast(node.has(5) ? y + widened(node[5]) : y, node[0].dtype());
