@@ -8,7 +8,7 @@ from bench.runtimes import Run
 
 
 def _session(file: Path, threads: int, is_exact: bool) -> onnxruntime.InferenceSession:
-    """As it comes, its sums of bytes saturate on CPUs without dot products. The exact mode is slower there."""
+    """As it comes, its sums of bytes saturate on CPUs without dot products. The exact mode is slower."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = threads

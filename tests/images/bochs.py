@@ -10,12 +10,12 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-# The first three turn off what Linux cannot boot with on Bochs. With the last two, the end of init ends Bochs.
+# The first three turn off what Linux cannot boot with on Bochs. The last two end Bochs when init ends.
 KERNEL_OPTIONS = (
     "no5lvl acpi=off clearcpuid=600,580,517 mitigations=off lpj=1000000 console=ttyS0 quiet panic=-1 reboot=t"
 )
 
-# Bochs 3.0 takes the wrong address for the first of these, and traps on a gather whose indices lie beyond register 15.
+# Bochs 3.0 takes the wrong address for the first of these, and traps on indices beyond register 15.
 MISREAD = re.compile(r"vdpbf16ps\s+-?\d+\(.*|v\w*(?:gather|scatter).*,%[xyz]mm(?:1[6-9]|[23]\d)[,)].*")
 
 CONFIGURATION = """
