@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 KILN = BUILD / "bin/kiln"
 KILN_RUN = BUILD / "bin/kiln-run"
+AVX2, AVX512 = "x86-64-v3", "x86-64-v4"
 
 
 def output_of(*command: str | Path, target: str | None = None) -> str:

@@ -1,8 +1,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 from bench.arrays import checked_error
 from bench.host import Entrant
+from bench.programs import AVX2, AVX512, multiply_add_peaks
 from bench.race import race
 from bench.runtimes import EXACT_ONNX_RUNTIME, KILN, ONNX_RUNTIME
 from bench.session import Session
@@ -20,6 +22,7 @@ def int8(session: Session) -> Iterator[Table]:
         "Int8 ONNX files",
         {
             "Workload": None,
+            "Target": None,
             "Threads": count,
             "Kiln ms": figure,
             "ONNX Runtime ms": figure,
@@ -30,12 +33,14 @@ def int8(session: Session) -> Iterator[Table]:
             "ONNX Runtime off f32 by": scientific,
         },
     )
-    for name in session.names(["minilm", "resnet50"]):
+    # Many servers lack AVX-512, so a CPU that has it times the image that they would take too.
+    targets = ["host", AVX2] if AVX512 in multiply_add_peaks(1) else ["host"]
+    for name, target in product(session.names(["minilm", "resnet50"]), targets):
         with session.measuring(name):
             workload = replace(session.workload(name), tolerance=QUANTIZATION_NOISE)
             model = int8_model(workload)
             entrants = [
-                Entrant(KILN, session.compile(model, "--target=host")),
+                Entrant(KILN, session.compile(model, f"--target={target}")),
                 Entrant(ONNX_RUNTIME, model),
                 Entrant(EXACT_ONNX_RUNTIME, model),
             ]
@@ -45,6 +50,7 @@ def int8(session: Session) -> Iterator[Table]:
                 apart = checked_error(KILN, ours.start.output, exact.start.output, exact.error * 1.5)
                 table.add(
                     name,
+                    target,
                     threads,
                     ours.median_ms,
                     theirs.median_ms,

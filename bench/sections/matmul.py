@@ -3,13 +3,12 @@ from collections.abc import Iterator
 from bench.errors import BenchmarkError
 from bench.host import Entrant
 from bench.models.synthetic import matrix_product
-from bench.programs import multiply_add_peaks
+from bench.programs import AVX2, multiply_add_peaks
 from bench.race import race
 from bench.runtimes import KILN
 from bench.session import Session
 from bench.table import Table, count, figure, percent
 
-AVX2 = "x86-64-v3"
 SIZES = ((512, 512, 512), (1024, 1024, 1024), (2048, 2048, 2048), (197, 768, 3072), (1001, 1003, 1005))
 
 
