@@ -145,7 +145,7 @@ std::optional<Ints> choose_winograd_tile(const Shape& result, int64_t inputs, Fi
 bool integer_winograd_pays(const Shape& result, int64_t inputs, const Targets& targets) {
   constexpr double points = 36;
   // Cycles for each point, as measured with AVX2: of a channel in a patch, and of a weight.
-  constexpr double to_transform_input = 0.2, to_transform_output = 0.4, to_transform_filter = 0.3;
+  constexpr double to_transform_input = 0.2, to_transform_output = 0.4, to_transform_filter = 0.13;
   const int64_t batch = result[0].is_constant() ? result[0].constant() : 1;
   const int64_t height = typical_value(result[1]), width = typical_value(result[2]),
                 outputs = result[3].constant();
@@ -153,7 +153,7 @@ bool integer_winograd_pays(const Shape& result, int64_t inputs, const Targets& t
   const auto patches = static_cast<double>(batch * divide_up(height, 4) * divide_up(width, 4));
   const double transforming =
       points * (patches * (to_transform_input * inputs + to_transform_output * outputs) +
-                to_transform_filter * weights);
+                to_transform_filter * weights * std::ceil(patches / winograd_block_patches));
   return std::ranges::all_of(targets.cpus(), [&](const Cpu* cpu) {
     const auto rate = [&](const ProductInstruction& instruction) {
       // Where a second instruction must add the products, about two thirds of the speed are left.

@@ -253,7 +253,9 @@ struct WinogradSchedule {
 struct WinogradProductSchedule {
   static constexpr std::string_view name = "winograd product";
 
+  ProductInstruction instruction;
   RegisterTile tile;
+  int transform_lanes;
   int64_t block_tiles;
   int64_t chunk;
   int64_t point_stride;  // of those weights

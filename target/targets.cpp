@@ -5,6 +5,7 @@
 #include "kiln/ir/analysis/walk.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/row_packing.h"
+#include "kiln/ir/primitives/winograd.h"
 #include "kiln/os/cpu_features.h"
 
 namespace kiln {
@@ -49,10 +50,10 @@ NarrowProducts narrow_products_in(const Module& module) {
       return node.as<Unpack>() && node.as<Unpack>()->in_words && node.operand(0)->dtype() == element;
     });
   };
-  const bool rounds_rows =
-      has_node(module, [](const Node& node) { return node.as<UnpackRows>() != nullptr; });
-  return {.of_integers = rounds_rows || multiplies(DType::i8) || multiplies(DType::i16),
-          .of_bf16 = multiplies(DType::bf16)};
+  const bool rounds_rows_or_patches = has_node(module, [](const Node& node) {
+    return node.as<UnpackRows>() || (node.as<WinogradProduct>() && is_integer(node.result()->dtype()));
+  });
+  return {.of_integers = rounds_rows_or_patches || multiplies(DType::i8), .of_bf16 = multiplies(DType::bf16)};
 }
 
 }  // namespace kiln

@@ -54,7 +54,8 @@ void expect_tile(const Ints& tile) {
 }
 
 /// There is one operand of any float type or of `integers`, or there are `with_marks` of f32.
-void expect_operands(const Inference& in, size_t with_marks, DType integers, const Ints& tile, int64_t rank) {
+void expect_operands(const Inference& in, size_t with_marks, std::optional<DType> integers, const Ints& tile,
+                     int64_t rank) {
   if (in.operands.size() == 1 && in[0].dtype == integers) {
     if (in[0].rank() != rank || tile != Ints{4, 4})
       fail("expected an operand of rank {}, and tiles of 4", rank);
@@ -200,35 +201,31 @@ std::vector<std::pair<int64_t, int64_t>> WinogradInput::witnesses() const {
 }
 
 TensorType WinogradFilter::infer(Inference& in) const {
-  expect_operands(in, 1, DType::i8, tile, 5);
+  expect_operands(in, 1, std::nullopt, tile, 5);
   const Shape& shape = in[0].shape;
-  const bool has_floats = is_float(in[0].dtype);
-  if (part(shape, 2) != Shape{3, 3, panel_width * (has_floats ? 1 : 2)})
-    fail("expected the panels of a 3x3 filter");
+  if (part(shape, 2) != Shape{3, 3, panel_width}) fail("expected the panels of a 3x3 filter");
   in.require_at_most(1, shape[1], "there must be an input to mark");
-  return {has_floats ? DType::f32 : DType::i16, {winograd_points(tile), shape[0], shape[1], shape[4]}};
+  return {DType::f32, {winograd_points(tile), shape[0], shape[1], panel_width}};
 }
 
 Array WinogradFilter::evaluate(const Evaluation& in) const {
   const Matrix transform = on_patches(&WinogradTransforms::filter, tile, in[0].dtype());
-  const int64_t panels = in[0].shape()[0], inputs = in[0].shape()[1], width = in[0].shape()[4];
+  const int64_t panels = in[0].shape()[0], inputs = in[0].shape()[1];
   Array result = in.new_result();
-  std::vector<double> weights(inputs * winograd_taps * width), transformed(inputs * width);
+  std::vector<double> weights(inputs * winograd_taps * panel_width), transformed(inputs * panel_width);
   for (int64_t panel = 0; panel < panels; ++panel) {
     in[0].read<double>(panel * std::ssize(weights), weights);
-    const std::vector<bool> marked =
-        is_float(in[0].dtype()) ? marked_columns(weights) : std::vector<bool>(width);
+    const std::vector<bool> marked = marked_columns(weights);
     for (int64_t point = 0; point < std::ssize(transform); ++point) {
-      for (int64_t first = 0; first < inputs * width; first += panel_width) {
-        const double* taps = &weights[first / width * winograd_taps * width + first % width];
+      for (int64_t input = 0; input < inputs; ++input) {
         std::array<double, panel_width> sums{};
         for (int64_t tap = 0; tap < winograd_taps; ++tap)
           if (const double factor = transform[point][tap]; factor != 0)
-            std::transform(sums.begin(), sums.end(), taps + tap * width, sums.begin(),
-                           [&](double sum, double weight) { return sum + factor * weight; });
-        std::ranges::copy(sums, &transformed[first]);
+            std::transform(sums.begin(), sums.end(), &weights[(input * winograd_taps + tap) * panel_width],
+                           sums.begin(), [&](double sum, double weight) { return sum + factor * weight; });
+        std::ranges::copy(sums, &transformed[input * panel_width]);
       }
-      for (int64_t column = 0; point == 0 && column < width; ++column)
+      for (int64_t column = 0; point == 0 && column < panel_width; ++column)
         if (marked[column]) transformed[column] = NAN;
       result.write<double>((point * panels + panel) * std::ssize(transformed), transformed);
     }
@@ -263,19 +260,21 @@ std::vector<bool> WinogradFilter::marked_columns(std::span<const double> panel) 
 TensorType WinogradProduct::infer(Inference& in) const {
   in.expect_operands(2);
   expect_tile(tile);
-  if (in[0].dtype != DType::f32 || in[0].rank() != 3 ||
-      (in[1].dtype != DType::f32 && in[1].dtype != DType::f16))
-    fail("expected f32 patches of rank 3, and a filter of f32 or f16");
+  const bool has_floats =
+      in[0].dtype == DType::f32 && (in[1].dtype == DType::f32 || in[1].dtype == DType::f16);
+  const bool has_integers = in[0].dtype == DType::i16 && in[1].dtype == DType::i8 && tile == Ints{4, 4};
+  if (in[0].rank() != 3 || !(has_floats || has_integers))
+    fail("expected patches of rank 3: f32 with a filter of f32 or f16, or i16 with one of i8 and tiles of 4");
   in.require_at_most(1, in[0].shape[2], "there must be an input");
   in.require_at_most(0, columns, "the columns must not be negative");
   in.require_equal(in[0].shape[1], winograd_points(tile), "the patches must fit the tile");
   in.require_equal(in[1].shape, {ceil_div(columns, panel_width), in[0].shape[2], 3, 3, panel_width},
                    "expected the panels of a 3x3 filter");
-  return {DType::f32, {in[0].shape[0], in[0].shape[1], columns}};
+  return {has_floats ? DType::f32 : DType::i32, {in[0].shape[0], in[0].shape[1], columns}};
 }
 
 Array WinogradProduct::evaluate(const Evaluation& in) const {
-  const Matrix transform = on_patches(&WinogradTransforms::filter, tile, DType::f32);
+  const Matrix transform = on_patches(&WinogradTransforms::filter, tile, in[1].dtype());
   const std::vector<double> x = in[0].values<double>(), taps = in[1].values<double>();
   const int64_t points = in[0].shape()[1], inputs = in[0].shape()[2], width = in.result_shape()[2];
   std::vector<double> y(product(in.result_shape())), weights(inputs);
@@ -291,7 +290,9 @@ Array WinogradProduct::evaluate(const Evaluation& in) const {
         y[row * width + column] =
             std::inner_product(weights.begin(), weights.end(), x.begin() + row * inputs, 0.0);
     }
-  return Array::of(DType::f32, in.result_shape(), y);
+  if (is_integer(in[0].dtype()))
+    for (double& sum : y) sum = static_cast<int32_t>(static_cast<int64_t>(sum));
+  return Array::of(in.results[0].dtype, in.result_shape(), y);
 }
 
 TensorType WinogradOutput::infer(Inference& in) const {

@@ -73,7 +73,6 @@ struct WinogradInput {
 };
 
 /// The panels of an f32 filter, from [panels, inputs, 3, 3, columns] to [points, panels, inputs, columns].
-/// Those of i8 have two inputs' columns side by side.
 ///
 /// A column that is not all zeros is marked if it is sparse, or if the long weights of some tap are too small
 /// beside all of the column or its largest weight. Whole numbers, masked taps and outliers come to that.
@@ -104,8 +103,9 @@ struct WinogradFilter {
   static std::vector<bool> marked_columns(std::span<const double> panel);
 };
 
-/// (patches, filter): the products of f32 [patches, points, inputs] with the transformed filter, as [patches,
-/// points, columns]. The filter is that of `winograd_filter`, in any float type, and gets no marks.
+/// (patches, filter): the products of [patches, points, inputs] with the transformed filter, as [patches,
+/// points, columns]. The filter is laid out as for `winograd_filter`, and gets no marks. It is f32 or f16 for
+/// patches of f32, and i8 for those of i16.
 struct WinogradProduct {
   Ints tile;
   Dim columns;

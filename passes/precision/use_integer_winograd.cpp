@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "kiln/ir/primitives/packing.h"
-#include "kiln/ir/primitives/products.h"
 #include "kiln/ir/primitives/windows.h"
 #include "kiln/ir/primitives/winograd.h"
 #include "kiln/passes/precision/passes.h"
@@ -26,18 +25,6 @@ bool has_small_sums(const Array& filter) {
   return std::ranges::max(joined(positive, negative)) * UINT8_MAX <= WinogradTransforms::largest_exact_sum;
 }
 
-/// A transform takes each weight on its own, so the taps can lie in the order that the product wants.
-Value* transformed_filter(const Builder& build, Value* filter, const Ints& tile) {
-  const Dim inputs = filter->shape()[2], columns = filter->shape()[3];
-  Value* words = build.cast(build.add(Pack{2, 1, true}, {build.cast(filter, DType::i16)}), DType::i8);
-  const Dim panels = words->shape()[2];
-  Value* taps = build.transpose(build.reshape(words, {3, 3, panels, floor_div(inputs, 2), 2 * panel_width}),
-                                {2, 3, 0, 1, 4});
-  Value* points = build.add_unfolded(WinogradFilter{tile}, {taps});
-  return build.add(Unpack{1, 1, columns, true},
-                   {build.reshape(points, {winograd_points(tile), panels, inputs, panel_width})});
-}
-
 Value* convolve_by_patches(const Targets& targets, const Builder& build, const Node& node) {
   const auto* conv = node.as<Conv>();
   if (!conv || conv->groups != 1 || node.result()->dtype() != DType::i32 || !is_word_product(node) ||
@@ -53,9 +40,8 @@ Value* convolve_by_patches(const Targets& targets, const Builder& build, const N
   const Ints tile{4, 4};
   const WinogradOutput output{tile, part(node.result()->shape(), 0, 3), {}};
   Value* patches = build.add(WinogradInput{tile, conv->window.pad_before, output.tiles()}, {image});
-  Value* products = build.add(Matmul{}, {build.add(Widen{}, {build.transpose(patches, {1, 0, 2})}),
-                                         transformed_filter(build, filter, tile)});
-  return build.add(output, {build.transpose(products, {1, 0, 2})});
+  Value* panels = build.add(Pack{}, {build.transpose(filter, {2, 0, 1, 3})});
+  return build.add(output, {build.add(WinogradProduct{tile, filter->shape()[3]}, {patches, panels})});
 }
 
 }  // namespace

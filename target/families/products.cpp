@@ -84,7 +84,6 @@ std::optional<ProductInstruction> instruction_in_place(const Node& anchor, const
   const auto instruction =
       cpu.product_of(StridedOperand(anchor.operand(0)).base->dtype(), weights->operand(0)->dtype());
   if (!instruction || instruction->saturates()) return std::nullopt;
-  if (instruction->first == DType::i16) return instruction->depth == 2 ? instruction : std::nullopt;
   return has_matrices && !provably_at_most(sizes.rows, 1) ? std::nullopt : instruction;
 }
 

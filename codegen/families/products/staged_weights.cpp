@@ -67,8 +67,8 @@ Expr ConvertedWeights::from_words(Expr step, int piece, int vector) const {
   };
   if (instruction.second == DType::f32)
     return reinterpret(piece == 0 ? words(0) << 16 : words(0) & 0xffff0000, DType::f32);
-  if (const int bits = 32 / method_.step; instruction.second == DType::i16 && instruction.depth == 1)
-    return convert(reinterpret(words(0) << (32 - bits * (piece + 1)), DType::i32) >> (32 - bits), DType::i16);
+  if (instruction.second == DType::i16 && instruction.depth == 1)
+    return convert(reinterpret(words(0) << (24 - 8 * piece), DType::i32) >> 24, DType::i16);
   if (instruction.second == DType::i16) {
     // Each byte goes into both halves of its i16, and a shift then extends its sign.
     std::vector<int> doubled(4 * lanes);

@@ -19,6 +19,7 @@ class Product {
   Product(const Kernel& kernel, const WinogradProductSchedule& schedule, Expr panel, Expr block)
       : kernel_(kernel),
         schedule_(schedule),
+        instruction_(schedule.instruction),
         op_(*kernel.anchor().as<WinogradProduct>()),
         patches_(kernel.anchor().operand(0)),
         filter_(kernel.anchor().operand(1)),
@@ -41,12 +42,12 @@ class Product {
 
  private:
   Pointer weights_of(Expr point) const {
-    return kernel_.scratch(DType::f32) + point * schedule_.point_stride;
+    return kernel_.scratch(instruction_.second) + point * schedule_.point_stride;
   }
 
   Pointer sums_of(Expr point, Expr tile) const {
     const Expr row = point * schedule_.block_rows() + (tile - first_tile_) * schedule_.tile.rows;
-    return weights_of(winograd_points(op_.tile)) + row * panel_width;
+    return weights_of(winograd_points(op_.tile)).as(instruction_.sum) + row * panel_width;
   }
 
   void for_each_tile(const std::function<void(Expr point, Expr tile)>& visit) const {
@@ -56,15 +57,24 @@ class Product {
     });
   }
 
+  /// Weights of one tap, in the order that the instruction takes: the inputs of one lane lie side by side.
+  Expr load_weights(Pointer tap) const {
+    const int columns = schedule_.transform_lanes / instruction_.depth;
+    if (instruction_.depth == 1) return tap.load({columns});
+    std::vector<int> in_turn(2 * columns);
+    for (int i = 0; i < 2 * columns; ++i) in_turn[i] = i % 2 * columns + i / 2;
+    return pick_lanes(tap.load({columns}), (tap + filter_.map.strides[1]).load({columns}), in_turn);
+  }
+
   void transform_filter(Expr first, Expr count) const {
-    const int lanes = schedule_.tile.lanes;
-    loop(0, count * panel_width, lanes, [&](Expr place) {
-      const auto [input, column] = split_index(place, panel_width);
-      const Pointer taps = kernel_.address(filter_, {panel_, first + input, 0, 0, column});
+    const int depth = instruction_.depth;
+    loop(0, count * panel_width, schedule_.transform_lanes, [&](Expr place) {
+      const auto [step, lane] = split_index(place, panel_width * depth);
+      const Pointer taps = kernel_.address(filter_, {panel_, first + step * depth, 0, 0, lane / depth});
       const Shape& strides = filter_.map.strides;
       transform_patch(
-          &WinogradTransforms::filter, op_.tile, DType::f32,
-          [&](int64_t y, int64_t x) { return (taps + (strides[2] * y + strides[3] * x)).load({lanes}); },
+          &WinogradTransforms::filter, op_.tile, instruction_.second,
+          [&](int64_t y, int64_t x) { return load_weights(taps + (strides[2] * y + strides[3] * x)); },
           [&](int64_t y, int64_t x, Expr value) {
             (weights_of(y * (op_.tile[1] + 2) + x) + place).store(value);
           });
@@ -87,18 +97,21 @@ class Product {
     };
     tiles_.specialise(tile, [&](const Exprs& rows) {
       const TileSums sums(static_cast<int>(rows.size()), schedule_.tile.vectors, [&](int row, int vector) {
-        return select(equal(first, 0), filled(DType::f32, lanes, 0), kept(row, vector).load({lanes}));
+        return select(equal(first, 0), filled(instruction_.sum, lanes, 0), kept(row, vector).load({lanes}));
       });
       std::vector<Pointer> sources;
       for (const Expr row : rows) sources.push_back(kernel_.address(patches_, {row, point, first}));
       // A chunk of a row is too short for the CPU to see that the next point's will follow.
       for (const Pointer& source : sources)
-        for (int64_t input = 0; input < schedule_.chunk; input += cache_line_bytes / size_of(DType::f32))
+        for (int64_t input = 0; input < schedule_.chunk; input += cache_line_bytes / size_of(source.dtype()))
           (source + (patches_.map.strides[1] + input)).prefetch();
-      unrolled_loop(count, schedule_.unroll, [&](Expr input) {
-        sums.add_product(
-            [&](int row) { return sources[row] + input * patches_.map.strides[2]; },
-            [&](int vector) { return weights_of(point) + input * panel_width + vector * lanes; });
+      unrolled_loop(count / instruction_.depth, schedule_.unroll, [&](Expr step) {
+        Exprs weights;
+        for (int column = 0; column < panel_width; column += lanes)
+          weights.push_back(load_operand(
+              instruction_, weights_of(point) + (step * panel_width + column) * instruction_.depth, lanes));
+        const Expr offset = step * (instruction_.depth * patches_.map.strides[2]);
+        sums.add_product(instruction_, [&](int row) { return sources[row] + offset; }, weights);
       });
       sums.for_each([&](int row, int vector, Expr sum) { kept(row, vector).store(sum); });
     });
@@ -117,6 +130,7 @@ class Product {
 
   const Kernel& kernel_;
   const WinogradProductSchedule& schedule_;
+  const ProductInstruction& instruction_;
   const WinogradProduct& op_;
   StridedOperand patches_, filter_;
   EvenTiles tiles_;

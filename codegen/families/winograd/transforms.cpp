@@ -229,31 +229,7 @@ class ColumnGuard {
   std::vector<Var> long_magnitudes_;
 };
 
-/// A whole cache line of each point is written at once, since the points compete for the same cache sets.
-void transform_bytes(Kernel& kernel, const WinogradFilter& op, int lanes, Expr panel) {
-  const StridedOperand filter(kernel.anchor().operand(0));
-  const int width = static_cast<int>(filter.map.shape[4].constant());
-  const Pointer lines = Pointer::on_stack(DType::i16, winograd_points(op.tile) * width);
-  loop(0, filter.map.shape[1], [&](Expr inputs) {
-    loop(0, width, lanes, [&](Expr column) {
-      transform_patch(
-          &WinogradTransforms::filter, op.tile, DType::i16,
-          [&](int64_t y, int64_t x) {
-            return kernel.address(filter, {panel, inputs, y, x, column}).load({lanes});
-          },
-          [&](int64_t y, int64_t x, Expr value) {
-            (lines + (y * (op.tile[1] + 2) + x) * width + column).store(value);
-          });
-    });
-    loop(0, winograd_points(op.tile), [&](Expr point) {
-      kernel.finish({{point, panel, inputs, 0}, 3, {width}}, (lines + point * width).load({width}));
-    });
-  });
-}
-
 void emit_transform(Kernel& kernel, const WinogradFilter& op, const WinogradSchedule& schedule, Expr panel) {
-  if (is_integer(kernel.anchor().result()->dtype()))
-    return transform_bytes(kernel, op, schedule.lanes, panel);
   const int lanes = schedule.lanes;
   const StridedOperand filter(kernel.anchor().operand(0));
   const Dim inputs = filter.map.shape[1];

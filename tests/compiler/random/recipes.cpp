@@ -417,12 +417,13 @@ Value* winograd_conv(Sampler& s) {
 }
 
 Value* winograd_product(Sampler& s) {
-  const Ints tile{s.between(2, 4), s.between(2, 4)};
-  const int64_t inputs = s.between(1, 80), columns = s.between(1, 40);
-  const TensorType filter{s.one_of<DType>({DType::f32, DType::f16}),
-                          {ceil_div(Dim(columns), panel_width), inputs, 3, 3, panel_width}};
-  return s.add(WinogradProduct{tile, columns},
-               {s.input({DType::f32, {s.size(60), winograd_points(tile), inputs}}), fresh(s, filter)});
+  const auto weight = s.one_of<DType>({DType::f32, DType::f16, DType::i8});
+  const Ints tile = is_float(weight) ? Ints{s.between(2, 4), s.between(2, 4)} : Ints{4, 4};
+  const int64_t inputs = s.between(1, is_float(weight) ? 80 : 160), columns = s.between(1, 40);
+  const TensorType filter{weight, {ceil_div(Dim(columns), panel_width), inputs, 3, 3, panel_width}};
+  const TensorType patches{is_float(weight) ? DType::f32 : DType::i16,
+                           {s.size(60), winograd_points(tile), inputs}};
+  return s.add(WinogradProduct{tile, columns}, {s.input(patches), fresh(s, filter)});
 }
 
 Value* pool(Sampler& s) {
