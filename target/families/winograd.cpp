@@ -53,7 +53,8 @@ KernelSchedule schedule_anchor(const WinogradProduct& op, const KernelBody& body
       .block_tiles = blocks.size.constant(),
       .chunk = chunk,
       .point_stride = chunk * panel_width + cache_line_bytes / weight_bytes,
-      .unroll = usual_unroll};
+      // Adding apart takes the last free register, and LLVM then spills sums in an unrolled loop.
+      .unroll = instruction.accumulates ? usual_unroll : 1};
   const int64_t sum_bytes = s.block_rows() * panel_width * size_of(instruction.sum);
   return {s, panels * ceil_div(tiles, s.block_tiles),
           winograd_points(op.tile) * (s.point_stride * weight_bytes + sum_bytes)};
