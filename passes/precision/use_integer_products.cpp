@@ -74,7 +74,9 @@ Value* sum_in_words(const Builder& build, const Node& node, const Affine& first,
 
   // Calibration gives what a ReLU makes a zero point of 0, and a scale that fits its rare, largest values.
   const Widen of_input{.mostly_small = input.scale && is_zero(input.zero)};
-  Value* sums = word_product(build, conv ? Op(*conv) : node.op(), input.bytes, weights.bytes, of_input);
+  Value* sums =
+      conv ? convolve_words(build, *conv, node.result()->shape(), input.bytes, weights.bytes, of_input)
+           : word_product(build, node.op(), input.bytes, weights.bytes, of_input);
   if (!is_zero(input.zero)) {
     Value* columns =
         build.add(Reduce{Reduction::sum, depth_axes},

@@ -1,9 +1,10 @@
 #include "kiln/passes/precision/word_products.h"
 
+#include <utility>
+
 #include "kiln/ir/primitives/movement.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/products.h"
-#include "kiln/ir/primitives/windows.h"
 
 namespace kiln {
 namespace {
@@ -47,6 +48,37 @@ Value* word_product(const Builder& build, const Op& product, Value* input, Value
   return build.add(product,
                    {build.add(of_input, {with_zeros_after_each_group(build, input, groups, missing)}),
                     build.add(Widen{}, {with_zeros_after(build, weights, weights->rank() - 2, missing)})});
+}
+
+Value* convolve_words(const Builder& build, Conv conv, const Shape& result, Value* input, Value* weights,
+                      const Widen& of_input) {
+  Window& window = conv.window;
+  const int64_t channels = depth_of(weights).constant(), axis = std::ssize(window.size);
+  if (conv.groups != 1 || channels >= panel_width || missing_from_word(channels, DType::i8) == 0 ||
+      axis == 0 || window.dilations.back() != 1)
+    return word_product(build, conv, input, weights, of_input);
+
+  // The last word of a row reaches into the next pixels, and has zero weights for them.
+  const int64_t row = window.size.back() * channels, missing = missing_from_word(row, DType::i8);
+  Pad pad{Shape(input->rank()), Shape(input->rank())};
+  pad.before[axis] = std::exchange(window.pad_before.back(), 0);
+  const Dim reach = (result[axis] - 1) * window.strides.back() + ceil_div(Dim(row + missing), channels);
+  pad.after[axis] = max(reach - pad.before[axis] - input->shape()[axis], 0);
+  window.pad_after.back() = 0;
+  Value* padded = build.add(pad, {input, build.filled({DType::u8, {}}, 0)});
+
+  Shape sizes = padded->shape();
+  Ints steps(sizes.size(), 1);
+  sizes[axis] = result[axis];
+  steps[axis] = std::exchange(window.strides.back(), 1);
+  IndexMap rows = IndexMap::dense(padded->shape()).sliced(Shape(sizes.size()), steps, sizes);
+  rows.shape.back() = row + missing;
+  rows.strides.back() = 1;
+
+  window.size.back() = 1;
+  Value* filter = build.reshape(weights, joined(to_shape(window.size), {row, result.back()}));
+  return word_product(build, conv, build.add(View{rows}, {padded}),
+                      with_zeros_after(build, filter, axis, missing), of_input);
 }
 
 bool is_word_product(const Node& node) {

@@ -25,7 +25,8 @@ class Product {
         filter_(kernel.anchor().operand(1)),
         tiles_(patches_.map.shape[0], schedule.tile.rows),
         panel_(panel),
-        first_tile_(block * schedule.block_tiles) {}
+        first_tile_(start_of(block)),
+        end_tile_(start_of(block + 1)) {}
 
   void emit() const {
     const Dim inputs = filter_.map.shape[1];
@@ -41,6 +42,11 @@ class Product {
   }
 
  private:
+  /// Blocks differ by at most one tile, so that each thread keeps the patches that it has transformed.
+  Expr start_of(Expr block) const {
+    return block * tiles_.count() / max(ceil_div(tiles_.count(), schedule_.block_tiles), 1);
+  }
+
   Pointer weights_of(Expr point) const {
     return kernel_.scratch(instruction_.second) + point * schedule_.point_stride;
   }
@@ -51,10 +57,8 @@ class Product {
   }
 
   void for_each_tile(const std::function<void(Expr point, Expr tile)>& visit) const {
-    loop(0, winograd_points(op_.tile), [&](Expr point) {
-      loop(first_tile_, lesser(first_tile_ + schedule_.block_tiles, tiles_.count()),
-           [&](Expr tile) { visit(point, tile); });
-    });
+    loop(0, winograd_points(op_.tile),
+         [&](Expr point) { loop(first_tile_, end_tile_, [&](Expr tile) { visit(point, tile); }); });
   }
 
   /// Weights of one tap, in the order that the instruction takes: the inputs of one lane lie side by side.
@@ -134,7 +138,7 @@ class Product {
   const WinogradProduct& op_;
   StridedOperand patches_, filter_;
   EvenTiles tiles_;
-  Expr panel_, first_tile_;
+  Expr panel_, first_tile_, end_tile_;
 };
 
 }  // namespace
