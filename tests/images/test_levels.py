@@ -127,7 +127,7 @@ def test_its_product_instructions_have_run(outcomes_of, level):
 
 @pytest.mark.parametrize("level", ["x86-64-v2", "x86-64-v3"])
 def test_bytes_are_convolved_by_winograds_method_without_dot_products(outcomes_of, level):
-    assert "winograd_output" in outcomes_of(level)["winograd_of_bytes-fixed"].dumps
+    assert "winograd_product" in outcomes_of(level)["winograd_of_bytes-fixed"].dumps
 
 
 @pytest.mark.parametrize("level", [level for level in LEVELS if level.startswith("aarch64")])

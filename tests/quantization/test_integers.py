@@ -95,6 +95,23 @@ def test_conv_integer_is_exact(command, tmp_path, target, channels, attributes, 
     assert integer_products(command, path) == is_fast
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_convolution_of_few_channels_is_exact_at_free_sizes(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    rank, channels = seed % 3 + 1, random.choice([1, 2, 3, 5])
+    window = random.integers(1, 8, rank)
+    attributes = {"strides": random.integers(1, 4, rank), "pads": random.integers(0, 3, 2 * rank)}
+    node = helper.make_node("ConvInteger", ["x", "w", "zx", "zw"], ["y"], **attributes)
+    image = SimpleNamespace(dtype=np.dtype(np.uint8), shape=["n", int(channels), *"abc"[:rank]])
+    zeros = {"zx": np.uint8(random.choice([0, 131])), "zw": np.uint8(random.choice([128, 90]))}
+    constants = {"w": random_bytes(np.uint8, 19, channels, *window), **zeros}
+    path = save(tmp_path / "m.onnx", [node], {"x": image}, constants)
+    compiled = kiln.compile(path, target="host")
+    for beyond_window in range(4):
+        inputs = {"x": random_bytes(np.uint8, 2, channels, *(window + beyond_window))}
+        np.testing.assert_array_equal(compiled(**inputs), onnx_runtime(path, inputs))
+
+
 def test_scales_along_the_depth_stay_in_floats(command, tmp_path):
     inputs = {"x": random_bytes(np.uint8, 5, 16)}
     nodes = [
