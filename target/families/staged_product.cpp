@@ -104,12 +104,14 @@ KernelSchedule schedule_staged_product(const KernelBody& body, const ProductSize
     s.excess_bytes = whole_lines(floor_div(sizes.depth, shortest_clipped_piece) *
                                  (tile.rows * ProductMethod::excess_bytes));
 
-  // The direct method needs about eight vectors of sums to hide the latency of adding.
+  // The direct method needs about eight vectors of sums to hide the latency of adding. Fewer than four would
+  // not even keep up with the memory, which is worse than a block that is too wide for the cache.
   const int64_t column_tiles =
       ceil_div(std::max<int64_t>(typical_value(sizes.columns), 1), tile.width()).constant();
   const int64_t cached_tiles =
       std::max<int64_t>(cpu.l2_bytes / 2 / std::max<int64_t>(typical_value(read_bytes), 1), 1);
-  const int64_t together = std::clamp<int64_t>(8 / tile.vectors, 1, std::min(column_tiles, cached_tiles + 1));
+  const int64_t most_together = std::min(column_tiles, cached_tiles + (tile.vectors < 4 ? 1 : 0));
+  const int64_t together = std::clamp<int64_t>(8 / tile.vectors, 1, most_together);
   s.direct.tile = {1, static_cast<int>(together) * tile.vectors, tile.lanes};
   constexpr int64_t enough_items = 48;
   const int64_t wanted = balanced_width(sizes, s.staged);
@@ -135,9 +137,11 @@ KernelSchedule schedule_staged_product(const KernelBody& body, const ProductSize
   s.block_rows = ceil_div(row_tiles, max(s.row_blocks, 1));
   s.unroll = std::max(usual_unroll / s.staged.pieces(), 1);
   const Value* panels = unpacked_leaf(body.anchor->operand(1));
-  // Beside many rows, waiting for the weights costs less than asking for them in each trip.
+  // Beside many rows, waiting for the weights costs less than asking for them in each trip. Floats leave room
+  // in a trip, so they ask whenever the rows may be few.
   constexpr int64_t most_prefetching_rows = 512;
-  const bool prefetches = panels && typical_value(sizes.rows) <= most_prefetching_rows;
+  const int64_t rows = is_float(s.staged.sum_type()) ? sizes.rows.bounds().min : typical_value(sizes.rows);
+  const bool prefetches = panels && rows <= most_prefetching_rows;
   const int64_t trip_bytes =
       prefetches ? s.unroll * s.staged.step * tile.width() * size_of(panels->operand(0)->dtype()) : 0;
   s.prefetches =
