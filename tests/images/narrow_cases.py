@@ -119,9 +119,7 @@ NARROW_CASES = {
     "depthwise_bytes": convolution_of_bytes(
         "[1,43,9,8]", "[43,1,3,3]", "group=43, pads=[1,1,1,1]", ["groups=43"]
     ),
-    "winograd_of_bytes": convolution_of_bytes(
-        "[1,64,23,26]", "[70,64,3,3]", "pads=[1,1,1,0]", ["i8["], 60
-    ),
+    "winograd_of_bytes": convolution_of_bytes("[1,64,23,26]", "[70,64,3,3]", "pads=[1,1,1,0]", ["i8["], 60),
     "dynamic_quantization": OnnxCase(
         """(float[n,64] x, uint8[64,40] w) => (int32[n,40] y, float scale) {
             doubled = Add(x, x)  codes, scale, zero = DynamicQuantizeLinear(doubled)
