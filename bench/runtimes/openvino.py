@@ -6,8 +6,8 @@ from bench.runtimes import Run
 
 
 def load(file: Path, threads: int) -> Run:
-    # Left alone, OpenVINO computes in bf16 where the CPU has it. With VNNI it also rounds the inputs of quantised
-    # weights to bytes, which the file does not ask for.
+    # Left alone, OpenVINO computes in bf16 where the CPU has it. With VNNI it also rounds the inputs of
+    # quantised weights to bytes, which the file does not ask for.
     config = {
         "INFERENCE_PRECISION_HINT": "f32",
         "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
