@@ -27,7 +27,7 @@ double share_that_splits(std::span<const std::byte> panels, int64_t run) {
     for (int64_t pair = first; pair < first + vector_bytes; pair += 2) {
       int total = 0, magnitude = 0;
       for (int64_t i = 0; i < 2 * run; ++i) {
-        const int weight = std::to_integer<int8_t>(panels[pair + i / 2 * row_bytes + i % 2]);
+        const auto weight = std::to_integer<int8_t>(panels[pair + i / 2 * row_bytes + i % 2]);
         total += weight;
         magnitude += std::abs(weight);
       }

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/passes/rewrite.h"

@@ -1,5 +1,6 @@
 #include "kiln/passes/weights/unfolding.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "kiln/ir/primitives/indexing.h"
