@@ -140,6 +140,8 @@ struct StagedProductSchedule {
   ProductMethod direct;      // converts the weights in its loop, one row at a time
   int64_t most_direct_rows;  // up to which that is faster
   Dim row_blocks, block_rows;
+  /// Each band is `row_blocks` blocks of rows, and meets all the columns before the next band starts.
+  Dim bands = 1;
   int64_t block_width;
   int finish_lanes;           // that the epilogue takes at once
   Dim row_bytes, tile_bytes;  // in scratch: of a row, and of the weights for a tile of columns

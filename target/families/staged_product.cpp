@@ -15,6 +15,9 @@ namespace {
 /// Converting a vector of rows costs about as much as two columns do with it, which the narrowest block keeps
 /// to a few hundredths. Blocks can be lower, since the next one finds its weights converted.
 constexpr int64_t narrowest_block = 64, widest_block = 256, lowest_block = 32;
+/// Rows of floats are read once for each block of columns. A band of this many stays in the cache meanwhile,
+/// and still repays converting the weights again.
+constexpr int64_t lowest_band = 192;
 /// Rows are clipped in pieces of no fewer bytes. That also leaves out the pixels of an image, which are
 /// seldom small.
 constexpr int64_t shortest_clipped_piece = 16;
@@ -129,7 +132,9 @@ KernelSchedule schedule_staged_product(const KernelBody& body, const ProductSize
   const Dim blocks = sizes.batches * sizes.groups * ceil_div(sizes.columns, s.block_width);
   const int64_t block_height =
       std::max(typical_value(sizes.rows) * typical_value(blocks) / enough_items, lowest_block);
-  const Dim row_tiles = ceil_div(sizes.rows, tile.rows);
+  const bool has_bands = is_float(s.staged.sum_type()) && has_contiguous_rows(*body.anchor);
+  s.bands = has_bands ? max(floor_div(sizes.rows, lowest_band), 1) : 1;
+  const Dim row_tiles = ceil_div(ceil_div(sizes.rows, tile.rows), s.bands);
   s.row_blocks = Blocks(row_tiles, ceil_div(block_height, tile.rows).constant()).number;
   // The items are few and large, so an odd one would keep half of the threads waiting.
   if (typical_value(blocks) % 2 == 1)
@@ -137,17 +142,15 @@ KernelSchedule schedule_staged_product(const KernelBody& body, const ProductSize
   s.block_rows = ceil_div(row_tiles, max(s.row_blocks, 1));
   s.unroll = std::max(usual_unroll / s.staged.pieces(), 1);
   const Value* panels = unpacked_leaf(body.anchor->operand(1));
-  // Beside many rows, waiting for the weights costs less than asking for them in each trip. Floats leave room
-  // in a trip, so they ask whenever the rows may be few.
+  // Beside many rows, waiting for the weights costs less than asking for them in each trip.
   constexpr int64_t most_prefetching_rows = 512;
-  const int64_t rows = is_float(s.staged.sum_type()) ? sizes.rows.bounds().min : typical_value(sizes.rows);
-  const bool prefetches = panels && rows <= most_prefetching_rows;
+  const bool prefetches = panels && (has_bands || typical_value(sizes.rows) <= most_prefetching_rows);
   const int64_t trip_bytes =
       prefetches ? s.unroll * s.staged.step * tile.width() * size_of(panels->operand(0)->dtype()) : 0;
   s.prefetches =
       ceil_div(trip_bytes, cache_line_bytes * std::max<int64_t>(typical_value(s.block_rows), 1)).constant();
   const bool is_direct = provably_at_most(sizes.rows, s.most_direct_rows);
-  return {s, blocks * s.row_blocks,
+  return {s, blocks * s.bands * s.row_blocks,
           s.weights_offset() + (is_direct ? 0 : s.tile_bytes * (s.block_width / tile.width()))};
 }
 

@@ -33,6 +33,21 @@ def test_bf16_rounds_both_operands_of_a_matmul_and_nothing_else(target, rows, de
     assert_close(variable, as_bf16(x) @ as_bf16(v).mT, 1e-5)
 
 
+@pytest.mark.parametrize("level", ["x86-64-v2", "host"])
+@pytest.mark.parametrize("height", ["n", 1001])
+def test_halves_multiply_every_band_of_many_rows(tmp_path, level, height):
+    w = normal(3, 70, 330).astype(np.float16)
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 21]>
+        bands (float16[3,{height},70] x) => (float16[3,{height},330] y) {{ y = MatMul(x, w) }}""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(w, "w"))
+    onnx.save(model, tmp_path / "bands.onnx")
+    compiled = kiln.compile(tmp_path / "bands.onnx", target=level)
+    for rows in [1, 191, 383, 384, 385, 577, 3001] if height == "n" else [height]:
+        x = normal(3, rows, 70).astype(np.float16)
+        exact = x.astype(np.float64) @ w.astype(np.float64)
+        np.testing.assert_allclose(compiled(x), exact, rtol=1e-3, atol=1e-4)
+
+
 def test_bf16_leaves_the_angles_of_rotary_positions_exact():
     x, w, positions, rates = normal(3, 64), normal(64, 8), np.float32([[1001], [4097]]), normal(1, 8)
     _, angles = lowered(

@@ -31,15 +31,18 @@ class StagedProduct {
 
   void emit() {
     kernel_.for_each_item([&](Expr item) {
-      const auto [block, row_block] = split_index(item, schedule_.row_blocks);
-      const auto [matrix, column_block] = split_index(block, ceil_div(sizes_.columns, schedule_.block_width));
+      const Dim column_blocks = ceil_div(sizes_.columns, schedule_.block_width);
+      const auto [block, within_band] = split_index(item, schedule_.row_blocks);
+      const auto [matrix_band, column_block] = split_index(block, column_blocks);
+      const auto [matrix, band] = split_index(matrix_band, schedule_.bands);
       const auto [batch, group] = split_index(matrix, sizes_.groups);
-      const Columns columns{block, batch_index(kernel_, batch), group, column_block * schedule_.block_width};
+      const Expr row_block = band * schedule_.row_blocks + within_band;
+      const Columns columns{matrix * column_blocks + column_block, batch_index(kernel_, batch), group,
+                            column_block * schedule_.block_width};
       const bool is_direct = provably_at_most(sizes_.rows, schedule_.most_direct_rows);
       when(
           is_direct ? Expr(1) : Expr(sizes_.rows) <= schedule_.most_direct_rows,
-          [&] { multiply_directly(columns); },
-          [&, row_block = row_block] { multiply_through_scratch(columns, row_block); });
+          [&] { multiply_directly(columns); }, [&] { multiply_through_scratch(columns, row_block); });
     });
   }
 
