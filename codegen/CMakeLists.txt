@@ -8,6 +8,8 @@ foreach(library lldELF lldCommon LLVM)
   list(APPEND llvm_libraries ${${library}_LIBRARY})
 endforeach()
 
-kiln_folder(PUBLIC kiln_target kiln_exec_format PRIVATE ${llvm_libraries} z zstd)
-target_include_directories(kiln_codegen SYSTEM PRIVATE ${llvm_includedir})
+pkg_check_modules(spirv_cross REQUIRED spirv-cross-c-shared)
+
+kiln_folder(PUBLIC kiln_target kiln_exec_format PRIVATE ${llvm_libraries} z zstd ${spirv_cross_LINK_LIBRARIES})
+target_include_directories(kiln_codegen SYSTEM PRIVATE ${llvm_includedir} ${spirv_cross_INCLUDE_DIRS})
 kiln_precompile(kiln_codegen <kiln/ir/builder.h>)

@@ -15,6 +15,28 @@ std::vector<CodeImage> link_code(const Kernels& kernels, const fb::ExecutableT& 
   return code;
 }
 
+/// The shaders' modules, one after another. Fills in what they need of a device.
+CodeImage spirv_image(const Shaders& shaders, const Gpu& gpu, fb::ImageT& description) {
+  CodeImage image;
+  std::set<std::string> features;
+  for (const NamedShader& shader : shaders) {
+    SpirvModule module = emit_spirv(shader, gpu);
+    image.kernel_offsets.push_back(image.bytes.size());
+    std::ranges::copy(std::as_bytes(std::span(module.words)), std::back_inserter(image.bytes));
+    features.merge(module.features);
+  }
+  description.features.assign(features.begin(), features.end());
+  return image;
+}
+
+Shaders shaders_of(const LoweredProgram& program, size_t image) {
+  Shaders shaders;
+  for (size_t i = 0; const auto& [kernel, shader] : program.kernels)
+    shaders.push_back({program.contents.description.kernel_names[i++], kernel->body,
+                       &kernel->gpu_schedules[image], shader});
+  return shaders;
+}
+
 /// Puts the code of image number `image` in segments.
 void attach_code(exec_format::Contents& contents, size_t image, std::vector<CodeImage> code) {
   fb::ImageT& description = *contents.description.images[image];
@@ -36,22 +58,31 @@ void attach_code(exec_format::Contents& contents, size_t image, std::vector<Code
 
 Kernels kernels_of(const LoweredProgram& program, size_t image) {
   Kernels kernels;
-  for (size_t i = 0; const ScheduledKernel* kernel : program.kernels)
+  for (size_t i = 0; const auto& [kernel, shader] : program.kernels)
     kernels.push_back(
         {program.contents.description.kernel_names[i++], kernel->body, kernel->schedules[image]});
   return kernels;
 }
 
-exec_format::Contents with_code(LoweredProgram program, const std::vector<const Cpu*>& cpus, Monitor& monitor,
+exec_format::Contents with_code(LoweredProgram program, const ScheduleTable& schedules, Monitor& monitor,
                                 const std::function<void(double)>& on_progress) {
-  std::vector<Kernels> kernels;
-  for (const Cpu* cpu : cpus)
-    monitor.before_codegen(kernels.emplace_back(kernels_of(program, kernels.size())), *cpu);
+  const fb::ExecutableT& description = program.contents.description;
+  std::vector<std::function<std::vector<CodeImage>()>> jobs;
+  for (const Cpu* cpu : schedules.cpus()) {
+    const Kernels kernels = kernels_of(program, jobs.size());
+    monitor.before_codegen(kernels, *cpu);
+    jobs.emplace_back([=, &description] { return link_code(kernels, description, *cpu); });
+  }
+  for (const Gpu* gpu : schedules.gpus()) {
+    const Shaders shaders = shaders_of(program, jobs.size());
+    monitor.before_shaders(shaders, *gpu);
+    jobs.emplace_back([=, &image = *description.images[jobs.size()]] {
+      return std::vector{spirv_image(shaders, *gpu, image)};
+    });
+  }
   const TimedPhase phase(monitor, "codegen");
-  std::vector<std::future<std::vector<CodeImage>>> images(cpus.size());
-  for (size_t i = 0; i < cpus.size(); ++i)
-    images[i] = std::async(std::launch::async,
-                           [&, i] { return link_code(kernels[i], program.contents.description, *cpus[i]); });
+  std::vector<std::future<std::vector<CodeImage>>> images(jobs.size());
+  for (size_t i = 0; i < jobs.size(); ++i) images[i] = std::async(std::launch::async, jobs[i]);
   for (size_t i = 0; i < images.size(); ++i) {
     on_progress(static_cast<double>(i) / static_cast<double>(images.size()));
     attach_code(program.contents, i, images[i].get());

@@ -9,8 +9,8 @@ namespace kiln {
 /// The program's kernels, with their schedules for image number `image`.
 Kernels kernels_of(const LoweredProgram& program, size_t image);
 
-/// Compiles and links the image of each CPU, all at once. `on_progress` is told the share that is done.
-exec_format::Contents with_code(LoweredProgram program, const std::vector<const Cpu*>& cpus, Monitor& monitor,
+/// Makes the image of each of the table's levels, all at once. `on_progress` is told the share that is done.
+exec_format::Contents with_code(LoweredProgram program, const ScheduleTable& schedules, Monitor& monitor,
                                 const std::function<void(double)>& on_progress);
 
 }  // namespace kiln

@@ -6,6 +6,7 @@
 #include "kiln/compiler/budget/memory_plan.h"
 #include "kiln/compiler/code_images.h"
 #include "kiln/compiler/distribution/distribution.h"
+#include "kiln/compiler/gpu_limits.h"
 #include "kiln/compiler/pipeline.h"
 #include "kiln/compiler/precision.h"
 #include "kiln/runtime/api/internal.h"
@@ -33,9 +34,10 @@ LoweredProgram lower_plan(const MemoryPlan& plan, const Distribution& distributi
                           const PassRunner& run) {
   const TimedPhase phase(run.monitor(), "lower");
   const CompileOptions& options = run.options();
-  LoweredProgram program = lower(plan.module, plan.plans, schedules,
-                                 {.io_workers = options.memory.io_tiles,
-                                  .keeps_initial_values_remote = options.memory.budget.has_value()});
+  // A GPU would otherwise hold each variable twice.
+  const bool keeps_initial_values_remote = options.memory.budget || run.targets().has_gpus();
+  LoweredProgram program =
+      lower(plan.module, plan.plans, schedules, {options.memory.io_tiles, keeps_initial_values_remote});
   program.contents.description.compiler_version = KILN_VERSION;
   program.contents.description.options = to_json(options);
   program.contents.compress = options.compress;
@@ -50,9 +52,11 @@ bool always_spills_stashes(const CompileOptions& options) {
 
 void report_progress_of(exec_format::Contents& contents, uint64_t& written, Monitor& monitor) {
   uint64_t total = 1;
-  for (const exec_format::SegmentSource& segment : contents.segments) total += segment.bytes;
-  for (exec_format::SegmentSource& segment : contents.segments)
-    segment.produce = [&, total, produce = std::move(segment.produce)](const exec_format::Append& append) {
+  std::vector<exec_format::SegmentSource*> segments;
+  for (auto* of_program : {&contents.segments, &contents.gpu_segments})
+    for (exec_format::SegmentSource& segment : *of_program) total += segments.emplace_back(&segment)->bytes;
+  for (exec_format::SegmentSource* segment : segments)
+    segment->produce = [&, total, produce = std::move(segment->produce)](const exec_format::Append& append) {
       produce([&](std::span<const std::byte> bytes) {
         append(bytes);
         written += bytes.size();
@@ -65,8 +69,10 @@ exec_format::Contents compile_within_budget(Module module, const PassRunner& run
   const CompileOptions& options = run.options();
   Module as_given = options.memory.budget ? clone(module) : Module();
   const Distribution distribution = make_kernels(module, run, spills_stashes);
-  const std::vector<const Cpu*> cpus = run.targets().cpus(narrow_products_in(module));
-  ScheduleTable schedules(cpus);
+  const bool is_for_gpu = run.targets().has_gpus();
+  if (is_for_gpu) expect_gpu_can_run(module, /*checks_sizes=*/!options.memory.may_stream_weights());
+  ScheduleTable schedules = is_for_gpu ? ScheduleTable(run.targets().gpus(module))
+                                       : ScheduleTable(run.targets().cpus(narrow_products_in(module)));
   const auto report_codegen = [&](double done) {
     run.monitor().progress("generating code", codegen_starts + (writing_starts - codegen_starts) * done);
   };
@@ -74,11 +80,12 @@ exec_format::Contents compile_within_budget(Module module, const PassRunner& run
   // room.
   for (int64_t margin = 0;;) {
     MemoryPlan plan = plan_memory(module, distribution.roles(), schedules, run, margin);
+    if (is_for_gpu) expect_gpu_can_run(plan.module, /*checks_sizes=*/true);
     exec_format::Contents contents =
-        with_code(lower_plan(plan, distribution, schedules, run), cpus, run.monitor(), report_codegen);
+        with_code(lower_plan(plan, distribution, schedules, run), schedules, run.monitor(), report_codegen);
     const std::optional<int64_t> budget = options.memory.budget;
     if (!budget) return contents;
-    const int64_t guess = std::exchange(plan.footprint.program, program_bytes(contents, cpus));
+    const int64_t guess = std::exchange(plan.footprint.program, program_bytes(contents, schedules));
     if (plan.footprint.total() <= *budget) {
       if (!options.memory.worker_limit) plan.footprint.add_workers_within(*budget);
       record_memory_plan(plan, options.memory, contents.description);
@@ -95,6 +102,22 @@ exec_format::Contents compile_within_budget(Module module, const PassRunner& run
 
 }  // namespace
 
+exec_format::Contents compile(Module module, const CompileOptions& options, Monitor& monitor) {
+  const Targets targets(options.targets);
+  const auto compile_for = [&](Module own, const Targets& some) {
+    return compile_within_budget(std::move(own), PassRunner(options, some, monitor),
+                                 always_spills_stashes(options));
+  };
+  if (!targets.has_cpus() && options.memory.worker_limit)
+    fail("--worker-limit has no effect without a CPU among the targets");
+  if (!targets.has_cpus() || !targets.has_gpus()) return compile_for(std::move(module), targets);
+  exec_format::Contents for_gpus = compile_for(clone(module), targets.only_gpus());
+  exec_format::Contents contents = compile_for(std::move(module), targets.only_cpus());
+  contents.description.gpu_program = std::make_unique<fb::ExecutableT>(std::move(for_gpus.description));
+  contents.gpu_segments = std::move(for_gpus.segments);
+  return contents;
+}
+
 exec_format::Contents compile(Module module, const CompileOptions& options,
                               const std::vector<const Cpu*>& cpus, Monitor& monitor) {
   return compile_within_budget(std::move(module), PassRunner(options, Targets(cpus), monitor),
@@ -103,8 +126,7 @@ exec_format::Contents compile(Module module, const CompileOptions& options,
 
 void compile_to_file(Module module, const CompileOptions& options, const std::string& path,
                      Monitor& monitor) {
-  exec_format::Contents contents =
-      compile_within_budget(std::move(module), PassRunner(options, monitor), always_spills_stashes(options));
+  exec_format::Contents contents = compile(std::move(module), options, monitor);
   const TimedPhase phase(monitor, "write");
   uint64_t written = 0;
   report_progress_of(contents, written, monitor);
@@ -115,18 +137,23 @@ runtime::Executable compile_just_in_time(Module module, const CompileOptions& op
                                          const runtime::CustomOps& custom_ops) {
   const char* forced = std::getenv("KILN_TARGET");
   const PassRunner run(options, Targets({std::string(forced && *forced ? forced : "host")}), Monitor::none());
-  const Cpu& cpu = *run.targets().cpus().front();
   if (options.memory.budget || options.memory.offload_weights == Switch::on)
     fail(
         "a memory budget and offloaded weights need a file, and the JIT writes none; compile the model "
         "instead");
+  runtime::LoadOptions loading = runtime::to_load_options({.custom_ops = custom_ops});
+  // The driver is a GPU's JIT, and takes the same shaders as from a file.
+  if (run.targets().has_gpus())
+    return runtime::load_owned(exec_format::write_bytes(compile_within_budget(
+                                   std::move(module), run, always_spills_stashes(options))),
+                               std::move(loading));
+  const Cpu& cpu = *run.targets().cpus().front();
   const Distribution distribution = make_kernels(module, run, always_spills_stashes(options));
   ScheduleTable schedules({&cpu});
   LoweredProgram program =
       lower_plan(plan_memory(module, distribution.roles(), schedules, run), distribution, schedules, run);
   program.contents.compress = false;
   JitCode code = jit_compile(kernels_of(program, 0), cpu);
-  runtime::LoadOptions loading = runtime::to_load_options({.custom_ops = custom_ops});
   loading.kernels = std::move(code.kernels);
   loading.kernel_owner = std::move(code.owner);
   return runtime::load_owned(exec_format::write_bytes(std::move(program.contents)), std::move(loading));

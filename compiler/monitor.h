@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "kiln/codegen/backend.h"
+#include "kiln/codegen/shader_backend.h"
 #include "kiln/ir/module.h"
 
 namespace kiln {
@@ -17,6 +18,7 @@ class Monitor {
   virtual void timed(std::string_view /*phase*/, std::chrono::duration<double> /*time*/) {}
   virtual void after_pass(std::string_view /*pass*/, const Module& /*module*/) {}
   virtual void before_codegen(const Kernels& /*kernels*/, const Cpu& /*cpu*/) {}
+  virtual void before_shaders(const Shaders& /*shaders*/, const Gpu& /*gpu*/) {}
 
   /// One that ignores everything.
   static Monitor& none() {

@@ -38,7 +38,7 @@ std::span<const Pass> all_passes() {
       {"check_indices_first", check_indices_first},
       {"use_winograd", [](Graph& graph, Context context) { return use_winograd(graph, context.targets); }},
       {"split_long_sums", split_long_sums},
-      {"pack_operands", pack_operands},
+      {"pack_operands", [](Graph& graph, Context context) { return pack_operands(graph, context.targets); }},
       {"hoist_invariants", hoist_invariants},
       {"assemble_in_place", assemble_in_place},
       {"extend_in_place", extend_in_place},

@@ -34,9 +34,11 @@ void canonicalize(Module& module, const PassRunner& run) {
   run("assign_layouts", module);
   simplify(module, run);
   // An input that is still channels first is best padded as it is.
-  if (run("pad_thin_convolutions", module) && run("assign_layouts", module)) simplify(module, run);
+  const bool is_for_cpu = !run.targets().has_gpus();
+  if (is_for_cpu && run("pad_thin_convolutions", module) && run("assign_layouts", module))
+    simplify(module, run);
   if (run("fold_batch_norms", module)) simplify(module, run);
-  run("tabulate_bytes", module);
+  if (is_for_cpu) run("tabulate_bytes", module);
   run("fold_output_scales", module);
   run("check_indices_first", module);
 }
@@ -56,18 +58,19 @@ void form_kernels(Module& module, const PassRunner& run) {
   if (run.options().precision.lowers() && lower_precision(module, run)) simplify(module, run);
 
   // Simplifying from here on would undo what these arrange for the kernels.
-  run("use_winograd", module);
-  run("use_integer_winograd", module);
+  const auto for_cpu = [&](std::string_view pass) { return !run.targets().has_gpus() && run(pass, module); };
+  for_cpu("use_winograd");
+  for_cpu("use_integer_winograd");
   run("split_long_sums", module);
   run("keep_blocks_packed", module);
   run("pack_operands", module);
   run("hoist_invariants", module);
   run("merge_duplicates", module);
-  if (run("widen_half_rows", module)) run("merge_duplicates", module);
+  if (for_cpu("widen_half_rows")) run("merge_duplicates", module);
   run("keep_weights_narrow", module);
   run("share_tied_weights", module);
-  run("find_narrow_sums", module);
-  run("track_ranges", module);
+  for_cpu("find_narrow_sums");
+  for_cpu("track_ranges");
   run("extend_in_place", module);
   run("assemble_in_place", module);
   run("fuse", module);

@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "kiln/exec_format/shader_abi.h"
 #include "kiln/schema/executable_generated.h"
 #include "kiln/support/dtype.h"
 
@@ -18,6 +19,14 @@ const flatbuffers::Vector<T>& or_empty(const flatbuffers::Vector<T>* vector) {
 inline std::string_view text_of(const flatbuffers::String* text) { return {text->c_str(), text->size()}; }
 
 inline DType dtype_of(fb::ElementType type) { return static_cast<DType>(type); }
+
+inline bool is_for_gpu(const fb::Image& image) { return text_of(image.architecture()) == gpu_architecture; }
+/// A program's images are all for GPUs, or all for CPUs.
+inline bool is_for_gpu(const fb::Executable& program) { return is_for_gpu(*program.images()->Get(0)); }
+/// Null if the file has none.
+inline const fb::Executable* gpu_program_of(const fb::Executable& file) {
+  return is_for_gpu(file) ? &file : file.gpu_program();
+}
 
 /// -1 if the kernel's code is always in memory.
 inline int overlay_of(const fb::Executable& executable, uint32_t kernel) {

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "kiln/exec_format/container.h"
+#include "kiln/exec_format/fields.h"
 #include "kiln/exec_format/verify.h"
 #include "kiln/support/concat.h"
 #include "kiln/support/error.h"
@@ -46,11 +47,13 @@ Reader::Reader(std::span<const std::byte> bytes, std::string name) : bytes_(byte
     if (checksum(description) != header.description_checksum)
       refuse({"damaged: the description's checksum is wrong"});
     data_ = bytes.subspan(header.data_offset);
-    description_ = &verify(description, data_.size());
+    description_ = first_program_ = &verify(description, data_.size());
   } catch (const Error& error) {
     refuse({name_, ": ", error.what()});
   }
 }
+
+void Reader::describe_gpu_program() { description_ = gpu_program_of(*first_program_); }
 
 std::span<const std::byte> Reader::stored(const fb::Segment& segment) const {
   return data_.subspan(segment.offset(), segment.stored_bytes());
@@ -70,9 +73,9 @@ void Reader::unpack(const fb::Segment& segment, std::span<std::byte> out) const 
 
 bool Reader::Block::is_intact() const { return exec_format::checksum(bytes) == checksum; }
 
-std::vector<Reader::Block> Reader::blocks(bool with_remote) const {
+std::vector<Reader::Block> Reader::blocks_of(const fb::Executable& program, bool with_remote) const {
   std::vector<Block> blocks;
-  for (const fb::Segment* segment : *description_->segments()) {
+  for (const fb::Segment* segment : *program.segments()) {
     if (segment->is_remote() && !with_remote) continue;
     std::span<const std::byte> rest = stored(*segment);
     for (const uint64_t expected : *segment->checksums()) {
@@ -86,6 +89,11 @@ std::vector<Reader::Block> Reader::blocks(bool with_remote) const {
 
 void Reader::check(const Block& block) const {
   if (!block.is_intact()) refuse_block(block.bytes.data() - bytes_.data(), block.bytes.size());
+}
+
+void Reader::check_all() const {
+  for (const fb::Executable* program = first_program_; program; program = program->gpu_program())
+    for (const Block& block : blocks_of(*program, /*with_remote=*/true)) check(block);
 }
 
 void Reader::refuse_block(uint64_t offset, uint64_t size) const {

@@ -22,7 +22,10 @@ class Reader {
   /// What follows the description.
   std::span<const std::byte> data() const { return data_; }
   uint64_t file_bytes() const { return bytes_.size(); }
+  /// That of the file's first program, unless `describe_gpu_program` has been called.
   const fb::Executable& description() const { return *description_; }
+  /// The file must have one. Segments and blocks are then that program's too.
+  void describe_gpu_program();
 
   /// A segment as it lies in the file, perhaps compressed.
   std::span<const std::byte> stored(const fb::Segment& segment) const;
@@ -37,16 +40,21 @@ class Reader {
 
     bool is_intact() const;
   };
-  std::vector<Block> blocks(bool with_remote = true) const;
+  std::vector<Block> blocks(bool with_remote = true) const { return blocks_of(*description_, with_remote); }
 
   /// Throws an Error that says where the block is, unless it is intact.
   void check(const Block& block) const;
+  /// Every block of every program.
+  void check_all() const;
   [[noreturn]] void refuse_block(uint64_t offset, uint64_t size) const;
 
  private:
+  std::vector<Block> blocks_of(const fb::Executable& program, bool with_remote) const;
+
   std::span<const std::byte> bytes_;
   std::span<const std::byte> data_;
   std::string name_;
+  const fb::Executable* first_program_ = nullptr;
   const fb::Executable* description_ = nullptr;
 };
 

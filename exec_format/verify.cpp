@@ -44,6 +44,9 @@ void verify_segments(const fb::Executable& executable, uint64_t data_bytes) {
 
 void verify_image(const fb::Executable& executable, const fb::Image& image) {
   require_aligned(image.kernel_offsets());
+  require(is_for_gpu(image) == is_for_gpu(executable), "a program has images for both CPUs and GPUs");
+  require(!is_for_gpu(image) || (image.segment() >= 0 && or_empty(executable.overlays()).size() == 0),
+          "an image for a GPU lacks its code");
   if (image.segment() == -1) return;
   const auto& offsets = or_empty(image.kernel_offsets());
   const auto& overlays = or_empty(image.overlay_segments());
@@ -100,10 +103,7 @@ const fb::Executable& verify_structure(std::span<const std::byte> description) {
   return *fb::GetExecutable(description.data());
 }
 
-}  // namespace
-
-const fb::Executable& verify(std::span<const std::byte> description, uint64_t data_bytes) {
-  const fb::Executable& executable = verify_structure(description);
+void verify_program(const fb::Executable& executable, uint64_t data_bytes) {
   require(executable.entries()->size() > 0, "it has no entry point");
   require(executable.images()->size() > 0, "it has no code image");
   verify_segments(executable, data_bytes);
@@ -114,6 +114,18 @@ const fb::Executable& verify(std::span<const std::byte> description, uint64_t da
   for (const fb::Variable* variable : or_empty(executable.variables()))
     verify_variable(executable, *variable);
   for (const fb::Entry* entry : *executable.entries()) verify_entry(executable, *entry);
+}
+
+}  // namespace
+
+const fb::Executable& verify(std::span<const std::byte> description, uint64_t data_bytes) {
+  const fb::Executable& executable = verify_structure(description);
+  verify_program(executable, data_bytes);
+  if (const fb::Executable* second = executable.gpu_program()) {
+    verify_program(*second, data_bytes);
+    require(!is_for_gpu(executable) && is_for_gpu(*second) && !second->gpu_program(),
+            "its second program is not the one for a GPU");
+  }
   return executable;
 }
 

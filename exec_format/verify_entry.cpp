@@ -142,7 +142,12 @@ class EntryVerifier {
     for (const uint32_t dim : *launch.dims()) require_expressions({dim});
     require(launch.work()->size() == executable_.images()->size(), "a launch lacks work for each image");
     for (const fb::Work* work : *launch.work()) require_expressions({work->items(), work->scratch()});
-    require_expressions({launch.flops(), launch.bytes(), launch.cycles()});
+    require_expressions({launch.flops(), launch.bytes(), launch.cycles(), launch.largest_count()});
+    if (!is_for_gpu(executable_)) return;
+    require(launch.extents() && launch.buffers()->size() > 0 &&
+                launch.extents()->size() == launch.buffers()->size(),
+            "a launch lacks the size of each buffer");
+    for (const uint32_t extent : *launch.extents()) require_expressions({extent});
   }
 
   void verify(const fb::Copy& copy) const {

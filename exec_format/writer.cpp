@@ -98,17 +98,29 @@ std::vector<std::byte> serialize(const fb::ExecutableT& description) {
   return {bytes.begin(), bytes.end()};
 }
 
+/// A new description for each segment of each program.
+std::vector<std::pair<const SegmentSource*, fb::SegmentT*>> describe_segments(Contents& contents) {
+  std::vector<std::pair<const SegmentSource*, fb::SegmentT*>> all;
+  const auto add = [&](fb::ExecutableT& program, const std::vector<SegmentSource>& sources) {
+    program.segments.clear();
+    for (const SegmentSource& source : sources)
+      all.emplace_back(&source, program.segments.emplace_back(std::make_unique<fb::SegmentT>()).get());
+  };
+  add(contents.description, contents.segments);
+  if (contents.description.gpu_program) add(*contents.description.gpu_program, contents.gpu_segments);
+  return all;
+}
+
 /// The description comes first in the file but is written last, because it holds the segments' checksums.
 /// Describes each segment at its largest, to find how much room to leave.
 uint64_t largest_description_bytes(Contents& contents) {
-  contents.description.segments.clear();
-  for (const SegmentSource& source : contents.segments) {
-    auto& segment = contents.description.segments.emplace_back(std::make_unique<fb::SegmentT>());
-    const uint64_t most_bytes = contents.compress ? ZSTD_compressBound(source.bytes) : source.bytes;
-    segment->checksums.resize(divide_up(most_bytes, block_bytes_of(source)));
+  const auto segments = describe_segments(contents);
+  for (const auto& [source, segment] : segments) {
+    const uint64_t most_bytes = contents.compress ? ZSTD_compressBound(source->bytes) : source->bytes;
+    segment->checksums.resize(divide_up(most_bytes, block_bytes_of(*source)));
   }
   // Padding differs with the number of checksums.
-  return serialize(contents.description).size() + 64 * (contents.segments.size() + 1);
+  return serialize(contents.description).size() + 64 * (segments.size() + 1);
 }
 
 void write(Contents& contents, const WriteAt& write_at) {
@@ -116,18 +128,17 @@ void write(Contents& contents, const WriteAt& write_at) {
   header.data_offset = head_bytes(contents);
   header.file_bytes = header.data_offset;
 
-  for (size_t i = 0; i < contents.segments.size(); ++i) {
-    const SegmentSource& source = contents.segments[i];
+  for (const auto& [given, described] : describe_segments(contents)) {
+    const SegmentSource& source = *given;
     const bool compress = contents.compress && source.bytes > 0 && !source.is_remote;
     const uint64_t start =
         source.bytes > 0 ? align_up(header.file_bytes, alignment_of(source, compress)) : header.data_offset;
-    fb::SegmentT& segment = *contents.description.segments[i];
+    fb::SegmentT& segment = *described;
     segment.offset = start - header.data_offset;
     segment.bytes = source.bytes;
     segment.compression = compress ? fb::Compression::Zstd : fb::Compression::None;
     segment.block_bytes = block_bytes_of(source);
     segment.is_remote = source.is_remote;
-    segment.checksums.clear();
     if (source.bytes == 0) continue;
 
     SegmentWriter writer(segment, start, write_at);
@@ -160,8 +171,8 @@ void write_file(Contents contents, const std::string& path) {
 
 std::vector<std::byte> write_bytes(Contents contents) {
   uint64_t expected_bytes = huge_page_bytes;
-  for (const SegmentSource& source : contents.segments)
-    expected_bytes += source.bytes + alignment_of(source, contents.compress);
+  for (const auto& [source, segment] : describe_segments(contents))
+    expected_bytes += source->bytes + alignment_of(*source, contents.compress);
   std::vector<std::byte> file;
   file.reserve(expected_bytes);
   write(contents, [&](uint64_t offset, Bytes bytes) {

@@ -25,6 +25,8 @@ struct Contents {
   fb::ExecutableT description;
   std::vector<SegmentSource> segments;
   bool compress = false;
+  /// Those of `description.gpu_program`, if there is one.
+  std::vector<SegmentSource> gpu_segments;
 };
 
 /// Writes beside `path` and then renames, so a failure or an interruption leaves an earlier file as it was.

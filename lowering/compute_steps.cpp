@@ -25,28 +25,66 @@ std::vector<std::string> sources_of(const Node& node, const KernelBody& body) {
 
 }  // namespace
 
+fb::LaunchT& GraphSteps::emit_launch(const Node& node, const ScheduledKernel& scheduled, size_t shader,
+                                     DimFold<Dim>& here) {
+  fb::LaunchT& step = emit(fb::LaunchT{});
+  step.kernel = entry_.module.kernel_number(scheduled, surroundings_.overlay, shader);
+  for (const Place& place : places_of(joined(node.operands(), node.results())))
+    step.buffers.push_back(place.address);
+  for (const Dim size : size_parameters(*scheduled.body)) step.dims.push_back(expression(here(size)));
+  step.sources = sources_of(node, KernelBody(*node.as<Fused>()->body));
+  return step;
+}
+
+fb::Work GraphSteps::work_of(const Node& node, Dim items, Dim scratch_bytes) {
+  // A kernel need not cope with an empty result, since it then gets no items.
+  const auto has_work = expression(min(KernelBody(*node.as<Fused>()->body).result->type().elements(), 1));
+  const auto count = entry_.expression.combine(DimOp::multiply, expression(items), has_work);
+  const auto scratch = amount(expression(scratch_bytes));
+  return {amount(count), scratch};
+}
+
+void GraphSteps::launch_shaders(const Node& node, const ScheduledKernel& scheduled, DimFold<Dim>& here) {
+  const GpuSchedule& plain = scheduled.gpu_schedules.back();
+  const Cost cost = estimate_cost(KernelBody(*node.as<Fused>()->body));
+  // The cost goes to the first of the shaders that runs.
+  ExpressionTable::Id is_first = expression(1);
+  const auto times = [&](ExpressionTable::Id a, ExpressionTable::Id b) {
+    return entry_.expression.combine(DimOp::multiply, a, b);
+  };
+  for (size_t shader = 0; shader < plain.shaders.size(); ++shader)
+    for (size_t round = 0; round < plain.shaders[shader].workgroups.size(); ++round) {
+      fb::LaunchT& step = emit_launch(node, scheduled, shader, here);
+      step.dims.insert(step.dims.end(), {expression(here(plain.parts)), expression(round)});
+      for (const GpuSchedule& schedule : scheduled.gpu_schedules)
+        step.work.push_back(
+            work_of(node, here(schedule.shaders[shader].workgroups[round]), here(schedule.scratch_bytes)));
+      for (const Value* buffer : joined(node.operands(), node.results()))
+        step.extents.push_back(amount(expression(buffer->type().bytes())));
+      step.largest_count = expression(here(plain.largest_count));
+
+      const auto pays =
+          times(is_first, entry_.expression.combine(DimOp::min, step.work.back().items(), expression(1)));
+      is_first = entry_.expression.combine(DimOp::add, is_first, times(pays, expression(-1)));
+      step.flops = times(pays, expression(cost.flops));
+      step.bytes = times(pays, expression(cost.bytes));
+      step.cycles = times(pays, expression(cost.cycles));
+    }
+}
+
 template <>
 void GraphSteps::lower(const Fused& kernel, const Node& node) {
   const KernelBody body(*kernel.body);
   if (body.destination) copy(node.operand(*body.destination), place_of(node.result()));
   if (body.result->type().elements() == 0) return;
   const ScheduledKernel& scheduled = entry_.module.schedules[kernel.body];
-  fb::LaunchT& step = emit(fb::LaunchT{});
-  step.kernel = entry_.module.kernel_number(scheduled, surroundings_.overlay);
-  for (const Place& place : places_of(joined(node.operands(), node.results())))
-    step.buffers.push_back(place.address);
   std::map<std::string, Dim> renamed = scheduled.symbols_in(body.graph);
   renamed.emplace(*Fused::start_symbol().symbol_name(), kernel.start);
   DimFold<Dim> here = substitution(renamed);
-  for (const Dim size : size_parameters(*scheduled.body)) step.dims.push_back(expression(here(size)));
-  // A kernel need not cope with an empty result, since it then gets no items.
-  const auto has_work = expression(min(body.result->type().elements(), 1));
-  for (const KernelSchedule& schedule : scheduled.schedules) {
-    const auto items = entry_.expression.combine(DimOp::multiply, expression(here(schedule.items)), has_work);
-    const auto scratch = amount(expression(here(schedule.scratch_bytes)));
-    step.work.emplace_back(amount(items), scratch);
-  }
-  step.sources = sources_of(node, body);
+  if (!scheduled.gpu_schedules.empty()) return launch_shaders(node, scheduled, here);
+  fb::LaunchT& step = emit_launch(node, scheduled, 0, here);
+  for (const KernelSchedule& schedule : scheduled.schedules)
+    step.work.push_back(work_of(node, here(schedule.items), here(schedule.scratch_bytes)));
   const Cost cost = estimate_cost(body);
   step.flops = expression(cost.flops);
   step.bytes = expression(cost.bytes);

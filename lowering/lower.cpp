@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "kiln/exec_format/shader_abi.h"
 #include "kiln/ir/analysis/feeds.h"
 #include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/analysis/walk.h"
@@ -160,14 +161,17 @@ LoweredProgram lower(const Module& module, const std::vector<Plan>& plans, Sched
     append(out.images) = {.target = std::string(cpu->name),
                           .architecture = std::string(cpu->architecture),
                           .features = cpu->features};
+  for (const Gpu* gpu : schedules.gpus())
+    append(out.images) = {.target = std::string(gpu->name),
+                          .architecture = std::string(exec_format::gpu_architecture)};
   for (const auto& [key, value] : module.metadata) append(out.metadata) = {.key = key, .value = value};
   out.kernel_names = std::move(shared.kernel_names);
   out.functions = std::move(shared.functions);
   out.overlays = std::move(shared.overlays);
   out.kernel_overlays = std::move(shared.kernel_overlays);
   out.io_workers = shared.has_io_work ? options.io_workers : 0;
-  program.contents.segments.push_back(shared.weights.source());
-  if (shared.remote_weights.is_used()) program.contents.segments.push_back(shared.remote_weights.source());
+  if (!shared.segments.back().is_used()) shared.segments.pop_back();
+  for (const WeightSegment& segment : shared.segments) program.contents.segments.push_back(segment.source());
   program.kernels = std::move(shared.kernels);
   return program;
 }

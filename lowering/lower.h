@@ -8,10 +8,16 @@
 
 namespace kiln {
 
+/// What becomes one function of machine code, or one shader.
+struct KernelCode {
+  const ScheduledKernel* scheduled;  // it lies in the ScheduleTable
+  size_t shader;                     // on a GPU, which of its schedule's
+};
+
 /// An executable that lacks only its code.
 struct LoweredProgram {
   exec_format::Contents contents;
-  std::vector<const ScheduledKernel*> kernels;  // as the steps number them; they lie in the ScheduleTable
+  std::vector<KernelCode> kernels;  // as the steps number them
 };
 
 struct LoweringOptions {
@@ -19,7 +25,7 @@ struct LoweringOptions {
   bool keeps_initial_values_remote = false;
 };
 
-/// Takes a plan for each entry, and lists an image for each of the table's CPUs.
+/// Takes a plan for each entry, and lists an image for each of the table's CPUs or GPUs.
 LoweredProgram lower(const Module& module, const std::vector<Plan>& plans, ScheduleTable& schedules,
                      const LoweringOptions& options);
 

@@ -55,6 +55,12 @@ class GraphSteps {
   void preserve(const Node& node);
   void deliver_outputs();
 
+  // These are in compute_steps.cpp. `here` turns the sizes of a schedule into those of this node.
+  fb::LaunchT& emit_launch(const Node& node, const ScheduledKernel& scheduled, size_t shader,
+                           DimFold<Dim>& here);
+  fb::Work work_of(const Node& node, Dim items, Dim scratch_bytes);
+  void launch_shaders(const Node& node, const ScheduledKernel& scheduled, DimFold<Dim>& here);
+
   // These are in control_steps.cpp.
   void lower_body(const Node& node, size_t body, std::vector<Place> inputs);
   uint32_t define_sizes(const Node& node);

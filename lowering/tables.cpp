@@ -10,12 +10,12 @@ fb::SymbolT describe_symbol(Dim symbol) {
   return {.name = *symbol.symbol_name(), .min = symbol.bounds().min, .max = symbol.bounds().max};
 }
 
-uint32_t ModuleTables::kernel_number(const ScheduledKernel& kernel, int overlay) {
-  const auto [found, is_new] = kernel_numbers.try_emplace({&kernel, overlay}, kernels.size());
+uint32_t ModuleTables::kernel_number(const ScheduledKernel& kernel, int overlay, size_t shader) {
+  const auto [found, is_new] = kernel_numbers.try_emplace({&kernel, overlay, shader}, kernels.size());
   if (is_new) {
     const Node* anchor = KernelBody(*kernel.body).anchor;
     kernel_names.push_back(fmt::format("{}_{}", anchor ? anchor->op().name() : "map", kernels.size()));
-    kernels.push_back(&kernel);
+    kernels.push_back({&kernel, shader});
     kernel_overlays.push_back(overlay);
   }
   return found->second;
@@ -31,8 +31,14 @@ int ModuleTables::remote_buffer_number(const std::string& name) const {
 }
 
 std::pair<uint32_t, uint64_t> ModuleTables::place_constant(const Literal& value, bool is_remote) {
-  return {is_remote ? remote_segment : weight_segment,
-          (is_remote ? remote_weights : weights).offset_of(value)};
+  if (is_remote) return {remote_segment, segments[remote_segment].offset_of(value)};
+  // On a GPU a segment is one allocation, and Vulkan promises none that is larger than this.
+  const uint64_t room = schedules.gpus().empty() ? UINT64_MAX : uint64_t{1} << 30;
+  uint32_t number = weight_segment;
+  while (number < segments.size() && (number == remote_segment || !segments[number].can_hold(value, room)))
+    ++number;
+  if (number == segments.size()) segments.emplace_back(/*is_remote=*/false);
+  return {number, segments[number].offset_of(value)};
 }
 
 uint32_t ModuleTables::number_in(std::vector<std::string>& names, const std::string& name) {

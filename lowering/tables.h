@@ -3,12 +3,14 @@
 
 #include "kiln/ir/analysis/remote_buffers.h"
 #include "kiln/lowering/expression_table.h"
+#include "kiln/lowering/lower.h"
 #include "kiln/lowering/weights.h"
 #include "kiln/scheduler/plan.h"
 #include "kiln/target/schedule_table.h"
 
 namespace kiln::lowering {
 
+/// Any further ones hold more resident weights.
 inline constexpr uint32_t weight_segment = 0, remote_segment = 1;
 inline constexpr int no_overlay = -1;
 
@@ -26,7 +28,7 @@ fb::SymbolT describe_symbol(Dim symbol);
 
 struct ModuleTables {
   /// An overlay has its own copy of each kernel that it runs.
-  uint32_t kernel_number(const ScheduledKernel& kernel, int overlay);
+  uint32_t kernel_number(const ScheduledKernel& kernel, int overlay, size_t shader = 0);
   uint32_t variable_number(const std::string& name) const;
   uint32_t function_number(const std::string& name) { return number_in(functions, name); }
   int overlay_number(const std::string& name) { return static_cast<int>(number_in(overlays, name)); }
@@ -39,11 +41,11 @@ struct ModuleTables {
   const Module& module;
   ScheduleTable& schedules;
   const std::map<std::string, RemoteBuffer> remote_buffers = remote_buffers_of(module);
-  WeightSegment weights{false}, remote_weights{true};
-  std::vector<const ScheduledKernel*> kernels;
+  std::vector<WeightSegment> segments{WeightSegment(/*is_remote=*/false), WeightSegment(/*is_remote=*/true)};
+  std::vector<KernelCode> kernels;
   std::vector<std::string> kernel_names;
   std::vector<int> kernel_overlays;
-  std::map<std::pair<const ScheduledKernel*, int>, uint32_t> kernel_numbers;
+  std::map<std::tuple<const ScheduledKernel*, int, size_t>, uint32_t> kernel_numbers;
   std::vector<std::string> functions, overlays;
   bool has_io_work = false;
 };

@@ -13,6 +13,10 @@ class WeightSegment {
   explicit WeightSegment(bool is_remote) : is_remote_(is_remote) {}
 
   bool is_used() const { return !layout_.empty(); }
+  /// Whether it has the constant already, or would stay within `room` bytes, or has nothing else.
+  bool can_hold(const Literal& literal, uint64_t room) const {
+    return offsets_.contains(literal) || !is_used() || bytes_ + literal.type().bytes().constant() < room;
+  }
   uint64_t offset_of(const Literal& literal);
   /// Makes each constant only as it is written.
   exec_format::SegmentSource source() const;

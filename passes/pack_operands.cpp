@@ -66,6 +66,11 @@ Value* in_panels(const Builder& build, Packings& packings, Value* weights, int64
                    {build.broadcast(panels, shape)});
 }
 
+/// Packing a constant costs a run nothing, and products of bytes need their words.
+bool gains_from_panels_on_gpu(Value* weights) {
+  return weights->made_by<Widen>() || before_broadcast(weights)->made_by<Constant>();
+}
+
 /// A transpose and its inverse. Fusion stores what lies between them, since attention wants queries last.
 Value* with_queries_last(const Builder& build, Value* bias) {
   Value* distinct = before_broadcast(bias);
@@ -98,12 +103,14 @@ Value* with_checked_tables(const Builder& build, const Node& forest) try {
 
 }  // namespace
 
-bool pack_operands(Graph& graph) {
+bool pack_operands(Graph& graph, const Targets& targets) {
   Packings packings;
   return rewrite(graph, [&](const Builder& build, const Node& node) -> Value* {
     if (node.as<Forest>()) return with_checked_tables(build, node);
     Values operands = node.operands();
     if (operands.size() < 2 || unpacked_leaf(operands[1])) return nullptr;
+    if (targets.has_gpus() && (node.as<Attention>() || !gains_from_panels_on_gpu(operands[1])))
+      return nullptr;
     if (node.as<Matmul>() && operands[1]->made_by<Dequantize>() && operands[1]->rank() == 2) return nullptr;
     if (node.as<Matmul>()) operands[1] = in_panels(build, packings, operands[1], operands[1]->rank() - 2, 1);
     if (const auto* conv = node.as<Conv>(); conv && !conv->is_depthwise(operands[1]->shape()))

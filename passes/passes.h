@@ -49,8 +49,9 @@ bool check_indices_first(Graph& graph);
 bool use_winograd(Graph& graph, const Targets& targets);
 /// Turns a product of two long tensors along their length into a batch of shorter ones, and a sum.
 bool split_long_sums(Graph& graph);
-/// Gives each contraction its second operand in panels, and each attention its bias with queries last.
-bool pack_operands(Graph& graph);
+/// Gives each contraction its second operand in panels, and each attention its bias with queries last. A GPU
+/// reads any layout, so there it packs only weights and bytes.
+bool pack_operands(Graph& graph, const Targets& targets);
 /// Turns concat and pad into updates of one buffer, which their operands' kernels can write directly.
 bool assemble_in_place(Graph& graph);
 /// Does the same for padding that repeats a tensor's own elements.

@@ -1,8 +1,8 @@
-file(GLOB sources CONFIGURE_DEPENDS api/*.cpp execute/*.cpp load/*.cpp memory/*.cpp state/*.cpp streams/*.cpp threads/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS api/*.cpp execute/*.cpp gpu/*.cpp load/*.cpp memory/*.cpp state/*.cpp streams/*.cpp threads/*.cpp)
 
 # The parts of the folders below that a loader needs.
 file(GLOB foundations CONFIGURE_DEPENDS ../support/concat.cpp ../os/*.cpp ../exec_format/*.cpp)
-list(FILTER foundations EXCLUDE REGEX "/writer\\.cpp$")
+list(FILTER foundations EXCLUDE REGEX "/(writer|cache_folder)\\.cpp$")
 
 # Only these run for every call or every step. The others are built for size.
 set(cold ${sources} ${foundations})
@@ -40,6 +40,19 @@ target_link_libraries(kiln_runtime PRIVATE kiln_exec_format)
 target_link_options(kiln_runtime PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed
   LINKER:-z,nodelete)  # Its handlers for SIGBUS and for forks outlast a dlclose.
 set_target_properties(kiln_runtime PROPERTIES LINK_DEPENDS ${exports} SOVERSION 0)
+
+# The loader opens this for a file that has a program for a GPU, and does not link it.
+pkg_check_modules(vulkan QUIET IMPORTED_TARGET vulkan>=1.3)
+if(vulkan_FOUND)
+  file(GLOB vulkan_sources CONFIGURE_DEPENDS vulkan/*.cpp)
+  add_library(kiln_vulkan MODULE ${vulkan_sources} execute/faults.cpp)
+  kiln_expose_headers(kiln_vulkan PRIVATE)
+  target_include_directories(kiln_vulkan PRIVATE include)
+  target_compile_definitions(kiln_vulkan PRIVATE KILN_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(kiln_vulkan PRIVATE kiln_exec_format PkgConfig::vulkan)
+  target_link_options(kiln_vulkan PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed LINKER:--no-undefined)
+  install(TARGETS kiln_vulkan LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
 
 # The loader opens this when a context asks for MPI, and does not link it.
 find_package(MPI QUIET COMPONENTS C)

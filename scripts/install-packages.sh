@@ -10,8 +10,10 @@ case "${1:-}" in
       flatbuffers-compiler libflatbuffers-dev libxxhash-dev libzstd-dev
       libcli11-dev libfmt-dev libminizip-dev libprotozero-dev nlohmann-json3-dev
       libcpp-httplib-dev libopenmpi-dev libgmock-dev libgtest-dev
+      spirv-headers libspirv-cross-c-shared-dev libvulkan-dev
     ) ;;
   python) packages=(python3-dev python3-venv time openmpi-bin iproute2 curl) ;;
+  vulkan) packages=(mesa-vulkan-drivers vulkan-validationlayers glslang-tools) ;;
   llvm19) packages=(llvm-19-dev liblld-19-dev) ;;
   arm)
     packages=(
@@ -22,7 +24,7 @@ case "${1:-}" in
   sanitizers) packages=(clang-22 libclang-rt-22-dev) ;;
   bench) packages=(wrk) ;;
   lint) packages=(clang-format-22 clang-tidy-22 git) ;;
-  *) echo "usage: $0 build|python|llvm19|arm|bochs|sanitizers|bench|lint" >&2; exit 2 ;;
+  *) echo "usage: $0 build|python|vulkan|llvm19|arm|bochs|sanitizers|bench|lint" >&2; exit 2 ;;
 esac
 
 if ! command -v dpkg-query > /dev/null; then

@@ -99,12 +99,9 @@ std::span<const Cpu> all_cpus() {
 }
 
 const Cpu& find_cpu(std::string_view name) {
-  std::string known;
-  for (const Cpu& cpu : all_cpus()) {
+  for (const Cpu& cpu : all_cpus())
     if (cpu.name == name) return cpu;
-    known += fmt::format(", {}", cpu.name);
-  }
-  fail("unknown target '{}'; expected host, portable{}", name, known);
+  fail("there is no CPU level '{}'", name);
 }
 
 }  // namespace kiln

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "kiln/ir/primitives/movement.h"
+
 namespace kiln {
 
 Loops merge_loops(const Shape& shape, const Ints& axes, const std::vector<IndexMap>& maps) {
@@ -37,6 +39,16 @@ int count_strided(const Loop& loop, const std::vector<IndexMap>& maps) {
   if (loop.axis < 0) return 0;
   return std::ranges::count_if(
       maps, [&](const IndexMap& map) { return map.strides[loop.axis] != 0 && map.strides[loop.axis] != 1; });
+}
+
+std::vector<const Value*> transposed_views(const KernelBody& body, const Loop& inner) {
+  std::vector<const Value*> views;
+  for (const Node* node : body.graph.nodes())
+    if (const auto* view = node->as<View>(); view && !node->operand(0)->producer() &&
+                                             size_of(node->result()->dtype()) == 4 &&
+                                             count_strided(inner, {view->map}) > 0)
+      views.push_back(node->result());
+  return views;
 }
 
 int lanes_for(Dim extent, int most) {

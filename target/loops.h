@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kiln/ir/analysis/kernel_body.h"
 #include "kiln/ir/shape/index_map.h"
 
 namespace kiln {
@@ -21,6 +22,17 @@ Loop take_innermost(Loops& loops);
 
 /// How many of the maps would have to gather or scatter to be vectorised along `loop`.
 int count_strided(const Loop& loop, const std::vector<IndexMap>& maps);
+
+/// The views of a map's inputs whose elements of four bytes lie apart along its inner loop.
+std::vector<const Value*> transposed_views(const KernelBody& body, const Loop& inner);
+
+/// Whether an expression reads no operand with gaps along an axis.
+inline bool lies_along(const KernelBody& body, const Value* expression, int64_t axis) {
+  return count_strided({axis}, body.maps_under(expression)) == 0;
+}
+
+/// Whether that is so for all values of the symbols.
+inline bool is_multiple(Dim size, int64_t unit) { return floor_div(size, unit) * unit == size; }
 
 /// Up to `most` lanes, but no more than the power of two that holds `extent`.
 int lanes_for(Dim extent, int most);

@@ -24,9 +24,6 @@ struct MapSchedule {
   bool chunk_varies_slowest;  // so that consecutive items of a transpose share cache lines
 };
 
-/// The views of a map's inputs whose elements of four bytes lie apart along its inner loop.
-std::vector<const Value*> transposed_views(const KernelBody& body, const Loop& inner);
-
 /// `reduce`, `accumulate`, `softmax` and `normalize`. The lanes lie along the row, or across rows if that is
 /// what is contiguous. A work item is one row, or, when the lanes lie across rows, one vector of rows.
 struct RowSchedule {

@@ -34,6 +34,7 @@ const ScheduledKernel& ScheduleTable::operator[](const Body& body) {
     ScheduledKernel kernel{body};
     const KernelBody parts(*body);
     for (const Cpu* cpu : cpus_) kernel.schedules.push_back(choose_schedule(parts, *cpu));
+    for (const Gpu* gpu : gpus_) kernel.gpu_schedules.push_back(choose_schedule(parts, *gpu));
     known = kernels_.emplace(key, std::move(kernel)).first;
   }
   return *(met_[Fused{body}] = &known->second);

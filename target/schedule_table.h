@@ -2,13 +2,15 @@
 
 #include <unordered_map>
 
+#include "kiln/target/gpu_schedule.h"
 #include "kiln/target/schedule.h"
 
 namespace kiln {
 
 struct ScheduledKernel {
   Body body;
-  std::vector<KernelSchedule> schedules;  // one for each of the table's CPUs
+  std::vector<KernelSchedule> schedules;   // one for each of the table's CPUs
+  std::vector<GpuSchedule> gpu_schedules;  // or for each of its GPUs
 
   /// From the symbols of `body` and its schedules to those of another body that shares the entry.
   std::map<std::string, Dim> symbols_in(const Graph& other) const;
@@ -19,8 +21,11 @@ struct ScheduledKernel {
 class ScheduleTable {
  public:
   explicit ScheduleTable(std::vector<const Cpu*> cpus) : cpus_(std::move(cpus)) {}
+  explicit ScheduleTable(std::vector<const Gpu*> gpus) : gpus_(std::move(gpus)) {}
 
+  /// One of the two is empty, since a GPU has a program of its own.
   const std::vector<const Cpu*>& cpus() const { return cpus_; }
+  const std::vector<const Gpu*>& gpus() const { return gpus_; }
 
   /// Chooses when it first meets a body, since the memory passes make new ones as they search. Bodies that
   /// differ at most in the names of their symbols share one entry, which stays where it is for the table's
@@ -33,6 +38,7 @@ class ScheduleTable {
   };
 
   std::vector<const Cpu*> cpus_;
+  std::vector<const Gpu*> gpus_;
   std::unordered_map<Op, ScheduledKernel, Hash> kernels_;  // by the body with numbered symbols
   std::unordered_map<Op, const ScheduledKernel*, Hash> met_;
 };

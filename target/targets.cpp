@@ -2,11 +2,15 @@
 
 #include <algorithm>
 
+#include "kiln/exec_format/shader_abi.h"
 #include "kiln/ir/analysis/walk.h"
+#include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/row_packing.h"
 #include "kiln/ir/primitives/winograd.h"
 #include "kiln/os/cpu_features.h"
+#include "kiln/support/concat.h"
+#include "kiln/target/gpu_schedule.h"
 
 namespace kiln {
 namespace {
@@ -23,12 +27,59 @@ const Cpu& host_cpu(NarrowProducts used) {
   fail("this CPU is below every level that Kiln compiles for");
 }
 
+bool names_a_gpu(const std::string& name) {
+  return name == exec_format::gpu_target || std::ranges::count(all_gpus(), name, &Gpu::name) > 0;
+}
+
+bool uses_matrices(const Module& kernels, const Gpu& gpu) {
+  return has_node(kernels, [&](const Node& node) {
+    if (!node.as<Fused>()) return false;
+    return std::ranges::any_of(choose_schedule(KernelBody(*node.as<Fused>()->body), gpu).shaders,
+                               [](const ShaderSchedule& shader) {
+                                 return std::holds_alternative<MatrixProductShader>(shader.family);
+                               });
+  });
+}
+
 }  // namespace
 
-Targets::Targets(std::vector<std::string> names) : names_(std::move(names)) {
-  if (names_.empty()) fail("expected at least one target");
-  for (const std::string& name : names_)
-    if (name != "host" && name != "portable") find_cpu(name);
+Targets::Targets(const std::vector<std::string>& names) {
+  if (names.empty()) fail("expected at least one target");
+  for (const std::string& name : names) {
+    if (std::ranges::count(known_names(), name) == 0)
+      fail("unknown target '{}'; expected {}", name, comma_separated(known_names()));
+    (names_a_gpu(name) ? gpu_names_ : names_).push_back(name);
+  }
+}
+
+std::vector<std::string_view> Targets::known_names() {
+  std::vector<std::string_view> names{"host", "portable"};
+  for (const Cpu& cpu : all_cpus()) names.push_back(cpu.name);
+  names.push_back(exec_format::gpu_target);
+  for (const Gpu& gpu : all_gpus()) names.push_back(gpu.name);
+  return names;
+}
+
+bool Targets::has_cpus() const { return !names_.empty() || !given_.empty(); }
+
+bool Targets::has_gpus() const { return !gpu_names_.empty(); }
+
+Targets Targets::only_cpus() const {
+  Targets targets = *this;
+  targets.gpu_names_.clear();
+  return targets;
+}
+
+Targets Targets::only_gpus() const { return Targets(gpu_names_); }
+
+std::vector<const Gpu*> Targets::gpus(const Module& kernels) const {
+  const auto has_name = [&](std::string_view name) { return std::ranges::count(gpu_names_, name) > 0; };
+  std::vector<const Gpu*> gpus;
+  for (const Gpu& gpu : all_gpus())
+    if (has_name(gpu.name) ||
+        (has_name(exec_format::gpu_target) && (gpu.matrices.empty() || uses_matrices(kernels, gpu))))
+      gpus.push_back(&gpu);
+  return gpus;
 }
 
 std::vector<const Cpu*> Targets::cpus(NarrowProducts used) const {

@@ -1,8 +1,9 @@
-// The CPUs that a compilation is for. They are resolved before any pass runs.
+// The CPUs and GPUs that a compilation is for. They are resolved before any pass runs.
 #pragma once
 
 #include "kiln/ir/module.h"
 #include "kiln/target/cpu.h"
+#include "kiln/target/gpu.h"
 
 namespace kiln {
 
@@ -11,8 +12,9 @@ inline constexpr int nominal_lanes = 8;
 
 class Targets {
  public:
-  /// Each name is a level, `host` or `portable`. Throws an Error for any other.
-  explicit Targets(std::vector<std::string> names = {"portable"});
+  /// Each name is a level, `host`, `portable` or `vulkan`. Throws an Error for any other.
+  explicit Targets(const std::vector<std::string>& names = {"portable"});
+  static std::vector<std::string_view> known_names();
   /// Exactly these, in this order.
   explicit Targets(std::vector<const Cpu*> cpus) : given_(std::move(cpus)) {}
 
@@ -20,12 +22,22 @@ class Targets {
   /// only if those are `used`.
   std::vector<const Cpu*> cpus(NarrowProducts used = all_narrow_products) const;
 
+  /// The GPU's levels that get an image, the best first. `vulkan` takes in those with matrices only if a
+  /// product of the module could use them.
+  std::vector<const Gpu*> gpus(const Module& kernels) const;
+
+  bool has_cpus() const;
+  bool has_gpus() const;
+  /// A GPU has a program of its own, so the passes run once for each of these two.
+  Targets only_cpus() const;
+  Targets only_gpus() const;
+
   /// What the passes take a vector to hold. Images share one graph and its packed weights, so this is the
   /// same whichever levels are listed, and so are the bits that each level gives.
   int planned_lanes() const { return nominal_lanes; }
 
  private:
-  std::vector<std::string> names_;
+  std::vector<std::string> names_, gpu_names_;
   std::vector<const Cpu*> given_;
 };
 

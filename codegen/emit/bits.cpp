@@ -2,8 +2,9 @@
 
 #include <cmath>
 
-#include "kiln/codegen/emit/control.h"
+#include "kiln/codegen/emit/emitter.h"
 #include "kiln/ir/data/narrow.h"
+#include "kiln/target/cpu.h"
 
 namespace kiln::emit {
 namespace {
@@ -25,7 +26,7 @@ Expr to_f32_keeping_inexactness(Expr value) {
 }
 
 Expr half_from_bits(Expr bits, DType half) {
-  if (half == DType::f16 && cpu().converts_f16) return extend_f16(bits);
+  if (const auto extended = half == DType::f16 ? emitter().extend_f16(bits) : std::nullopt) return *extended;
   const Expr wide = convert(bits, DType::u32);
   if (half == DType::bf16) return reinterpret(wide << dropped_by_bf16, DType::f32);
   const Expr magnitude = (wide & 0x7fff) << dropped_by_f16;
@@ -37,7 +38,7 @@ Expr half_from_bits(Expr bits, DType half) {
 
 Expr half_to_bits(Expr value, DType half) {
   value = to_f32_keeping_inexactness(value);
-  if (half == DType::f16 && cpu().converts_f16) return truncate_to_f16(value);
+  if (const auto rounded = half == DType::f16 ? emitter().round_to_f16(value) : std::nullopt) return *rounded;
   const Expr bits = reinterpret(value, DType::u32), magnitude = bits & 0x7fffffff,
              is_nan = magnitude > f32_infinity;
   if (half == DType::bf16)

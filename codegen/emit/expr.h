@@ -1,29 +1,31 @@
-// The small typed language that kernels are written in. Using it appends LLVM IR to the function that
-// this thread is emitting. Only the sources in emit/ and backend/ see LLVM's headers.
+// The small typed language that kernels are written in. Using it appends code to the kernel that this
+// thread's Emitter is making, for a CPU or for a GPU.
 #pragma once
 
 #include "kiln/ir/shape/type.h"
 
-namespace llvm {
-class Value;
-}
-
 namespace kiln::emit {
+
+/// An emitter's own name for a value, an address or a variable.
+using Handle = void*;
+
+/// The integers that sizes, positions and offsets are: i64 on a CPU, and i32 on a GPU.
+DType index_type();
 
 /// A scalar or a vector in registers. Mixing the two repeats the scalar, and a number written in the
 /// source takes the type of what it meets. Half types never appear here: they load as f32.
 class Expr {
  public:
-  Expr(llvm::Value* value, DType dtype) : value_(value), dtype_(dtype) {}
+  Expr(Handle handle, DType dtype, int lanes) : handle_(handle), dtype_(dtype), lanes_(lanes) {}
   template <std::integral T>
   Expr(T number) : Expr(literal(static_cast<int64_t>(number))) {}
   Expr(double number);
-  /// An i64, computed once on entry to the kernel.
+  /// An index, computed once on entry to the kernel.
   Expr(Dim dim);
 
-  llvm::Value* value() const { return value_; }
+  Handle handle() const { return handle_; }
   DType dtype() const { return dtype_; }
-  int lanes() const;
+  int lanes() const { return lanes_; }
   bool is_literal() const { return is_literal_; }
   /// Its value if it is an integer or bool that is known now.
   std::optional<int64_t> known() const;
@@ -31,11 +33,15 @@ class Expr {
  private:
   static Expr literal(int64_t number);
 
-  llvm::Value* value_;
+  Handle handle_;
   DType dtype_;
+  int lanes_;
   bool is_literal_ = false;
 };
 using Exprs = std::vector<Expr>;
+
+/// A size as an i64, which it need not fit an index for.
+Expr as_i64(Dim dim);
 
 Expr operator-(Expr a);
 Expr operator+(Expr a, Expr b);
@@ -65,7 +71,7 @@ Expr select(Expr condition, Expr if_true, Expr if_false);
 /// One instruction each. If either is NaN they give `b`.
 inline Expr lesser(Expr a, Expr b) { return select(a < b, a, b); }
 inline Expr greater(Expr a, Expr b) { return select(a > b, a, b); }
-/// `a * b + c`, fused where the CPU can.
+/// `a * b + c`, fused where the machine can.
 Expr multiply_add(Expr a, Expr b, Expr c);
 /// The quotient and remainder of an index by a positive size.
 std::pair<Expr, Expr> split_index(Expr index, Expr size);
@@ -79,10 +85,12 @@ Expr copy_sign(Expr magnitude, Expr sign);
 
 /// As the `cast` primitive does, between types that are not half.
 Expr convert(Expr a, DType to);
-Expr reinterpret(Expr a, DType as);
-/// Between f32 and the bits, as u16, of an f16, for CPUs that have the instruction.
-Expr extend_f16(Expr bits);
-Expr truncate_to_f16(Expr value);
+/// The same bits as more or fewer lanes of another type.
+Expr regroup(Expr vector, DType as);
+/// The same, for a type of equal size.
+inline Expr reinterpret(Expr a, DType as) { return regroup(a, as); }
+/// `table[index]` for u8 indices within the table, whose size is a power of two from 16 to 256.
+Expr look_up(std::span<const int8_t> table, Expr indices);
 
 Expr splat(Expr scalar, int lanes);
 inline Expr filled(DType dtype, int lanes, Expr number) { return splat(convert(number, dtype), lanes); }

@@ -1,36 +1,15 @@
 #include "kiln/codegen/emit/memory.h"
 
-#include <llvm/IR/Intrinsics.h>
-#include <llvm/IR/Module.h>
-
 #include <bit>
 #include <numeric>
 
 #include "kiln/codegen/emit/bits.h"
-#include "kiln/codegen/emit/session.h"
+#include "kiln/codegen/emit/emitter.h"
 
 namespace kiln::emit {
 namespace {
 
-const llvm::Align cache_line(64);
-
-llvm::Align alignment(DType dtype) { return llvm::Align(alignment_of(dtype)); }
-
-Expr from_stored(llvm::Value* loaded, DType dtype) { return from_bits({loaded, stored_type(dtype)}, dtype); }
-
-llvm::Value* allocate(llvm::Type* type, llvm::Align align) {
-  llvm::IRBuilder<> entry(session().entry_end);
-  llvm::AllocaInst* slot = entry.CreateAlloca(type);
-  slot->setAlignment(align);
-  return slot;
-}
-
-llvm::Value* read_only(llvm::Constant* contents) {
-  auto* global = new llvm::GlobalVariable(*session().function.getParent(), contents->getType(), true,
-                                          llvm::GlobalValue::PrivateLinkage, contents);
-  global->setAlignment(cache_line);
-  return global;
-}
+Pointer as_stored(Pointer pointer) { return pointer.as(stored_type(pointer.dtype())); }
 
 }  // namespace
 
@@ -44,63 +23,47 @@ Expr Lanes::mask() const {
 }
 
 Pointer Pointer::on_stack(DType dtype, int64_t count) {
-  return {allocate(llvm::ArrayType::get(llvm_type(stored_type(dtype)), count), cache_line), dtype};
+  return emitter().on_stack(stored_type(dtype), count).as(dtype);
 }
 
 Pointer Pointer::to_zeros(DType dtype, int64_t count) {
-  return {read_only(llvm::Constant::getNullValue(llvm::ArrayType::get(llvm_type(stored_type(dtype)), count))),
-          dtype};
+  return emitter().table({}, stored_type(dtype), count).as(dtype);
 }
 
 Pointer Pointer::to_table(const std::vector<double>& values, DType dtype) {
-  std::vector<llvm::Constant*> entries;
-  entries.reserve(values.size());
-  for (const double value : values) entries.push_back(llvm::ConstantFP::get(llvm_type(dtype), value));
-  return {read_only(llvm::ConstantArray::get(llvm::ArrayType::get(llvm_type(dtype), values.size()), entries)),
-          dtype};
+  return emitter().table(values, dtype, std::ssize(values));
 }
 
 Pointer Pointer::operator+(Expr elements) const {
   if (elements.known() == 0) return *this;
   // LLVM would pad a block to a power of two.
   if (is_block(dtype_)) return (as(DType::u8) + elements * size_of(dtype_)).as(dtype_);
-  return {builder().CreateGEP(llvm_type(stored_type(dtype_)), address_, elements.value()), dtype_};
+  return emitter().advance(as_stored(*this), elements).as(dtype_);
 }
 
-Pointer Pointer::or_else(Expr keep, Pointer other) const {
-  return {builder().CreateSelect(keep.value(), address_, other.address_), dtype_};
-}
+Pointer Pointer::or_else(Expr keep, Pointer other) const { return emitter().select(keep, *this, other); }
 
 Expr Pointer::load(const Lanes& lanes) const {
-  llvm::Type* type = llvm_type(stored_type(dtype_), lanes.count);
-  if (!lanes.active || lanes.count == 1)
-    return from_stored(builder().CreateAlignedLoad(type, address_, alignment(dtype_)), dtype_);
-  llvm::Value* zeros = llvm::Constant::getNullValue(type);
-  return from_stored(
-      builder().CreateMaskedLoad(type, address_, alignment(dtype_), lanes.mask().value(), zeros), dtype_);
+  return from_bits(
+      emitter().load(as_stored(*this), lanes.count == 1 ? Lanes{} : lanes, /*keeps_order=*/false), dtype_);
 }
 
 Expr Pointer::load_in_order(int lanes) const {
-  llvm::Type* type = llvm_type(stored_type(dtype_), lanes);
-  return from_stored(builder().CreateAlignedLoad(type, address_, alignment(dtype_), /*isVolatile=*/true),
-                     dtype_);
+  return from_bits(emitter().load(as_stored(*this), {lanes}, /*keeps_order=*/true), dtype_);
 }
 
 Expr Pointer::load(const Lanes& lanes, Dim stride) const {
   if (stride == 0 || lanes.count == 1) return load();
   if (stride == 1) return load(lanes);
-  if (lanes.active) return gather(lane_numbers(lanes.count, DType::i64) * stride, lanes);
+  if (lanes.active) return gather(lane_numbers(lanes.count, index_type()) * stride, lanes);
   Exprs elements;
-  for (int i = 0; i < lanes.count; ++i) elements.push_back((as(stored_type(dtype_)) + stride * i).load());
-  return from_stored(vector_of(elements).value(), dtype_);
+  for (int i = 0; i < lanes.count; ++i) elements.push_back((as_stored(*this) + stride * i).load());
+  return from_bits(vector_of(elements), dtype_);
 }
 
 Expr Pointer::gather(Expr offsets, const Lanes& lanes) const {
   if (offsets.lanes() == 1) return (*this + offsets).load();
-  llvm::Type* type = llvm_type(stored_type(dtype_), lanes.count);
-  return from_stored(builder().CreateMaskedGather(type, (*this + offsets).address_, alignment(dtype_),
-                                                  lanes.mask().value(), llvm::Constant::getNullValue(type)),
-                     dtype_);
+  return from_bits(emitter().gather(as_stored(*this), offsets, lanes), dtype_);
 }
 
 void Pointer::store(Expr value, const Lanes& lanes, Dim stride) const {
@@ -116,41 +79,28 @@ void Pointer::store(Expr value, const Lanes& lanes, Dim stride) const {
     }
     return;
   }
-  llvm::Value* stored = splat(to_bits(value, dtype_), lanes.count).value();
-  if (lanes.count == 1 || (stride == 1 && !lanes.active)) {
-    builder().CreateAlignedStore(stored, address_, alignment(dtype_));
-  } else if (stride == 1) {
-    builder().CreateMaskedStore(stored, address_, alignment(dtype_), lanes.mask().value());
-  } else {
-    const Pointer addresses = *this + lane_numbers(lanes.count, DType::i64) * stride;
-    builder().CreateMaskedScatter(stored, addresses.address_, alignment(dtype_), lanes.mask().value());
-  }
+  const Expr bits = splat(to_bits(value, dtype_), lanes.count);
+  if (lanes.count == 1 || stride == 1)
+    emitter().store(as_stored(*this), bits, lanes.count == 1 ? Lanes{} : lanes);
+  else
+    emitter().scatter(as_stored(*this), lane_numbers(lanes.count, index_type()) * stride, bits, lanes);
 }
 
-void Pointer::raise_to(Expr value) const {
-  builder().CreateAtomicRMW(is_signed_integer(dtype_) ? llvm::AtomicRMWInst::Max : llvm::AtomicRMWInst::UMax,
-                            address_, convert(value, dtype_).value(), alignment(dtype_),
-                            llvm::AtomicOrdering::Monotonic);
+Expr Pointer::update(Atomic op, Expr value) const {
+  return emitter().update(*this, op, convert(value, dtype_));
 }
 
-void Pointer::prefetch() const {
-  constexpr int for_reading = 0, second_level = 2, data = 1;
-  builder().CreateIntrinsic(llvm::Intrinsic::prefetch, {address_->getType()},
-                            {address_, builder().getInt32(for_reading), builder().getInt32(second_level),
-                             builder().getInt32(data)});
-}
+void Pointer::prefetch() const { emitter().prefetch(*this); }
 
 Var::Var(Expr initial)
-    : slot_(allocate(initial.value()->getType(), cache_line)),
+    : slot_(emitter().new_variable(initial.dtype(), initial.lanes())),
       dtype_(initial.dtype()),
       lanes_(initial.lanes()) {
   set(initial);
 }
 
-void Var::set(Expr value) const {
-  builder().CreateStore(splat(convert(value, dtype_), lanes_).value(), slot_);
-}
+void Var::set(Expr value) const { emitter().write(slot_, splat(convert(value, dtype_), lanes_)); }
 
-Expr Var::get() const { return {builder().CreateLoad(llvm_type(dtype_, lanes_), slot_), dtype_}; }
+Expr Var::get() const { return emitter().read(slot_, dtype_, lanes_); }
 
 }  // namespace kiln::emit

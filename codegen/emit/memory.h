@@ -14,16 +14,19 @@ struct Lanes {
   Expr mask() const;
 };
 
+enum class Atomic : uint8_t { add, min, max };
+
 /// The address of an element. Loading and storing convert between memory's form and Expr's.
 class Pointer {
  public:
-  Pointer(llvm::Value* address, DType dtype) : address_(address), dtype_(dtype) {}
+  Pointer(Handle address, DType dtype) : address_(address), dtype_(dtype) {}
   /// Space in the kernel's frame.
   static Pointer on_stack(DType dtype, int64_t count);
   /// Read-only data in the code image.
   static Pointer to_zeros(DType dtype, int64_t count);
   static Pointer to_table(const std::vector<double>& values, DType dtype = DType::f64);
 
+  Handle handle() const { return address_; }
   DType dtype() const { return dtype_; }
   Pointer operator+(Expr elements) const;
   Pointer as(DType dtype) const { return {address_, dtype}; }
@@ -41,14 +44,14 @@ class Pointer {
   void store(Expr value) const { store(value, {value.lanes()}); }
   void store(Expr value, const Lanes& lanes, Dim stride = 1) const;
 
-  /// Stores an integer unless a greater one is there, atomically.
-  void raise_to(Expr value) const;
+  /// Combines an integer with the one that is there, atomically, and gives that one.
+  Expr update(Atomic op, Expr value) const;
 
   /// Asks for the line in the second-level cache. The address need not be valid.
   void prefetch() const;
 
  private:
-  llvm::Value* address_;
+  Handle address_;
   DType dtype_;
 };
 
@@ -63,7 +66,7 @@ class Var {
   operator Expr() const { return get(); }
 
  private:
-  llvm::Value* slot_;
+  Handle slot_;
   DType dtype_;
   int lanes_;
 };

@@ -8,8 +8,9 @@
 
 #include <cmath>
 
+#include "kiln/codegen/body/attention_scores.h"
 #include "kiln/codegen/emit/vectors.h"
-#include "kiln/codegen/families/attention_scores.h"
+#include "kiln/codegen/families/few_queries.h"
 #include "kiln/codegen/families/tile.h"
 
 namespace kiln::emit {

@@ -7,11 +7,13 @@
 //       if there are several runs: move the sums into those of the earlier runs
 //     for each query: divide by its total and apply the epilogue
 
+#include "kiln/codegen/families/few_queries.h"
+
 #include <bit>
 #include <cmath>
 
+#include "kiln/codegen/body/attention_scores.h"
 #include "kiln/codegen/emit/vectors.h"
-#include "kiln/codegen/families/attention_scores.h"
 #include "kiln/codegen/families/tile.h"
 
 namespace kiln::emit {

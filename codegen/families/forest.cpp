@@ -9,9 +9,9 @@
 
 #include "kiln/ir/primitives/forest.h"
 
+#include "kiln/codegen/body/reduction.h"
 #include "kiln/codegen/emit/vectors.h"
 #include "kiln/codegen/families/kernel.h"
-#include "kiln/codegen/families/reduction.h"
 
 namespace kiln::emit {
 namespace {

@@ -1,197 +1,27 @@
 #include "kiln/codegen/families/kernel.h"
 
-#include <algorithm>
-#include <bit>
-
-#include "kiln/codegen/emit/bits.h"
-#include "kiln/codegen/emit/integers.h"
-#include "kiln/codegen/emit/vectors.h"
-#include "kiln/codegen/families/block_loaders.h"
-#include "kiln/codegen/families/quantizing.h"
-#include "kiln/codegen/math/functions.h"
-#include "kiln/exec_format/kernel_abi.h"
-#include "kiln/ir/analysis/failure.h"
-#include "kiln/ir/interpret/folding.h"
-#include "kiln/ir/primitives/all.h"
-
 namespace kiln::emit {
-namespace {
-
-Dim stride_at(const IndexMap& map, const Position& at) {
-  return at.axis < 0 || at.lanes.count == 1 ? 0 : map.strides[at.axis];
-}
-
-/// Each lane's distance from the first.
-Expr lane_offsets(const IndexMap& map, const Position& at) {
-  const Dim stride = stride_at(map, at);
-  return stride == 0 ? Expr(0) : lane_numbers(at.lanes.count, DType::i64) * stride;
-}
-
-Expr in_active_lanes(Expr condition, const Lanes& lanes) {
-  return condition.lanes() > 1 ? condition & lanes.mask() : condition;
-}
-
-Expr scalar_constant(const Array& scalar) {
-  return with_wide_type(scalar.dtype(), [&]<class T>(T) {
-    return convert(scalar.values<T>()[0], compute_type(scalar.dtype()));
-  });
-}
-
-}  // namespace
-
-Kernel::Kernel(const KernelBody& body, Arguments arguments) : body_(body), arguments_(std::move(arguments)) {
-  for (const Value* input : body.graph.inputs())
-    addresses_.emplace(input, arguments_.buffers[input->index()]);
-  for (const Node* node : body.graph.nodes()) {
-    const auto* dims = node->as<Dims>();
-    if (!dims) continue;
-    const Pointer table = Pointer::on_stack(dims->dtype, std::ssize(dims->values));
-    for (size_t i = 0; i < dims->values.size(); ++i) (table + i).store(dims->values[i]);
-    addresses_.emplace(node->result(), table);
-  }
-}
-
-Pointer Kernel::address(const StridedOperand& operand, const Index& index) const {
-  return addresses_.at(operand.base) + offset_of(operand.map, index);
-}
 
 void Kernel::for_each_item(const LoopBody& work) {
-  if (body_.tracks_range) range_.emplace();
+  if (body().tracks_range) range_.emplace();
   loop(arguments_.begin, arguments_.end, [&](Expr item) {
     item_ = item;
     work(item);
   });
-  if (range_) range_->merge_into(output() + (body_.graph.outputs().front()->type().elements() - 2));
+  if (range_) range_->merge_into(output() + (body().graph.outputs().front()->type().elements() - 2));
 }
 
-Expr Kernel::evaluate(const Value* expression, const Position& at, Known given) const {
-  return value_at(expression, at, given);
-}
-
-void Kernel::finish(const Position& at, Known given) const {
-  const Expr value = value_at(body_.result, at, given);
-  if (range_) range_->add(value, at.lanes);
-  // An axis of size 1 has stride 0, but then only one lane is active.
-  const Dim stride = stride_at(body_.store, at);
-  (output() + offset_of(body_.store, at.index)).store(value, at.lanes, stride == 0 ? 1 : stride);
-}
-
-Expr Kernel::value_at(const Value* value, const Position& at, Known& known) const {
-  if (const auto found = known.find(value); found != known.end()) return found->second;
-  const Expr computed = compute(*value->producer(), at, known);
-  return known.emplace(value, computed).first->second;
-}
-
-template <>
-Expr Kernel::compute(const View& /*op*/, const Node& node, const Position& at, Known& /*known*/) const {
-  if (const auto scalar = known_scalar(node.result())) return scalar_constant(*scalar);
-  const StridedOperand view(node.result());
-  if (view.base->made_by<Dequantize>())
-    return load_numbers(addresses_.at(view.base->operand(0)),
-                        offset_of(view.map, at.index) + lane_offsets(view.map, at), at.lanes,
-                        stride_at(view.map, at) == 1);
-  return address(view, at.index).load(at.lanes, stride_at(view.map, at));
-}
-
-template <>
-Expr Kernel::compute(const Iota& op, const Node& /*node*/, const Position& at, Known& /*known*/) const {
-  const IndexMap map{op.shape, op.strides, op.offset};
-  return offset_of(map, at.index) + lane_offsets(map, at);
-}
-
-template <>
-Expr Kernel::compute(const Gather& op, const Node& node, const Position& at, Known& known) const {
-  const Expr indices = value_at(node.operand(1), at, known);
-  const Expr wrapped = checked_index(node, indices, op.limit, op.wraps, at.lanes);
-  const Expr panel = op.in_panels ? wrapped >> std::countr_zero<uint64_t>(panel_width) : wrapped;
-  const Expr column = op.in_panels ? wrapped & (panel_width - 1) : 0, offsets = panel * op.stride + column;
-  if (const Value* table = node.operand(0); table->made_by<Dequantize>())
-    return load_numbers(addresses_.at(table->operand(0)),
-                        offset_of(op.map, at.index) + offsets + lane_offsets(op.map, at), at.lanes,
-                        indices.lanes() == 1 && stride_at(op.map, at) == 1);
-  const Pointer first = addresses_.at(node.operand(0)) + offset_of(op.map, at.index);
-  if (op.in_panels && is_block(first.dtype())) return load_packed_block(first + panel * op.stride, column);
-  if (indices.lanes() == 1) return (first + offsets).load(at.lanes, stride_at(op.map, at));
-  return first.gather(offsets + lane_offsets(op.map, at), at.lanes);
-}
-
-template <>
-Expr Kernel::compute(const Cast& op, const Node& node, const Position& at, Known& known) const {
-  if (const auto found = Quantizing::giving(node.result()))
-    return found->bytes(value_at(found->steps, at, known));
-  if (const auto found = Quantizing::undone_by(node.result()))
-    return found->centred(value_at(found->steps, at, known));
-  return cast(value_at(node.operand(0), at, known), op.to);
-}
-
-template <>
-Expr Kernel::compute(const Bitcast& op, const Node& node, const Position& at, Known& known) const {
-  const Expr bits = to_bits(value_at(node.operand(0), at, known), node.operand(0)->dtype());
-  return from_bits(reinterpret(bits, stored_type(op.to)), op.to);
-}
-
-template <>
-Expr Kernel::compute(const Tabulated& op, const Node& node, const Position& at, Known& known) const {
-  const std::vector<int8_t> table(op.table.begin(), op.table.end());
-  return reinterpret(look_up(table, reinterpret(value_at(node.operand(0), at, known), DType::u8)), op.to);
-}
-
-template <>
-Expr Kernel::compute(const Elementwise& op, const Node& node, const Position& at, Known& known) const {
-  Exprs operands;
-  for (const Value* operand : node.operands()) operands.push_back(value_at(operand, at, known));
-  if (may_divide_by_zero(node))
-    fail_when(any(in_active_lanes(equal(operands[1], 0), at.lanes)), KILN_KERNEL_DIVISION_BY_ZERO,
-              [&] { report_fault(node, 0, 0); });
-  return emit::compute(op.fn, operands);
-}
-
-Expr Kernel::compute(const Node& node, const Position& at, Known& known) const {
-  return visit_primitive(node.op(), [&]<class P>(const P& op) -> Expr {
-    // Fusion has turned every other view into this one.
-    if constexpr (P::kind == OpKind::pointwise || P::kind == OpKind::element || std::same_as<P, View>)
-      return compute(op, node, at, known);
-    else
-      fail("{}: {} cannot be part of a kernel's expression", node.source(), op.name());
+void Kernel::fail_when(Expr condition, kiln_kernel_status status,
+                       const std::function<Fault()>& describe) const {
+  return_when(condition, status, [&] {
+    const Fault fault = describe();
+    for (int i = 0; const Expr field : {*item_, Expr(fault.source), fault.value, fault.limit})
+      (arguments_.fault + i++).store(field);
   });
 }
 
-Expr Kernel::checked_index(const Node& node, Expr indices, Dim limit, bool wraps, const Lanes& lanes) const {
-  const Expr wrapped = wraps ? select(indices < 0, indices + limit, indices) : indices;
-  const Expr is_outside = in_active_lanes(~in_range(wrapped, limit), lanes);
-  fail_when(any(is_outside), KILN_KERNEL_INDEX_OUT_OF_RANGE,
-            [&] { report_fault(node, first_where(is_outside, indices), limit); });
-  return wrapped;
-}
-
-void Kernel::report_fault(const Node& node, Expr value, Expr limit) const {
-  const std::vector<const Node*> fallible = body_.fallible_nodes();
-  const Exprs fault{*item_, std::ranges::find(fallible, &node) - fallible.begin(), value, limit};
-  for (size_t field = 0; field < fault.size(); ++field) (arguments_.fault + field).store(fault[field]);
-}
-
-Expr offset_of(const IndexMap& map, const Index& index) {
-  Expr offset = map.offset;
-  for (size_t axis = 0; axis < index.size(); ++axis) offset = offset + index[axis] * map.strides[axis];
-  return offset;
-}
-
-void place(Index& index, const Loops& loops, Expr trip) {
-  for (size_t level = loops.size(); level-- > 1;)
-    std::tie(trip, index[loops[level].axis]) = split_index(trip, loops[level].extent);
-  if (!loops.empty()) index[loops.front().axis] = trip;
-}
-
-Loops leading_loops(const Shape& shape, int64_t count) {
-  Loops loops;
-  for (int64_t axis = 0; axis < count; ++axis)
-    if (shape[axis] != 1) loops.push_back({axis, shape[axis]});
-  return loops;
-}
-
-std::optional<int64_t> known_remainder(Dim extent, int64_t lanes) {
-  const Dim left = extent - floor_div(extent, lanes) * lanes;
-  return left.is_constant() ? std::optional(left.constant()) : std::nullopt;
+void Kernel::before_store(Expr value, const Lanes& lanes) const {
+  if (range_) range_->add(value, lanes);
 }
 
 }  // namespace kiln::emit

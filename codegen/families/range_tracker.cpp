@@ -1,7 +1,7 @@
 #include "kiln/codegen/families/range_tracker.h"
 
-#include "kiln/codegen/emit/control.h"
 #include "kiln/codegen/emit/vectors.h"
+#include "kiln/codegen/llvm/instructions.h"
 
 namespace kiln::emit {
 namespace {
@@ -31,8 +31,9 @@ void RangeTracker::merge_into(Pointer range) const {
   const Expr lowest = reduce_lanes(lowest_, greater), highest = reduce_lanes(highest_, greater);
   const Expr has_nan = (lowest > negative_zero + infinity) | (highest > infinity);
   range.as(DType::u32)
-      .raise_to(select(has_nan, negative_zero + quiet_nan, select(equal(lowest, negative_zero), 0, lowest)));
-  (range.as(DType::i32) + 1).raise_to(select(has_nan, quiet_nan, highest));
+      .update(Atomic::max,
+              select(has_nan, negative_zero + quiet_nan, select(equal(lowest, negative_zero), 0, lowest)));
+  (range.as(DType::i32) + 1).update(Atomic::max, select(has_nan, quiet_nan, highest));
 }
 
 }  // namespace kiln::emit

@@ -9,25 +9,15 @@
 
 #include <cmath>
 
+#include "kiln/codegen/body/reduction.h"
 #include "kiln/codegen/emit/vectors.h"
 #include "kiln/codegen/families/kernel.h"
 #include "kiln/codegen/families/long_sums.h"
-#include "kiln/codegen/families/reduction.h"
 #include "kiln/codegen/math/functions.h"
 #include "kiln/ir/primitives/ordered.h"
 
 namespace kiln::emit {
 namespace {
-
-/// For a finite `x` that is not negative. The second term puts back what rounding the sum lost.
-Expr log_one_plus(Expr x) {
-  const Expr rounded = x + 1;
-  return log(rounded) + (x - (rounded - 1)) / rounded;
-}
-
-Expr log_add_exp(Expr a, Expr b) {
-  return compute(Fn::max, {a, b}) + log_one_plus(exp(select(equal(a, b), 0, -abs(a - b))));
-}
 
 /// Combines each lane with all those before it, in a logarithmic number of steps. As in Sklansky's adder, the
 /// second half of each run takes the total of the first. So however the sums round, a term of zero leaves the

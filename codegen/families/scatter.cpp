@@ -7,8 +7,8 @@
 
 #include "kiln/ir/primitives/scatter.h"
 
+#include "kiln/codegen/body/reduction.h"
 #include "kiln/codegen/families/kernel.h"
-#include "kiln/codegen/families/reduction.h"
 
 namespace kiln::emit {
 

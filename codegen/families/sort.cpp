@@ -8,22 +8,12 @@
 //     sort the pool, by merging or by radix, and cut it to `count`
 //   apply the epilogue to the pool's positions
 
+#include "kiln/codegen/body/sort_keys.h"
 #include "kiln/codegen/families/kernel.h"
 #include "kiln/ir/primitives/ordered.h"
 
 namespace kiln::emit {
 namespace {
-
-/// Unsigned integers in the order of the values, with the zeros equal and NaN last.
-Expr ascending_key(Expr value, DType key_type) {
-  const Expr middle = convert(1, key_type) << (8 * size_of(key_type) - 1);
-  if (!is_float(value.dtype())) {
-    const Expr key = convert(value, key_type);
-    return is_signed_integer(value.dtype()) ? key ^ middle : key;
-  }
-  const Expr bits = reinterpret(value, key_type), magnitude = bits & ~middle;
-  return select(not_equal(value, value), -1, select(bits < middle, middle + magnitude, middle - magnitude));
-}
 
 /// Keys with their positions, in one of two halves that the passes of a sort alternate between.
 class Pool {

@@ -1,7 +1,7 @@
 #include "kiln/codegen/families/tile.h"
 
 #include "kiln/codegen/emit/bits.h"
-#include "kiln/codegen/emit/integers.h"
+#include "kiln/codegen/llvm/instructions.h"
 
 namespace kiln::emit {
 

@@ -6,9 +6,9 @@
 //       for each input pixel that the run's windows hold: add it to the total of each that does
 //     for each pixel of the run: apply the epilogue to its total
 
+#include "kiln/codegen/body/reduction.h"
 #include "kiln/codegen/families/kernel.h"
 #include "kiln/codegen/families/long_sums.h"
-#include "kiln/codegen/families/reduction.h"
 #include "kiln/ir/primitives/movement.h"
 #include "kiln/ir/primitives/windows.h"
 

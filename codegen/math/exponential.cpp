@@ -136,6 +136,16 @@ Expr log(Expr x) {
   return select((x > 0) & (x < HUGE_VAL), result, special);
 }
 
+Expr log_one_plus(Expr x) {
+  // The second term puts back what rounding the sum lost.
+  const Expr rounded = x + 1;
+  return log(rounded) + (x - (rounded - 1)) / rounded;
+}
+
+Expr log_add_exp(Expr a, Expr b) {
+  return compute(Fn::max, {a, b}) + log_one_plus(exp(select(equal(a, b), 0, -abs(a - b))));
+}
+
 Expr power_of_magnitude(Expr base, Expr exponent) {
   const Expr x = convert(abs(base), DType::f64), y = convert(exponent, DType::f64), logarithm = y * log(x);
   if (base.dtype() != DType::f64) return exp(logarithm);

@@ -13,6 +13,9 @@ Expr exp(Expr x);
 /// For softmax: `x <= 0`, accurate relative to 1, and zero where the result would be subnormal.
 Expr exp_of_nonpositive(Expr x);
 Expr log(Expr x);
+/// For a finite `x` that is not negative.
+Expr log_one_plus(Expr x);
+Expr log_add_exp(Expr a, Expr b);
 /// `|base| ^ exponent` as f64, with so small an error that a power which the operands' type can hold is
 /// exact.
 Expr power_of_magnitude(Expr base, Expr exponent);
@@ -23,5 +26,7 @@ Expr gelu(Expr x);
 
 Expr sin(Expr x);
 Expr cos(Expr x);
+/// sin(pi * t), for t from -1/2 to 1/2.
+Expr sine_of_half_turns(Expr t);
 
 }  // namespace kiln::emit

@@ -92,6 +92,8 @@ Expr shifted_sine(Expr x, double shift) {
 
 }  // namespace
 
+Expr sine_of_half_turns(Expr t) { return sine_of_half_turns(t, by_precision(t, 5, 9)); }
+
 Expr sin(Expr x) { return shifted_sine(x, 0); }
 
 Expr cos(Expr x) { return shifted_sine(x, 0.5); }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kiln/exec_format/container.h"
+#include "kiln/exec_format/shader_abi.h"
 #include "kiln/ir/analysis/feeds.h"
 #include "kiln/ir/analysis/remote_buffers.h"
 #include "kiln/ir/analysis/walk.h"
@@ -164,6 +165,18 @@ int64_t decoded_bytes(const fb::EntryT& entry, int64_t io_stack_bytes) {
   return bytes;
 }
 
+/// A driver's code is taken to be as large as the SPIR-V. Each stage has a queue, and so do the variables.
+int64_t device_program_bytes(const exec_format::Contents& contents) {
+  int64_t code = 0, stages = 1;
+  for (const auto& image : contents.description.images)
+    code = std::max<int64_t>(code, contents.segments[image->segment].bytes);
+  for (const auto& entry : contents.description.entries)
+    if (entry->pipeline) stages = std::max(stages, std::ssize(entry->pipeline->stages));
+  const int64_t queues =
+      (stages + (contents.description.variables.empty() ? 0 : 1)) * contents.description.replicas;
+  return code + queues * exec_format::batches_in_flight * exec_format::batch_argument_bytes;
+}
+
 const Measure largest_sizes = [](Dim bytes) { return at_bound(bytes); };
 
 /// Of the plans, that with the largest arena.
@@ -197,8 +210,9 @@ void add_live_at_peak(const Plan& plan, Tensors& tensors) {
 }  // namespace
 
 std::vector<std::pair<std::string_view, int64_t>> Footprint::parts() const {
-  return {{"arena", arena},     {"inputs", inputs},       {"outputs", outputs},
-          {"weights", weights}, {"variables", variables}, {"scratch", each_worker * workers},
+  return {{"arena", arena},         {"inputs", inputs},
+          {"outputs", outputs},     {"weights", weights},
+          {"variables", variables}, {"scratch", each_worker * (is_on_gpu ? 1 : workers)},
           {"program", program}};
 }
 
@@ -216,7 +230,8 @@ Footprint FootprintMeter::measure(const Module& module, const std::vector<Plan>&
   const Pages pages(schedules_.cpus());
   Footprint footprint{
       .weights = pages.mapped(sum_of(resident_weights(module))) * weight_copies(is_compressed_),
-      .variables = sum_of(resident_variables(module, pages)) * replicas_};
+      .variables = sum_of(resident_variables(module, pages)) * replicas_,
+      .is_on_gpu = !schedules_.gpus().empty()};
   std::unordered_set<const ScheduledKernel*> kernels;
   std::map<int, int64_t> arenas;  // by device
   int64_t scratch = 0, pools = 0;
@@ -244,10 +259,12 @@ Footprint FootprintMeter::measure(const Module& module, const std::vector<Plan>&
       if (!kernel) return;
       const ScheduledKernel& scheduled = schedules_[kernel->body];
       kernels.insert(&scheduled);
-      for (const KernelSchedule& schedule : scheduled.schedules)
-        scratch =
-            std::max(scratch, at_bound(schedule.scratch_bytes.substitute(scheduled.symbols_in(*kernel->body)),
-                                       late, node.source()));
+      const auto make_room_for = [&](Dim bytes) {
+        scratch = std::max(
+            scratch, at_bound(bytes.substitute(scheduled.symbols_in(*kernel->body)), late, node.source()));
+      };
+      for (const KernelSchedule& schedule : scheduled.schedules) make_room_for(schedule.scratch_bytes);
+      for (const GpuSchedule& schedule : scheduled.gpu_schedules) make_room_for(schedule.scratch_bytes);
     });
   }
   for (const auto& [device, bytes] : arenas) footprint.arena += bytes * replicas_;
@@ -258,8 +275,8 @@ Footprint FootprintMeter::measure(const Module& module, const std::vector<Plan>&
   return footprint;
 }
 
-int64_t program_bytes(exec_format::Contents& contents, const std::vector<const Cpu*>& cpus) {
-  const Pages pages(cpus);
+int64_t program_bytes(exec_format::Contents& contents, const ScheduleTable& schedules) {
+  const Pages pages(schedules.cpus());
   fb::ExecutableT& description = contents.description;
   // The options name the budget, and the smallest budget must not depend on how long that makes them.
   std::string options = std::exchange(description.options, {});
@@ -270,6 +287,7 @@ int64_t program_bytes(exec_format::Contents& contents, const std::vector<const C
   const auto segment_bytes = [&](size_t segment) {
     return pages.mapped(static_cast<int64_t>(contents.segments[segment].bytes));
   };
+  if (!schedules.gpus().empty()) return device_program_bytes(contents);
   // Every image is read for its checksums. One is then copied, and so is one of its overlays.
   int64_t images = 0, copies = 0;
   for (const auto& image : description.images) {

@@ -23,6 +23,7 @@ struct Footprint {
   int64_t program = 0;  // the steps, the checksums and the code
   int64_t each_worker = 0;
   int workers = 1;
+  bool is_on_gpu = false;  // then it counts device memory, where one scratch serves all
 
   std::vector<std::pair<std::string_view, int64_t>> parts() const;
   int64_t total() const;
@@ -56,7 +57,7 @@ class FootprintMeter {
 };
 
 /// A footprint's `program`, once there is code.
-int64_t program_bytes(exec_format::Contents& contents, const std::vector<const Cpu*>& cpus);
+int64_t program_bytes(exec_format::Contents& contents, const ScheduleTable& schedules);
 
 /// The tensors that take most of a footprint, the largest first: a description and a size for each.
 std::vector<std::pair<std::string, int64_t>> largest_tensors(const Module& module,

@@ -1,6 +1,5 @@
 #include "kiln/compiler/cache/cache.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include "kiln/compiler/cache/key.h"
 #include "kiln/compiler/compile.h"
 #include "kiln/exec_format/reader.h"
+#include "kiln/os/cache_folder.h"
 #include "kiln/os/mapped_file.h"
 #include "kiln/os/open_file.h"
 #include "kiln/os/output_file.h"
@@ -21,13 +21,9 @@ namespace fs = std::filesystem;
 
 constexpr uint32_t default_capacity_mib = 2048;
 
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
-
 uint64_t capacity_from_environment() {
-  const std::string_view text = environment("KILN_CACHE_MIB");
+  const char* given = std::getenv("KILN_CACHE_MIB");
+  const std::string_view text = given ? given : "";
   uint32_t mib = default_capacity_mib;
   if (!text.empty() &&
       std::from_chars(text.begin(), text.end(), mib) != std::from_chars_result{text.end(), {}})
@@ -76,27 +72,13 @@ class Draft {
   std::string path_;
 };
 
-/// With an access control list, the group's bits are the most that any other user may do.
-bool is_users_alone(const struct stat& status) {
-  return status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
-}
-
-void make_private_folders(const fs::path& folder) {
-  if (mkdir(folder.c_str(), S_IRWXU) == 0 || errno != ENOENT || !folder.has_relative_path()) return;
-  make_private_folders(folder.parent_path());
-  mkdir(folder.c_str(), S_IRWXU);
-}
-
 /// Null if the entry is missing or damaged, or if someone else could have written it.
 std::unique_ptr<MappedFile> open_entry(const fs::path& entry) try {
   std::error_code gone;
   const OpenFile opened = OpenFile::for_reading(entry);
-  struct stat status{};
-  if (fs::is_symlink(entry, gone) || fstat(opened.descriptor(), &status) != 0 || !is_users_alone(status))
-    return nullptr;
+  if (fs::is_symlink(entry, gone) || !is_users_alone(opened)) return nullptr;
   auto file = std::make_unique<MappedFile>(opened);
-  const exec_format::Reader reader(file->bytes(), entry);
-  for (const auto& block : reader.blocks()) reader.check(block);
+  exec_format::Reader(file->bytes(), entry).check_all();
   return file;
 } catch (const Error&) {
   return nullptr;
@@ -116,16 +98,14 @@ bool copy_out(const fs::path& entry, const std::string& path) {
 }  // namespace
 
 CompileCache CompileCache::from_environment() {
-  const fs::path chosen = environment("KILN_CACHE"), caches = environment("XDG_CACHE_HOME"),
-                 home = environment("HOME");
-  if (chosen == "off" || (chosen.empty() && caches.empty() && home.empty())) return {};
-  const fs::path standard = (caches.empty() ? home / ".cache" : caches) / "kiln/executables";
-  return {chosen.empty() ? standard : chosen, capacity_from_environment()};
+  const std::string folder = cache_folder("executables");
+  if (folder.empty()) return {};
+  return {folder, capacity_from_environment()};
 }
 
 void CompileCache::compile_to_file(Module module, const CompileOptions& options, const std::string& path,
                                    Monitor& monitor) const {
-  if (capacity_ > 0 && prepare_folder()) {
+  if (capacity_ > 0 && prepare_private_folder(folder_)) {
     const CacheKey key = cache_key(module, options);
     const fs::path entry = folder_ / key.file_name;
     if (copy_out(entry, path)) return;
@@ -138,14 +118,6 @@ void CompileCache::compile_to_file(Module module, const CompileOptions& options,
     }
   }
   kiln::compile_to_file(std::move(module), options, path, monitor);
-}
-
-/// Entries are native code, so the folder must be this user's alone.
-bool CompileCache::prepare_folder() const {
-  make_private_folders(folder_);
-  struct stat status{};
-  return stat(folder_.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && is_users_alone(status) &&
-         access(folder_.c_str(), W_OK) == 0;
 }
 
 bool CompileCache::has_room_for(uint64_t model_bytes) const {

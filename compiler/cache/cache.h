@@ -26,7 +26,6 @@ class CompileCache {
                        Monitor& monitor = Monitor::none()) const;
 
  private:
-  bool prepare_folder() const;
   bool has_room_for(uint64_t model_bytes) const;
   void trim() const;
 

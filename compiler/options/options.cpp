@@ -58,8 +58,6 @@ Option keep_input_option(std::set<std::string>& names) {
 }
 
 Option target_option(std::vector<std::string>& names) {
-  std::vector<std::string_view> known{"host", "portable"};
-  for (const Cpu& cpu : all_cpus()) known.push_back(cpu.name);
   const auto set = [&names](const std::string& text) {
     names = split_at_commas(text);
     [[maybe_unused]] const Targets checked(names);
@@ -67,7 +65,8 @@ Option target_option(std::vector<std::string>& names) {
   return {.name = "target",
           .kind = Option::Kind::single,
           .value_name = "LIST",
-          .help = with_default("The CPUs to compile for: " + comma_separated(known), comma_separated(names)),
+          .help = with_default("What to compile for: " + comma_separated(Targets::known_names()),
+                               comma_separated(names)),
           .set = set,
           .get = [&names] { return names; },
           .is_always_recorded = true};

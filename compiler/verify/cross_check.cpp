@@ -33,10 +33,11 @@ double Tolerances::of(const Value* value) const {
 }
 
 std::vector<Array> run_linked(Module module, const std::vector<Array>& inputs, const CompileOptions& options,
-                              const Cpu& cpu) {
+                              const std::string& level) {
+  CompileOptions for_level = options;
+  for_level.targets = {level};
   const runtime::Executable executable =
-      runtime::load_owned(exec_format::write_bytes(compile(std::move(module), options, {&cpu})),
-                          {.target = std::string(cpu.name)});
+      runtime::load_owned(exec_format::write_bytes(compile(std::move(module), for_level)), {.target = level});
   runtime::Context context(executable);
   return run_once(context, inputs);
 }
@@ -80,10 +81,10 @@ std::vector<Array> run_once(runtime::Context& context, const std::vector<Array>&
 }
 
 CrossCheck cross_check(const Module& module, size_t entry, const std::vector<Array>& inputs,
-                       const std::vector<Array>& expected, const CompileOptions& options, const Cpu& cpu,
-                       const Tolerances& tolerances) {
+                       const std::vector<Array>& expected, const CompileOptions& options,
+                       const std::string& level, const Tolerances& tolerances) {
   Values compared = module.entries[entry].graph.outputs();
-  const std::vector<Array> actual = run_linked(only_entry(module, entry), inputs, options, cpu);
+  const std::vector<Array> actual = run_linked(only_entry(module, entry), inputs, options, level);
   std::vector<double> errors;
   bool may_be_rounding = true;
   for (size_t i = 0; i < expected.size(); ++i) {
@@ -98,7 +99,7 @@ CrossCheck cross_check(const Module& module, size_t entry, const std::vector<Arr
   if (first_wrong() == errors.size()) return {errors};
 
   CrossCheck report;
-  Probe probe(module, entry, inputs, options, cpu, tolerances);
+  Probe probe(module, entry, inputs, options, level, tolerances);
   // What leads up to a bypassed node is compared too, so only that node goes unchecked.
   for (const Value* value : may_be_rounding ? probe.bypass_ill_conditioned() : Values()) {
     report.ill_conditioned.push_back(value->producer()->source());

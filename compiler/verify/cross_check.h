@@ -28,9 +28,9 @@ std::vector<Array> run_once(runtime::Context& context, const std::vector<Array>&
 /// A copy with that one entry point, in which some free dimensions may be fixed.
 Module only_entry(const Module& module, size_t entry, const SymbolValues& fixed = {});
 
-/// Compiles and links a module for `cpu`, and runs its first entry point once.
+/// Compiles and links a module for a level of CPU or GPU, and runs its first entry point once.
 std::vector<Array> run_linked(Module module, const std::vector<Array>& inputs, const CompileOptions& options,
-                              const Cpu& cpu);
+                              const std::string& level);
 
 struct Difference {
   std::string source;
@@ -53,11 +53,11 @@ struct Tolerances {
   double of(const Value* value) const;
 };
 
-/// Links and runs an entry point on `cpu`. If an output differs from the interpreter's, it compares again
-/// without the nodes that magnify rounding. If something still differs, it bisects for the first node that
-/// does.
+/// Links and runs an entry point on a level of CPU or GPU. If an output differs from the interpreter's, it
+/// compares again without the nodes that magnify rounding. If something still differs, it bisects for the
+/// first node that does.
 CrossCheck cross_check(const Module& module, size_t entry, const std::vector<Array>& inputs,
-                       const std::vector<Array>& expected, const CompileOptions& options, const Cpu& cpu,
-                       const Tolerances& tolerances = {});
+                       const std::vector<Array>& expected, const CompileOptions& options,
+                       const std::string& level, const Tolerances& tolerances = {});
 
 }  // namespace kiln

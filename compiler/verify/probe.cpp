@@ -9,12 +9,12 @@
 namespace kiln {
 
 Probe::Probe(const Module& module, size_t entry, const std::vector<Array>& inputs, CompileOptions options,
-             const Cpu& cpu, const Tolerances& tolerances)
+             const std::string& level, const Tolerances& tolerances)
     : module_(module),
       entry_(entry),
       inputs_(inputs),
       options_(std::move(options)),
-      cpu_(cpu),
+      level_(level),
       tolerances_(tolerances) {
   // Part of a graph may be too small for its stages.
   options_.distribution = {.stages = 1, .replicas = options_.distribution.replicas};
@@ -61,7 +61,7 @@ std::vector<double> Probe::errors_of(const Values& values) const {
     copy.graph.replace(computed, shaped->result());
   }
 
-  const std::vector<Array> actual = run_linked(std::move(part), inputs, options_, cpu_);
+  const std::vector<Array> actual = run_linked(std::move(part), inputs, options_, level_);
   std::vector<double> errors(values.size());
   for (size_t i = 0; i < values.size(); ++i) errors[i] = relative_error(trace_.at(values[i]), actual[i]);
   return errors;

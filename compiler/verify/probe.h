@@ -8,7 +8,7 @@ namespace kiln {
 class Probe {
  public:
   Probe(const Module& module, size_t entry, const std::vector<Array>& inputs, CompileOptions options,
-        const Cpu& cpu, const Tolerances& tolerances);
+        const std::string& level, const Tolerances& tolerances);
 
   /// From now on the compiled code takes the interpreter's results for the ill-conditioned values, which this
   /// returns.
@@ -27,7 +27,7 @@ class Probe {
   size_t entry_;
   const std::vector<Array>& inputs_;
   CompileOptions options_;
-  const Cpu& cpu_;
+  std::string level_;
   const Tolerances& tolerances_;
   Trace trace_;
   std::unordered_map<const Node*, size_t> positions_;

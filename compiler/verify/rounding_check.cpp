@@ -79,7 +79,7 @@ std::optional<DType> format_of_weights(const Module& layer) {
 }
 
 std::optional<RoundingError> check_layer(const Node& node, const Trace& results, const PassRunner& run,
-                                         const Cpu& cpu) {
+                                         const std::string& level) {
   if (!(node.as<Matmul>() || node.as<Conv>() || node.as<Gather>()) || !free_symbols(node.op()).empty())
     return std::nullopt;
   Layer layer(node, results);
@@ -88,7 +88,7 @@ std::optional<RoundingError> check_layer(const Node& node, const Trace& results,
   if (!format) return std::nullopt;
   const Array rounded = Interpreter(layer.module).run(layer.inputs)[0];
   const double compiled =
-      relative_error(rounded, run_linked(std::move(layer.module), layer.inputs, {}, cpu)[0]);
+      relative_error(rounded, run_linked(std::move(layer.module), layer.inputs, {}, level)[0]);
   return RoundingError{node.source(), format, root_mean_square_error(results.at(node.result()), rounded),
                        compiled, compiled <= tolerance_for(rounded.dtype())};
 }
@@ -128,7 +128,7 @@ Tolerances rounding_steps(const Graph& graph) {
 }
 
 RoundingCheck check_rounding(const Module& module, size_t entry, const std::vector<Array>& inputs,
-                             const CompileOptions& options, const Cpu& cpu) {
+                             const CompileOptions& options, const std::string& level) {
   const PassRunner run(options);
   const int replicas = options.distribution.replicas;
   Module exact = only_entry(module, entry, bind_symbols(module.entries[entry], inputs));
@@ -143,7 +143,7 @@ RoundingCheck check_rounding(const Module& module, size_t entry, const std::vect
           if (!belongs_to_its_user(result)) results[result] = arrays[result->index()];
       });
   for (const Node* node : graph.nodes())
-    if (const auto error = check_layer(*node, results, run, cpu)) report.layers.push_back(*error);
+    if (const auto error = check_layer(*node, results, run, level)) report.layers.push_back(*error);
 
   // The whole is compiled with its free dimensions, as a user's file is.
   Module lowered = only_entry(module, entry);
@@ -152,7 +152,7 @@ RoundingCheck check_rounding(const Module& module, size_t entry, const std::vect
   const std::vector<Array> rounded = interpret_replicas(lowered, replicas, inputs);
   CompileOptions rest = options;
   rest.precision = {};
-  const std::vector<Array> actual = run_linked(std::move(lowered), inputs, rest, cpu);
+  const std::vector<Array> actual = run_linked(std::move(lowered), inputs, rest, level);
   for (size_t i = 0; i < actual.size(); ++i) {
     const double compiled = relative_error(rounded[i], actual[i]);
     // A step of an 8-bit input is about that of a bf16. One such step can change an index altogether.

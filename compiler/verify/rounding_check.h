@@ -26,6 +26,6 @@ bool rounds_inputs(const Module& module);
 Tolerances rounding_steps(const Graph& graph);
 
 RoundingCheck check_rounding(const Module& module, size_t entry, const std::vector<Array>& inputs,
-                             const CompileOptions& options, const Cpu& cpu);
+                             const CompileOptions& options, const std::string& level);
 
 }  // namespace kiln

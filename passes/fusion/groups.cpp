@@ -34,6 +34,9 @@ bool suits(const Node& anchor, size_t operand, const IndexMap& map) {
   if (anchor.operand(operand)->made_by<UnpackRows>()) return map.is_dense();
   if (reads_through(anchor, operand) && !anchor.operand(operand)->made_by<Unpack>())
     return is_contiguous(map, last);
+  // Only a GPU multiplies what is not packed, and it stages its tiles along either axis.
+  if (anchor.as<Matmul>() && !reads_through(anchor, 1) && !decodes(anchor, 1))
+    return is_contiguous(map, last) || is_contiguous(map, last - 1);
   if (anchor.as<Attention>())
     return operand < 3 || is_contiguous(map, last - 1) || map.strides[last - 1] == 0;
   if (anchor.operand(operand)->made_by<Unpack>()) {

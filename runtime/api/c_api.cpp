@@ -120,6 +120,10 @@ kiln_status kiln_options_set_target(kiln_options* options, const char* target) {
   return attempt({options, target}, [&] { options->target = target; });
 }
 
+kiln_status kiln_options_set_gpu(kiln_options* options, const char* device) {
+  return attempt({options, device}, [&] { options->gpu = device; });
+}
+
 kiln_status kiln_options_register_custom_op(kiln_options* options, const char* name,
                                             kiln_custom_function function, void* user_data,
                                             void (*release)(void* user_data)) {
@@ -178,6 +182,11 @@ kiln_status kiln_executable_load_memory(const void* bytes, size_t size, const ki
 }
 
 void kiln_executable_destroy(kiln_executable* executable) { delete executable; }
+
+const char* kiln_executable_gpu(const kiln_executable* executable) {
+  const Gpu* gpu = executable->shared->gpu();
+  return gpu ? gpu->device_name.c_str() : nullptr;
+}
 
 const char* kiln_executable_target(const kiln_executable* executable) {
   return executable->shared->image().target()->c_str();

@@ -26,11 +26,13 @@ void Exchange::run(const Memory& memory, const Frame* frame, Ports& ports) {
   receives_.clear();
   for (const fb::ExchangePart* part : exec_format::or_empty(description_.parts())) {
     const size_t bytes = memory.size(part->bytes());
-    add(memory.locate_array(part->from(), description_.scatters() ? size : 1, bytes, frame),
-        memory.locate_array(part->to(), size, bytes, frame), bytes);
+    add(memory.fetch(part->from(), array_bytes(description_.scatters() ? size : 1, bytes), frame),
+        memory.locate(part->to(), array_bytes(size, bytes), frame), bytes);
   }
   if (sends_.empty()) add(nullptr, nullptr, 0);  // a barrier
   ports.exchange(sends_, receives_);
+  for (const fb::ExchangePart* part : exec_format::or_empty(description_.parts()))
+    memory.publish(part->to(), size * memory.size(part->bytes()), frame);
 }
 
 }  // namespace kiln::loader

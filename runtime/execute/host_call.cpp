@@ -29,6 +29,9 @@ void HostCall::run(const Memory& memory, const Frame* frame) {
     return {static_cast<kiln_dtype>(tensor.type()), tensor.shape()->size(), shape,
             memory.locate(*tensor.address(), 0, frame)};
   };
+  for (const fb::HostTensor* input : *description_.inputs())
+    if (memory.queue())
+      memory.fetch(*input->address(), memory.tensor_bytes(input->type(), *input->shape()), frame);
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const auto [dtype, rank, shape, data] = resolve(*description_.inputs()->Get(i));
     inputs_[i] = {dtype, rank, shape, data};
@@ -45,6 +48,8 @@ void HostCall::run(const Memory& memory, const Frame* frame) {
                               description_.source()->c_str()};
   if (const char* problem = op_.function(&call, op_.user_data.get()))
     throw Failure(KILN_RUN_FAILED, {call.source, ": ", op_.name, ": ", problem});
+  for (const fb::HostTensor* output : *description_.outputs())
+    memory.publish(*output->address(), memory.tensor_bytes(output->type(), *output->shape()), frame);
 }
 
 }  // namespace kiln::loader

@@ -3,13 +3,10 @@
 #include <cstring>
 
 #include "kiln/exec_format/fields.h"
+#include "kiln/runtime/execute/faults.h"
 #include "kiln/runtime/failure.h"
 
 namespace kiln::loader {
-
-std::string describe_bad_index(int64_t index, int64_t limit) {
-  return concat({"index ", index, " is out of range for an axis of size ", limit});
-}
 
 int64_t read_index(const std::byte* index, int64_t limit, bool wraps, const flatbuffers::String* source) {
   int64_t given = 0;
@@ -22,7 +19,7 @@ int64_t read_index(const std::byte* index, int64_t limit, bool wraps, const flat
 
 void check_indices(const fb::CheckIndices& step, const Memory& memory, const Frame* frame) {
   const size_t count = memory.size(step.count());
-  const std::byte* indices = memory.locate_array(*step.indices(), count, sizeof(int64_t), frame);
+  const std::byte* indices = memory.fetch(*step.indices(), array_bytes(count, sizeof(int64_t)), frame);
   const int64_t limit = memory.value(step.limit());
   const bool wraps = step.wraps();
   const flatbuffers::String* source = step.source();

@@ -1,13 +1,9 @@
 // Indices that the loader reads itself.
 #pragma once
 
-#include <string>
-
 #include "kiln/runtime/memory/memory.h"
 
 namespace kiln::loader {
-
-std::string describe_bad_index(int64_t index, int64_t limit);
 
 /// The position on an axis of size `limit` that the i64 at `index` names. A bad one fails the run.
 int64_t read_index(const std::byte* index, int64_t limit, bool wraps, const flatbuffers::String* source);

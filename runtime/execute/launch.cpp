@@ -4,8 +4,7 @@
 #include <utility>
 
 #include "kiln/exec_format/container.h"
-#include "kiln/exec_format/fields.h"
-#include "kiln/runtime/execute/indices.h"
+#include "kiln/runtime/execute/faults.h"
 #include "kiln/runtime/failure.h"
 
 namespace kiln::loader {
@@ -20,12 +19,6 @@ constexpr int64_t cycles_per_claim = 3000;
 /// A worker's share of one part takes a few tenths of a second. It has enough items that the wait for the
 /// last of them does not show.
 constexpr int64_t cycles_per_share = 1 << 29, fewest_items_per_share = 16;
-
-std::string describe(int32_t status, const kiln_kernel_fault& fault) {
-  if (status == KILN_KERNEL_INDEX_OUT_OF_RANGE) return describe_bad_index(fault.value, fault.limit);
-  if (status == KILN_KERNEL_DIVISION_BY_ZERO) return "integer division by zero";
-  return concat({"the kernel failed with status ", status});
-}
 
 }  // namespace
 
@@ -99,12 +92,7 @@ void LowestFault::record(int32_t new_status, const kiln_kernel_fault& fault) {
 }
 
 void Launch::report(int32_t status, const kiln_kernel_fault& fault) const {
-  const auto& sources = *description_.sources();
-  const flatbuffers::String* source =
-      static_cast<uint64_t>(fault.source) < sources.size()
-          ? sources[fault.source]
-          : executable_.description().kernel_names()->Get(description_.kernel());
-  throw Failure(KILN_RUN_FAILED, {exec_format::text_of(source), ": ", describe(status, fault)});
+  throw Failure(KILN_RUN_FAILED, {describe_fault(executable_.description(), description_, status, fault)});
 }
 
 }  // namespace kiln::loader

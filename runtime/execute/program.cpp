@@ -25,7 +25,8 @@ Program::Program(const Executable& executable, const fb::Entry& entry, Dimension
       ports_(ports),
       dimensions_(dimensions),
       workspace_(workspace),
-      memory_(executable, dimensions, workspace, call) {
+      memory_(executable, dimensions, workspace, call),
+      gpu_steps_(executable, entry, workspace, memory_, call) {
   workspace.add_pool_buffers(entry.pool_buffers());
   steps_.reserve(entry.steps()->size());
   size_t governed_end = 0;
@@ -39,6 +40,7 @@ Program::Program(const Executable& executable, const fb::Entry& entry, Dimension
 }
 
 Program::Step Program::decode(const fb::Step& step) {
+  if (executable_.gpu() && (step.action_as_Launch() || step.action_as_Copy())) return {&step};
   if (const fb::Launch* description = step.action_as_Launch()) {
     Launch launch(*description, executable_, workspace_, fault_);
     const bool is_late = launch.is_late(memory_);
@@ -85,23 +87,42 @@ void Program::run(Team& team, Journal& journal, std::span<StepTime> times) {
   stop_if_cancelled(progress);
   for (const uint32_t variable : state_.used_variables) workspace_.variables().require_unspoiled(variable);
   if (!times.empty()) progress.latest = StepTime::Clock::now();
+  GpuQueue* queue = workspace_.queue();
+  journal.copy_on(queue);
+  if (queue) queue->waited = {};
   try {
+    if (queue) gpu_steps_.upload_inputs();
     begin_transaction(journal);
     const size_t before_commit = state_.commit_step.value_or(steps_.size());
     run(0, before_commit, nullptr, progress);
     if (state_.commit_step) commit(progress);
     run(before_commit, steps_.size() - before_commit, nullptr, progress);
+    if (queue) {
+      gpu_steps_.download_outputs();
+      settle();
+      stop_if_cancelled(progress);
+    }
     workspace_.io_workers().abandon();
     executable_.confirm(progress.reading);
   } catch (const EndOfStream&) {
     // Variables are in order wherever an infeed is read.
     workspace_.io_workers().abandon();
+    settle();
     throw;
   } catch (const std::exception&) {
     workspace_.io_workers().abandon();
+    // The journal's copies must be made, and a kernel that has failed came earlier.
+    settle();
     // Weights that have changed can make any step fail, and are then the cause to name.
     executable_.confirm(progress.reading);
     rethrow_as_run_failure();
+  }
+}
+
+void Program::settle() const {
+  if (GpuQueue* queue = workspace_.queue()) {
+    queue->charged = nullptr;
+    queue->wait();
   }
 }
 
@@ -115,6 +136,7 @@ void Program::begin_transaction(Journal& journal) const {
 
 void Program::commit(Progress& progress) {
   if (progress.journal.is_sealed()) return;
+  settle();
   workspace_.stop_if_cancelled();
   executable_.confirm(progress.reading);
   if (ports_) ports_->agree_to_commit();
@@ -124,6 +146,7 @@ void Program::commit(Progress& progress) {
 /// A program may read an infeed for ever, so each read ends one transaction and begins the next. In a
 /// pipeline it cannot, since a later stage may still fail.
 void Program::feed(const fb::Feed& step, const Frame* frame, Progress& progress) {
+  settle();
   executable_.confirm(progress.reading);
   if (!step.is_outfeed() && ports().is_only_stage() && !progress.journal.is_sealed()) {
     ports().agree_to_commit();
@@ -142,6 +165,8 @@ void Program::run(size_t first, size_t count, const Frame* frame, Progress& prog
     stop_if_cancelled(progress);
     auto& [action, is_late] = steps_[position];
     size_t governed = 0;
+    if (!progress.times.empty() && workspace_.queue())
+      workspace_.queue()->charged = &progress.times[position];
     if (Launch* launch = std::get_if<Launch>(&action)) {
       if (is_late) {
         launch->set_sizes(memory_);
@@ -163,14 +188,21 @@ void Program::run(size_t first, size_t count, const Frame* frame, Progress& prog
       run_control(position, step, frame, progress);
       governed = exec_format::governed_steps(step);
     }
-    if (!progress.times.empty()) {
-      const auto now = StepTime::Clock::now();
-      progress.times[position].total += now - std::exchange(progress.latest, now);
-      ++progress.times[position].count;
-      progress.times[position].latest_end = now;
-    }
+    if (!progress.times.empty()) note_time(position, progress);
     position += governed;
   }
+}
+
+void Program::note_time(size_t position, Progress& progress) const {
+  // The device's own clock says which steps that time went to.
+  if (GpuQueue* queue = workspace_.queue()) {
+    progress.latest += std::exchange(queue->waited, {});
+    queue->charged = nullptr;
+  }
+  const auto now = StepTime::Clock::now();
+  progress.times[position].total += now - std::exchange(progress.latest, now);
+  ++progress.times[position].count;
+  progress.times[position].latest_end = now;
 }
 
 void Program::run_launch(Launch& launch, Progress& progress) {
@@ -212,9 +244,9 @@ void Program::run_control(size_t position, const fb::Step& step, const Frame* fr
     case Branch: return run_branch(*step.action_as_Branch(), position + 1, frame, progress);
     case Call: return run_call(*step.action_as_Call(), frame, progress);
     case Subroutine: return;  // Its steps run only when they are called.
+    case Launch: return gpu_steps_.launch(*step.action_as_Launch(), frame);
+    case Copy: return gpu_steps_.copy(*step.action_as_Copy(), frame);
     case NONE:
-    case Launch:
-    case Copy:
     case HostCall:
     case Transfer:
     case Exchange: break;  // `decode` has taken these.
@@ -223,7 +255,7 @@ void Program::run_control(size_t position, const fb::Step& step, const Frame* fr
 }
 
 bool Program::is_true(const fb::Address& flag, const Frame* frame) const {
-  return *memory_.locate(flag, 1, frame) != std::byte{0};
+  return *memory_.fetch(flag, 1, frame) != std::byte{0};
 }
 
 void Program::run_loop(const fb::Repeat& loop, size_t body, const Frame* frame, Progress& progress) {
@@ -254,7 +286,7 @@ void Program::run_call(const fb::Call& call, const Frame* frame, Progress& progr
 
 void Program::read_symbol(const fb::ReadSymbol& step, const Frame* frame) {
   int64_t value = 0;
-  std::memcpy(&value, memory_.locate(*step.from(), sizeof value, frame), sizeof value);
+  std::memcpy(&value, memory_.fetch(*step.from(), sizeof value, frame), sizeof value);
   const int64_t least = entry_.late_symbols()->Get(step.symbol() - entry_.symbols()->size())->min();
   const int64_t most = memory_.value(step.limit());
   if (value < least || value > most)
@@ -265,7 +297,7 @@ void Program::read_symbol(const fb::ReadSymbol& step, const Frame* frame) {
 
 void Program::wait(uint32_t step, Progress& progress) {
   Transfer& transfer = *std::get_if<Transfer>(&steps_[step].action);
-  workspace_.io_workers().wait(transfer);
+  transfer.finish(workspace_.io_workers());
   if (!progress.times.empty()) progress.times[step].io = transfer.time;
 }
 

@@ -10,13 +10,15 @@
 #include "kiln/runtime/execute/launch.h"
 #include "kiln/runtime/execute/step_time.h"
 #include "kiln/runtime/execute/transfer.h"
+#include "kiln/runtime/gpu/gpu_steps.h"
 #include "kiln/runtime/state/journal.h"
 #include "kiln/runtime/state/state_use.h"
 
 namespace kiln::loader {
 
 /// An entry point's steps. Their sizes and addresses are worked out before a run, except for the late
-/// ones, which depend on what the run finds and are worked out each time that it reaches them.
+/// ones, which depend on what the run finds and are worked out each time that it reaches them. On a GPU, all
+/// are worked out then, since the device waits for none of them.
 class Program {
  public:
   /// `ports` may be null if it has no streams and no collectives.
@@ -70,6 +72,9 @@ class Program {
   void run_call(const fb::Call& call, const Frame* frame, Progress& progress);
   void run_launch(Launch& launch, Progress& progress);
   void run_trip(size_t first, size_t count, const Frame* frame, Progress& progress, bool& has_read_infeed);
+  void note_time(size_t position, Progress& progress) const;
+  /// On a GPU, finishes the commands so far, and throws if one of them has failed.
+  void settle() const;
   void stop_if_cancelled(const Progress& progress) const;
   void begin_transaction(Journal& journal) const;
   void commit(Progress& progress);
@@ -85,6 +90,7 @@ class Program {
   Dimensions& dimensions_;
   Workspace& workspace_;
   Memory memory_;
+  GpuSteps gpu_steps_;
   LowestFault fault_;
   std::vector<Step> steps_;
 };

@@ -14,12 +14,17 @@ class Transfer final : public IoJob {
   /// Runs it, or leaves it to the workers.
   void start(const Frame* frame, IoWorkers& workers);
   void run() const override;
+  /// Waits for the workers, and passes what they have read on to a GPU.
+  void finish(IoWorkers& workers);
 
  private:
+  void pass_on() const;
+
   const fb::Transfer& description_;
   const Memory& memory_;
   RemotePlace remote_;
   std::span<std::byte> bytes_;
+  GpuSpan destination_;  // of a load, on a GPU
 };
 
 void transfer_rows(const fb::TransferRows& step, const Memory& memory, const Frame* frame);

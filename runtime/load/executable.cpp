@@ -8,7 +8,7 @@
 #include "kiln/exec_format/fields.h"
 #include "kiln/os/output_file.h"
 #include "kiln/runtime/load/custom_ops.h"
-#include "kiln/runtime/load/image_choice.h"
+#include "kiln/runtime/load/program_choice.h"
 #include "kiln/runtime/state/state_use.h"
 #include "kiln/runtime/threads/team.h"
 #include "kiln/support/concat.h"
@@ -67,19 +67,24 @@ Executable::Executable(FileBytes file, LoadOptions options)
       kernel_owner_(std::move(options.kernel_owner)),
       reader_(file.bytes, std::move(file.name)),
       allocator_(options.allocator),
-      kernels_(std::move(options.kernels)),
-      custom_ops_(bind_custom_ops(description(), reader_.name(), options.custom_ops)) {
+      kernels_(std::move(options.kernels)) {
   const bool has_own_code = kernels_.empty() && image().segment() >= 0;
-  if (has_own_code) image_index_ = choose_image(reader_, options.target);
+  if (has_own_code) {
+    ProgramChoice choice = choose_program(reader_, options);
+    image_index_ = choice.image_index;
+    gpu_ = std::move(choice.gpu);
+  }
+  custom_ops_ = bind_custom_ops(description(), reader_.name(), options.custom_ops);
   if (on_disk_) on_disk_->copy_or_watch(reader_);
   verify_checksums(reader_, options.threads);
 
-  if (has_own_code) load_code();
-  if (kernels_.size() != description().kernel_names()->size())
+  if (has_own_code && !gpu_) load_code();
+  if (!gpu_ && kernels_.size() != description().kernel_names()->size())
     refuse({reader_.name(), ": expected code for ", description().kernel_names()->size(), " kernels, found ",
             kernels_.size()});
 
   for (const fb::Segment* segment : *description().segments()) segments_.push_back(load_data(*segment));
+  if (gpu_) gpu_->load(segments_);
   for (const fb::Entry* entry : *description().entries()) entries_.emplace_back(*entry);
   for (const fb::Variable* variable : or_empty(description().variables())) variables_.emplace_back(*variable);
   if (on_disk_) on_disk_->confirm(reader_, {.is_shared = true});
@@ -107,7 +112,7 @@ void Executable::save(const std::string& path) const {
   const WeightReading reading = on_disk_ ? on_disk_->start_reading(reader_) : WeightReading{};
   OutputFile copy(path);
   copy.write_at(0, file());
-  for (const Reader::Block& block : reader_.blocks()) reader_.check(block);
+  reader_.check_all();
   if (on_disk_) on_disk_->confirm(reader_, reading);
   copy.commit();
 }

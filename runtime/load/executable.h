@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kiln/exec_format/reader.h"
+#include "kiln/runtime/gpu/gpu.h"
 #include "kiln/runtime/load/load_options.h"
 #include "kiln/runtime/load/loaded_file.h"
 #include "kiln/runtime/load/signature.h"
@@ -38,6 +39,8 @@ class Executable {
 
   uint32_t image_index() const { return image_index_; }
   const fb::Image& image() const { return *description().images()->Get(image_index_); }
+  /// Null if it runs on the CPU.
+  const Gpu* gpu() const { return gpu_.get(); }
   /// Null for one in an overlay.
   kiln_kernel kernel(size_t index) const { return kernels_[index]; }
   const CustomOp& custom_op(size_t index) const { return custom_ops_[index]; }
@@ -75,6 +78,7 @@ class Executable {
   exec_format::Reader reader_;
   Allocator allocator_;
   uint32_t image_index_ = 0;
+  std::unique_ptr<Gpu> gpu_;
   std::vector<kiln_kernel> kernels_;
   std::vector<CustomOp> custom_ops_;
   std::vector<Buffer> unpacked_;

@@ -26,6 +26,7 @@ struct StreamOptions {
 struct LoadOptions {
   int threads = 0;     ///< For the checksums. 0: as many as this process may use.
   std::string target;  ///< Empty: the one that KILN_TARGET names, or else the best.
+  std::string gpu;     ///< Empty: the device that KILN_GPU names, or else the best.
   std::vector<CustomOp> custom_ops;
   bool mpi = false;  ///< These two are for contexts and streams.
   StreamOptions stream;

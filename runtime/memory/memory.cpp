@@ -18,6 +18,18 @@ const fb::Address& passed_as(const fb::Address& argument, const Frame& frame) {
 
 }  // namespace
 
+size_t array_bytes(size_t count, size_t item_bytes) {
+  size_t bytes = 0;
+  if (__builtin_mul_overflow(count, item_bytes, &bytes)) refuse_reach();
+  return bytes;
+}
+
+size_t Memory::tensor_bytes(fb::ElementType type, const flatbuffers::Vector<uint32_t>& shape) const {
+  size_t bytes = kiln_dtype_size(static_cast<kiln_dtype>(type));
+  for (const uint32_t axis : shape) bytes *= size(axis);
+  return bytes;
+}
+
 size_t Memory::size(uint32_t expression) const {
   if (value(expression) < 0) refuse({"the inputs are too small for this model: a size in it is negative"});
   return value(expression);
@@ -29,9 +41,9 @@ bool Memory::is_late(const fb::Address& address) const {
          is_late(address.offset());
 }
 
-/// From the address to the end of the buffer that it lies in.
-std::span<const std::byte> Memory::region(const fb::Address& address, const Frame* frame) const {
-  std::span<const std::byte> whole;
+Region Memory::region(const fb::Address& address, const Frame* frame) const {
+  Region found{address.space(), address.index()};
+  std::span<const std::byte>& whole = found.whole;
   switch (address.space()) {
     case fb::Space::Input: whole = call_.input_bytes[address.index()]; break;
     case fb::Space::Output: whole = call_.output_bytes[address.index()]; break;
@@ -44,23 +56,55 @@ std::span<const std::byte> Memory::region(const fb::Address& address, const Fram
     case fb::Space::Variable: whole = workspace_.variables().storage(address.index()); break;
     case fb::Space::Replica: whole = std::as_bytes(std::span(&workspace_.replica(), 1)); break;
     case fb::Space::Pool: whole = workspace_.pool(address.index()).bytes(); break;
-    case fb::Space::Argument: whole = region(passed_as(address, *frame), frame->caller); break;
+    case fb::Space::Argument: found = region(passed_as(address, *frame), frame->caller); break;
   }
   // A view of an empty tensor may start past the end, and is never read.
-  return whole.subspan(std::min<uint64_t>(value(address.offset()), whole.size()));
+  found.offset += std::min<uint64_t>(value(address.offset()), whole.size() - found.offset);
+  return found;
 }
 
 std::byte* Memory::locate(const fb::Address& address, size_t bytes, const Frame* frame) const {
-  const std::span<const std::byte> within = region(address, frame);
-  if (bytes > within.size()) refuse_reach();
-  return const_cast<std::byte*>(within.data());
+  const Region found = region(address, frame);
+  if (bytes > found.whole.size() - found.offset) refuse_reach();
+  return const_cast<std::byte*>(found.whole.data()) + found.offset;
 }
 
-std::byte* Memory::locate_array(const fb::Address& address, size_t count, size_t item_bytes,
-                                const Frame* frame) const {
-  size_t bytes = 0;
-  if (__builtin_mul_overflow(count, item_bytes, &bytes)) refuse_reach();
-  return locate(address, bytes, frame);
+std::byte* Memory::fetch(const fb::Address& address, size_t bytes, const Frame* frame) const {
+  std::byte* start = locate(address, bytes, frame);
+  if (!queue()) return start;
+  const fb::Space space = region(address, frame).space;
+  if (space == fb::Space::Input || space == fb::Space::Segment || space == fb::Space::Replica) return start;
+  queue()->download(on_gpu(address, bytes, frame), start);
+  queue()->wait();
+  return start;
+}
+
+void Memory::publish(const fb::Address& address, size_t bytes, const Frame* frame) const {
+  if (queue()) queue()->upload({locate(address, bytes, frame), bytes}, on_gpu(address, bytes, frame));
+}
+
+GpuSpan Memory::on_gpu(const fb::Address& address, size_t bytes, const Frame* frame) const {
+  GpuSpan span = on_gpu(region(address, frame));
+  span.bytes = std::min<uint64_t>(span.bytes, bytes);
+  return span;
+}
+
+GpuSpan Memory::on_gpu(const Region& region) const {
+  return {&mirror_of(region), region.offset, region.whole.size() - region.offset};
+}
+
+const GpuMemory& Memory::mirror_of(const Region& region) const {
+  const size_t size = region.whole.size(), inputs = call_.input_bytes.size();
+  call_mirrors_.resize(inputs + call_.output_bytes.size());
+  switch (region.space) {
+    case fb::Space::Input: return workspace_.fit(call_mirrors_[region.index], size);
+    case fb::Space::Output: return workspace_.fit(call_mirrors_[inputs + region.index], size);
+    case fb::Space::Arena: return workspace_.gpu_arena();
+    case fb::Space::Pool: return workspace_.gpu_pool(region.index);
+    case fb::Space::Segment: return executable_.gpu()->segment(region.index);
+    case fb::Space::Variable: return workspace_.variables().on_gpu(region.index);
+    default: refuse_reach();
+  }
 }
 
 RemotePlace Memory::locate_remote(const fb::Address& address, const Frame* frame) const {

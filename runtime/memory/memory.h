@@ -34,15 +34,29 @@ struct RemotePlace {
   uint64_t offset = 0;
 };
 
+/// One of the buffers that steps address, and an offset into it.
+struct Region {
+  fb::Space space;
+  uint32_t index;
+  std::span<const std::byte> whole;
+  size_t offset = 0;
+};
+
+/// Throws if it overflows.
+size_t array_bytes(size_t count, size_t item_bytes);
+
 /// Turns the expressions and addresses of an entry point's steps into sizes and pointers.
 class Memory {
  public:
   Memory(const Executable& executable, const Dimensions& dimensions, Workspace& workspace, CallMemory& call)
       : executable_(executable), dimensions_(dimensions), workspace_(workspace), call_(call) {}
 
+  std::span<const int64_t> values() const { return dimensions_.values(); }
+
   int64_t value(uint32_t expression) const { return dimensions_.values()[expression]; }
   /// The same, for one that must not be negative.
   size_t size(uint32_t expression) const;
+  size_t tensor_bytes(fb::ElementType type, const flatbuffers::Vector<uint32_t>& shape) const;
 
   /// Whether an address can change in the course of a run.
   bool is_late(const fb::Address& address) const;
@@ -50,9 +64,18 @@ class Memory {
 
   /// Throws unless there are `bytes` at the address.
   std::byte* locate(const fb::Address& address, size_t bytes, const Frame* frame) const;
-  std::byte* locate_array(const fb::Address& address, size_t count, size_t item_bytes,
-                          const Frame* frame) const;
   void reserve(const fb::Reserve& step, const Frame* frame) const;
+
+  /// A step on the host reads what `fetch` locates, and publishes what it has written. On a GPU they move the
+  /// bytes, and `fetch` waits for the device unless the bytes came from the host.
+  std::byte* fetch(const fb::Address& address, size_t bytes, const Frame* frame) const;
+  void publish(const fb::Address& address, size_t bytes, const Frame* frame) const;
+
+  /// Null on a CPU.
+  GpuQueue* queue() const { return workspace_.queue(); }
+  /// These reach no further than the end of the buffer.
+  GpuSpan on_gpu(const fb::Address& address, size_t bytes, const Frame* frame) const;
+  GpuSpan on_gpu(const Region& region) const;
 
   RemotePlace locate_remote(const fb::Address& address, const Frame* frame) const;
   /// Any thread may call these.
@@ -60,12 +83,14 @@ class Memory {
   void write(const RemotePlace& to, std::span<const std::byte> bytes) const;
 
  private:
-  std::span<const std::byte> region(const fb::Address& address, const Frame* frame) const;
+  Region region(const fb::Address& address, const Frame* frame) const;
+  const GpuMemory& mirror_of(const Region& region) const;
 
   const Executable& executable_;
   const Dimensions& dimensions_;
   Workspace& workspace_;
   CallMemory& call_;
+  mutable std::vector<Mirror> call_mirrors_;  // of the inputs, and then of the outputs
 };
 
 }  // namespace kiln::loader

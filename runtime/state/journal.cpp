@@ -38,7 +38,7 @@ bool Journal::keep(Storage storage, uint64_t offset, uint64_t bytes) {
 
 /// All that can fail comes before either stack grows.
 void Journal::append(const Record& record) {
-  const uint64_t in_memory = record.storage.is_remote ? 0 : record.bytes;
+  const uint64_t in_memory = record.storage.is_remote || queue_ ? 0 : record.bytes;
   while (chunks_.size() * journal_chunk_bytes < top_ + in_memory + sizeof record) {
     Buffer chunk(variables_.allocator());
     chunk.resize(journal_chunk_bytes);
@@ -52,6 +52,8 @@ void Journal::append(const Record& record) {
     }
     copy_remote(record, file_top_, /*is_push=*/true);
     file_top_ += record.bytes;
+  } else if (queue_) {
+    gpu_stack_.push(on_gpu(record), *variables_.gpu(), *queue_);
   } else {
     copy(top_, variables_.storage(record.storage.index).subspan(record.offset, in_memory), /*is_push=*/true);
   }
@@ -61,7 +63,9 @@ void Journal::append(const Record& record) {
 }
 
 bool Journal::undo() try {
+  const bool has_gpu_work = queue_ && top_ > 0;
   while (top_ > 0 && !is_sealed_) undo_last();
+  if (has_gpu_work) queue_->wait();
   forget();
   return !is_sealed_;
 } catch (const std::exception&) {
@@ -72,6 +76,7 @@ void Journal::undo_last() {
   Record record{};
   copy(top_ -= sizeof record, std::as_writable_bytes(std::span(&record, 1)), /*is_push=*/false);
   if (record.storage.is_remote) return copy_remote(record, file_top_ -= record.bytes, /*is_push=*/false);
+  if (queue_) return gpu_stack_.pop(on_gpu(record), *queue_);
   copy(top_ -= record.bytes, variables_.storage(record.storage.index).subspan(record.offset, record.bytes),
        /*is_push=*/false);
 }
@@ -79,6 +84,7 @@ void Journal::undo_last() {
 void Journal::forget() {
   std::ranges::fill(kept_, 0);
   top_ = file_top_ = 0;
+  gpu_stack_.clear();
 }
 
 void Journal::copy(uint64_t position, std::span<std::byte> bytes, bool is_push) {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "kiln/runtime/gpu/gpu_stack.h"
 #include "kiln/runtime/state/storage.h"
 #include "kiln/runtime/state/variables.h"
 
@@ -13,6 +14,9 @@ namespace kiln::loader {
 class Journal {
  public:
   explicit Journal(Variables& variables) : variables_(variables) {}
+
+  /// On a GPU, what it keeps stays on the device, and is copied in turn with the run's other commands.
+  void copy_on(GpuQueue* queue) { queue_ = queue; }
 
   /// Call this before the bytes are overwritten. Gives false once all of the storage has been kept.
   bool keep(Storage storage, uint64_t offset, uint64_t bytes);
@@ -39,6 +43,9 @@ class Journal {
   };
 
   uint64_t& kept_of(Storage storage);
+  GpuSpan on_gpu(const Record& record) const {
+    return {&variables_.on_gpu(record.storage.index), record.offset, record.bytes};
+  }
   void append(const Record& record);
   void undo_last();
   /// Moves bytes to or from that position of `chunks_`.
@@ -53,6 +60,8 @@ class Journal {
   std::unique_ptr<OpenFile> file_;  // a stack of the remote bytes
   uint64_t file_top_ = 0;
   uint64_t forks_ = 0;  // that had happened when the file was made
+  GpuQueue* queue_ = nullptr;
+  GpuStack gpu_stack_;  // of the bytes that lay on a GPU
 };
 
 }  // namespace kiln::loader

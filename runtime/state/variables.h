@@ -21,6 +21,9 @@ class Variables {
 
   size_t count() const { return variables_.size(); }
   std::span<std::byte> storage(size_t index) const { return variables_[index].storage.bytes(); }
+  /// On a GPU, a variable lies here, and its storage holds only what the host has asked for.
+  const GpuMemory& on_gpu(size_t index) const { return *variables_[index].on_gpu; }
+  const Gpu* gpu() const { return executable_.gpu(); }
   size_t bytes(size_t index) const { return variables_[index].bytes; }
   uint64_t bytes(Storage storage) const {
     return storage.is_remote ? spill_file_.bytes(storage.index) : this->storage(storage.index).size();
@@ -41,6 +44,7 @@ class Variables {
     size_t bytes = 0;
     int remote_buffer = -1;  // if there is one, `storage` is empty
     std::exception_ptr spoiled_by;
+    std::unique_ptr<GpuMemory> on_gpu;
   };
 
   void write(size_t index, size_t offset, std::span<const std::byte> bytes);
@@ -50,6 +54,7 @@ class Variables {
   const Allocator allocator_;
   std::vector<Variable> variables_;
   SpillFile spill_file_;
+  std::unique_ptr<GpuQueue> queue_;  // for getting and setting them
 };
 
 }  // namespace kiln::loader

@@ -177,7 +177,6 @@ void Stream::move(int replica, const fb::Feed& step, std::span<const size_t> num
         (step.is_outfeed() ? signature_.streamed_outputs : signature_.streamed_inputs)[feed];
     kiln_tensor tensor{info.dtype, info.rank, info.shape};
     const size_t bytes = byte_count(tensor);
-    std::byte* own = memory.locate(move->address(), bytes, frame);
     const bool replaces =
         step.is_outfeed() && signature_.description.streamed_outputs()->Get(feed)->keeps_last();
     if (replaces) queue.taken = queue.put;
@@ -193,10 +192,15 @@ void Stream::move(int replica, const fb::Feed& step, std::span<const size_t> num
 
     int64_t& count = step.is_outfeed() ? queue.put : queue.taken;
     Slot& slot = queue.ring[count];
-    tensor.data = own;
     lock.unlock();
-    step.is_outfeed() ? slot.copy(tensor)
-                      : void(std::copy_n(static_cast<const std::byte*>(slot.tensor().data), bytes, own));
+    if (step.is_outfeed()) {
+      tensor.data = memory.fetch(move->address(), bytes, frame);
+      slot.copy(tensor);
+    } else {
+      std::copy_n(static_cast<const std::byte*>(slot.tensor().data), bytes,
+                  memory.locate(move->address(), bytes, frame));
+      memory.publish(move->address(), bytes, frame);
+    }
     lock.lock();
     ++count;
   }

@@ -23,16 +23,6 @@ Loops::const_iterator loop_across(const KernelBody& body, const Loops& outer, co
 
 }  // namespace
 
-std::vector<const Value*> transposed_views(const KernelBody& body, const Loop& inner) {
-  std::vector<const Value*> views;
-  for (const Node* node : body.graph.nodes())
-    if (const auto* view = node->as<View>(); view && !node->operand(0)->producer() &&
-                                             size_of(node->result()->dtype()) == 4 &&
-                                             count_strided(inner, {view->map}) > 0)
-      views.push_back(node->result());
-  return views;
-}
-
 KernelSchedule schedule_map(const KernelBody& body, const Cpu& cpu) {
   const std::vector<IndexMap> maps = body.result_maps();
   const Shape& shape = body.result->shape();

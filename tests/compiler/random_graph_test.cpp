@@ -192,7 +192,7 @@ TEST_P(RandomGraph, AgreesWithTheInterpreterOnCollectives) {
   expect_passes(sample, [&] {
     for (const std::vector<Array>& inputs : sample.runs)
       if (!cross_check(sample.module, 0, inputs, interpret_replicas(sample.module, replicas, inputs, 0),
-                       {.distribution = {.replicas = replicas}}, host_level())
+                       {.distribution = {.replicas = replicas}}, std::string(host_level().name))
                .agrees)
         fail("{} replicas give other results than the interpreter", replicas);
 

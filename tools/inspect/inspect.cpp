@@ -173,7 +173,7 @@ void print_choices(const std::string& path) {
 void inspect(const InspectOptions& options) {
   const MappedFile file(options.file);
   const exec_format::Reader reader(file.bytes(), options.file);
-  for (const exec_format::Reader::Block& block : reader.blocks()) reader.check(block);
+  reader.check_all();
 
   const Json report = describe_executable(reader, options.entry, options.dims);
   if (!options.html_file.empty()) {

@@ -29,6 +29,15 @@ void expect_spare(const std::string& output, const std::string& model) {
     if (line.ends_with(' ' + path)) fail("{}: the output would replace a file that the model needs", output);
 }
 
+void expect_dumps_have_targets(const Diagnostics& diagnostics, const Targets& targets) {
+  if (!targets.has_cpus() && !(diagnostics.llvm_file + diagnostics.assembly_file).empty())
+    fail("--dump-llvm and --dump-asm need a CPU among the targets");
+  const std::vector<const Gpu*> gpus = targets.gpus(Module());
+  if ((gpus.empty() || !gpus.back()->matrices.empty()) &&
+      !(diagnostics.glsl_file + diagnostics.metal_file).empty())
+    fail("--dump-glsl and --dump-msl need vulkan among the targets");
+}
+
 void run_listed(const std::vector<std::string>& passes, Module& module, const PassRunner& run) {
   const PrecisionOptions& precision = run.options().precision;
   if (precision.lowers() && std::ranges::count(passes, "lower_precision") == 0)
@@ -82,6 +91,7 @@ void apply_config_file(const OptionTable& table, const std::string& path) {
 
 void compile_command(const std::string& model, const std::string& output, const CompileOptions& options,
                      const Diagnostics& diagnostics, bool skips_cache) {
+  expect_dumps_have_targets(diagnostics, Targets(options.targets));
   ConsoleMonitor monitor(diagnostics);
   monitor.progress("reading", 0);
   Module module;
@@ -89,8 +99,7 @@ void compile_command(const std::string& model, const std::string& output, const 
     const TimedPhase phase(monitor, "import");
     module = load_model(model, import_options(options));
   }
-  for (const std::string& path : {output, diagnostics.llvm_file, diagnostics.assembly_file})
-    expect_spare(path, model);
+  for (const std::string& path : joined({output}, diagnostics.files())) expect_spare(path, model);
   const CompileCache cache =
       skips_cache || diagnostics.any() ? CompileCache() : CompileCache::from_environment();
   cache.compile_to_file(std::move(module), options, output, monitor);
@@ -104,6 +113,8 @@ void opt_command(const std::string& model, const CompileOptions& options,
   Module module = load_model(model, import_options(options));
   expect_spare(kir_output, model);
   const PassRunner run(options);
+  if (run.targets().has_cpus() && run.targets().has_gpus())
+    fail("CPUs and GPUs get different graphs, so give targets of only one kind");
   if (passes)
     run_listed(*passes, module, run);
   else

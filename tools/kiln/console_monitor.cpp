@@ -20,6 +20,20 @@ void print_schedules(const Kernels& kernels, const Cpu& cpu) {
   table.print(fmt::format("Schedules for {}", cpu.name));
 }
 
+void print_schedules(const Shaders& shaders, const Gpu& gpu) {
+  Table table("<<><<");
+  table.add({"kernel", "family", "invocations", "workgroups", "scratch bytes"});
+  for (const NamedShader& shader : shaders) {
+    const ShaderSchedule& schedule = shader.schedule();
+    const size_t rounds = schedule.workgroups.size();
+    table.add(
+        {shader.name, std::string(schedule.family_name()), std::to_string(schedule.invocations),
+         brief(schedule.workgroups.front()) + (rounds > 1 ? fmt::format(", in up to {} rounds", rounds) : ""),
+         brief(shader.kernel->scratch_bytes)});
+  }
+  table.print(fmt::format("Schedules for {}", gpu.name));
+}
+
 }  // namespace
 
 ConsoleMonitor::ConsoleMonitor(Diagnostics diagnostics) : diagnostics_(std::move(diagnostics)) {}
@@ -63,8 +77,20 @@ void ConsoleMonitor::before_codegen(const Kernels& kernels, const Cpu& cpu) {
     assembly_ += fmt::format("# {}\n{}", cpu.name, print_assembly(kernels, cpu));
 }
 
+void ConsoleMonitor::before_shaders(const Shaders& shaders, const Gpu& gpu) {
+  if (diagnostics_.dumps_schedules) {
+    clear_bar();
+    print_schedules(shaders, gpu);
+  }
+  if (!gpu.matrices.empty()) return;
+  if (!diagnostics_.glsl_file.empty()) glsl_ = print_shaders(shaders, ShaderLanguage::glsl);
+  if (!diagnostics_.metal_file.empty()) metal_ = print_shaders(shaders, ShaderLanguage::metal);
+}
+
 void ConsoleMonitor::finish() {
   clear_bar();
+  if (!diagnostics_.glsl_file.empty()) write_text(diagnostics_.glsl_file, glsl_);
+  if (!diagnostics_.metal_file.empty()) write_text(diagnostics_.metal_file, metal_);
   if (!diagnostics_.llvm_file.empty()) write_text(diagnostics_.llvm_file, llvm_);
   if (!diagnostics_.assembly_file.empty()) write_text(diagnostics_.assembly_file, assembly_);
   for (const std::string& pass : diagnostics_.dump_after)

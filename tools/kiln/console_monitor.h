@@ -10,10 +10,13 @@ struct Diagnostics {
   bool dumps_schedules = false;
   std::string llvm_file;
   std::string assembly_file;
+  std::string glsl_file;
+  std::string metal_file;
+
+  std::vector<std::string> files() const { return {llvm_file, assembly_file, glsl_file, metal_file}; }
 
   bool any() const {
-    return time_passes || !dump_after.empty() || dumps_schedules || !llvm_file.empty() ||
-           !assembly_file.empty();
+    return time_passes || !dump_after.empty() || dumps_schedules || files() != Diagnostics().files();
   }
 };
 
@@ -27,6 +30,7 @@ class ConsoleMonitor : public Monitor {
   void timed(std::string_view phase, std::chrono::duration<double> time) override;
   void after_pass(std::string_view pass, const Module& module) override;
   void before_codegen(const Kernels& kernels, const Cpu& cpu) override;
+  void before_shaders(const Shaders& shaders, const Gpu& gpu) override;
 
   /// After a compilation that succeeded.
   void finish();
@@ -37,7 +41,7 @@ class ConsoleMonitor : public Monitor {
   Diagnostics diagnostics_;
   std::string bar_;
   std::vector<std::pair<std::string, double>> seconds_;
-  std::string llvm_, assembly_;
+  std::string llvm_, assembly_, glsl_, metal_;
 };
 
 }  // namespace kiln::tools

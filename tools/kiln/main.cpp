@@ -88,6 +88,10 @@ void define_compile_command(CLI::App& command) {
   command.add_option("--dump-llvm", diagnostics.llvm_file, "Write the kernels' LLVM IR")->type_name("FILE");
   command.add_option("--dump-asm", diagnostics.assembly_file, "Write the kernels' assembly")
       ->type_name("FILE");
+  command.add_option("--dump-glsl", diagnostics.glsl_file, "Write a GPU's kernels as GLSL")
+      ->type_name("FILE");
+  command.add_option("--dump-msl", diagnostics.metal_file, "Write a GPU's kernels as Metal source")
+      ->type_name("FILE");
   command.callback([=] {
     compile_command(given->model, given->output, options->parse(), given->diagnostics, given->skips_cache);
   });

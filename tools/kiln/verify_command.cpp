@@ -1,11 +1,13 @@
 #include <algorithm>
 
+#include "kiln/compiler/compile.h"
 #include "kiln/compiler/load_model.h"
 #include "kiln/compiler/pipeline.h"
 #include "kiln/compiler/verify/cross_check.h"
 #include "kiln/compiler/verify/rounding_check.h"
 #include "kiln/ir/interpret/interpreter.h"
 #include "kiln/os/cpu_features.h"
+#include "kiln/runtime/load/program_choice.h"
 #include "kiln/tools/bench/generated_inputs.h"
 #include "kiln/tools/kiln/commands.h"
 #include "kiln/tools/kiln/verify_inputs.h"
@@ -37,8 +39,8 @@ Reference interpret_entry(const Module& module, size_t index, const CallOptions&
   fail("{}{}", first_failure.value_or(""), has_given ? "" : advice_on_generated_inputs);
 }
 
-/// What the options add is the same on every CPU, so one table of layers is enough.
-void verify_rounding(const RoundingCheck& report, const Cpu& cpu, bool lists_layers) {
+/// What the options add is the same on every level, so one table of layers is enough.
+void verify_rounding(const RoundingCheck& report, const std::string& level, bool lists_layers) {
   if (lists_layers) fmt::print("{:8}{:9}{:10}layer\n", "format", "added", "compiled");
   for (const RoundingError& layer : report.layers)
     if (lists_layers)
@@ -46,39 +48,72 @@ void verify_rounding(const RoundingCheck& report, const Cpu& cpu, bool lists_lay
                  layer.name);
   for (const RoundingError& output : report.outputs)
     fmt::print("{}  {}  error {:.1e} of the largest value; the options add {:.1e} of its root mean square\n",
-               cpu.name, output.name, output.compiled, output.added);
+               level, output.name, output.compiled, output.added);
   for (const RoundingError& error : joined(report.layers, report.outputs))
     if (!error.agrees)
-      fail("on {}, the first {} that differs is {}, by {:.1e} of its largest value", cpu.name,
+      fail("on {}, the first {} that differs is {}, by {:.1e} of its largest value", level,
            error.format ? "layer" : "output", error.name, error.compiled);
 }
 
 void verify_entry(const Module& module, size_t index, const Reference& reference,
-                  const CompileOptions& options, const Cpu& cpu, bool is_first_cpu) {
+                  const CompileOptions& options, const std::string& level, bool is_first_level) {
   const Entry& entry = module.entries[index];
   const auto& [inputs, expected] = reference;
   if (options.precision.lowers() || rounds_inputs(module))
-    verify_rounding(check_rounding(module, index, inputs, options, cpu), cpu, is_first_cpu);
+    verify_rounding(check_rounding(module, index, inputs, options, level), level, is_first_level);
   if (rounds_inputs(module)) return;
 
   // Without the options that round, every other node can be held to the usual tolerance.
   CompileOptions exact = options;
   exact.precision = {};
   const CrossCheck report =
-      cross_check(module, index, inputs, expected, exact, cpu, rounding_steps(entry.graph));
+      cross_check(module, index, inputs, expected, exact, level, rounding_steps(entry.graph));
   for (size_t i = 0; !options.precision.lowers() && i < report.errors.size(); ++i)
-    fmt::print("{}  {}  error {:.1e} of the largest value\n", cpu.name, entry.output_names[i],
-               report.errors[i]);
+    fmt::print("{}  {}  error {:.1e} of the largest value\n", level, entry.output_names[i], report.errors[i]);
   if (const auto& nodes = report.ill_conditioned; !nodes.empty())
-    fmt::print("{}  bypassed {} ill-conditioned on these inputs{} {}\n", cpu.name,
+    fmt::print("{}  bypassed {} ill-conditioned on these inputs{} {}\n", level,
                nodes.size() == 1 ? "1 node that is" : fmt::format("{} nodes that are", nodes.size()),
                nodes.size() == 1 ? ":" : ", the first being", nodes.front());
   if (const auto& first = report.first_difference)
     fail(
-        "on {}, {} is {} ({}), by {:.1e} of its largest value", cpu.name,
+        "on {}, {} is {} ({}), by {:.1e} of its largest value", level,
         first->is_first ? "the first node that differs" : "the earliest difference that a short search found",
         first->source, first->op, first->error);
-  if (!report.agrees) fail("on {}, the compiled and the interpreted results differ", cpu.name);
+  if (!report.agrees) fail("on {}, the compiled and the interpreted results differ", level);
+}
+
+Module optimized(const Module& module, const CompileOptions& options, const Targets& targets) {
+  Module kernels = clone(module);
+  optimize(kernels, PassRunner(options, targets, Monitor::none()));
+  return kernels;
+}
+
+/// Says which it leaves out.
+std::vector<std::string> runnable_levels(const Module& module, const CompileOptions& options) {
+  const Targets targets(options.targets);
+  std::vector<std::string> levels;
+  if (targets.has_cpus())
+    for (const Cpu* cpu : targets.cpus(narrow_products_in(optimized(module, options, targets.only_cpus())))) {
+      if (std::ranges::all_of(cpu->features, host_has_feature))
+        levels.emplace_back(cpu->name);
+      else
+        fmt::print(stderr, "{}: left out, since this CPU cannot run it\n", cpu->name);
+    }
+  if (!targets.has_gpus()) return levels;
+  CompileOptions for_gpus = options;
+  std::erase_if(for_gpus.targets, [](const std::string& name) { return Targets({name}).has_cpus(); });
+  exec_format::Contents contents = compile(clone(module), for_gpus);
+  std::vector<std::string> images;
+  for (const auto& image : contents.description.images) images.push_back(image->target);
+  const std::vector<std::byte> file = exec_format::write_bytes(std::move(contents));
+  for (const std::string& image : images) try {
+      exec_format::Reader reader(file, "the model");
+      loader::choose_program(reader, {.target = image});
+      levels.push_back(image);
+    } catch (const Error& error) {
+      fmt::print(stderr, "{}: left out; {}\n", image, error.what());
+    }
+  return levels;
 }
 
 }  // namespace
@@ -95,20 +130,11 @@ void verify_command(const CallOptions& call, const CompileOptions& options) {
   for (size_t i = 0; i < module.entries.size(); ++i)
     if (call.entry.empty() || module.entries[i].name == call.entry)
       references[i] = interpret_entry(module, i, call, options.distribution.replicas);
-  bool has_run = false;
-  Module kernels = clone(module);
-  const PassRunner run(options);
-  optimize(kernels, run);
-  for (const Cpu* cpu : run.targets().cpus(narrow_products_in(kernels))) {
-    if (!std::ranges::all_of(cpu->features, host_has_feature)) {
-      fmt::print(stderr, "{}: left out, since this CPU cannot run it\n", cpu->name);
-      continue;
-    }
+  const std::vector<std::string> levels = runnable_levels(module, options);
+  if (levels.empty()) fail("this machine can run none of the targets");
+  for (const std::string& level : levels)
     for (const auto& [index, reference] : references)
-      verify_entry(module, index, reference, options, *cpu, !has_run);
-    has_run = true;
-  }
-  if (!has_run) fail("this CPU can run none of the targets");
+      verify_entry(module, index, reference, options, level, level == levels.front());
 }
 
 }  // namespace kiln::tools

@@ -9,10 +9,10 @@
 
 #include <bit>
 
-#include "kiln/codegen/emit/integers.h"
-#include "kiln/codegen/families/block_loaders.h"
+#include "kiln/codegen/body/block_loaders.h"
 #include "kiln/codegen/families/long_sums.h"
 #include "kiln/codegen/families/tile.h"
+#include "kiln/codegen/llvm/instructions.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/row_packing.h"
 

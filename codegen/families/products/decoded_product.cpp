@@ -6,9 +6,9 @@
 //     for each tile of the item's rows: totals += rows * piece
 //   for each row: apply the epilogue to its totals
 
-#include "kiln/codegen/emit/integers.h"
-#include "kiln/codegen/families/block_loaders.h"
+#include "kiln/codegen/body/block_loaders.h"
 #include "kiln/codegen/families/tile.h"
+#include "kiln/codegen/llvm/instructions.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/row_packing.h"
 

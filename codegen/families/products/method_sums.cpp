@@ -1,7 +1,7 @@
 #include "kiln/codegen/families/products/method_sums.h"
 
-#include "kiln/codegen/emit/integers.h"
 #include "kiln/codegen/emit/vectors.h"
+#include "kiln/codegen/llvm/instructions.h"
 
 namespace kiln::emit {
 

@@ -10,10 +10,10 @@
 //
 // A few rows would not repay that, so each of them converts the weights in its own loop.
 
-#include "kiln/codegen/emit/integers.h"
 #include "kiln/codegen/families/long_sums.h"
 #include "kiln/codegen/families/products/method_sums.h"
 #include "kiln/codegen/families/products/staged_rows.h"
+#include "kiln/codegen/llvm/instructions.h"
 #include "kiln/ir/primitives/packing.h"
 
 namespace kiln::emit {

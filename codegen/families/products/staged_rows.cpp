@@ -1,7 +1,7 @@
 #include "kiln/codegen/families/products/staged_rows.h"
 
-#include "kiln/codegen/emit/integers.h"
 #include "kiln/codegen/emit/vectors.h"
+#include "kiln/codegen/llvm/instructions.h"
 #include "kiln/ir/primitives/widen.h"
 
 namespace kiln::emit {

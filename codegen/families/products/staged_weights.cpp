@@ -1,9 +1,9 @@
 #include "kiln/codegen/families/products/staged_weights.h"
 
-#include "kiln/codegen/emit/integers.h"
+#include "kiln/codegen/body/block_loaders.h"
 #include "kiln/codegen/emit/vectors.h"
-#include "kiln/codegen/families/block_loaders.h"
 #include "kiln/codegen/families/products/operands.h"
+#include "kiln/codegen/llvm/instructions.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/widen.h"
 

@@ -26,7 +26,8 @@ typedef enum kiln_status {
   KILN_MISSING_CUSTOM_OP = 7, /* the file calls one that the options do not register */
   KILN_TIMED_OUT = 8,         /* a push or a pop has changed nothing, and can be tried again */
   KILN_END_OF_STREAM = 9,
-  KILN_CANCELLED = 10
+  KILN_CANCELLED = 10,
+  KILN_NO_GPU = 11 /* there is no driver, or no device has what the file needs */
 } kiln_status;
 
 /* Why this thread's latest failed call failed. Valid until its next failure. */
@@ -134,9 +135,14 @@ void kiln_options_destroy(kiln_options* options);
    affinity mask and the cgroup's quota allow. */
 kiln_status kiln_options_set_threads(kiln_options* options, int threads);
 
-/* The code image to load, such as "x86-64-v2". By default it is the one that the environment variable
-   KILN_TARGET names, or else the best that this CPU can run. */
+/* The code image to load, such as "x86-64-v2" or "vulkan". By default it is the one that the environment
+   variable KILN_TARGET names. Otherwise the loader takes a real GPU that can run the file, or else the best
+   image that this CPU can run. */
 kiln_status kiln_options_set_target(kiln_options* options, const char* target);
+
+/* The Vulkan device to run on: its number, counted from 0, or a part of its name. By default it is the one
+   that the environment variable KILN_GPU names, or else the best. */
+kiln_status kiln_options_set_gpu(kiln_options* options, const char* device);
 
 /* For the executables that are loaded with these options. `release` may be NULL; otherwise it is called
    once when the options, those executables and their contexts are gone, or if this call fails. */
@@ -183,6 +189,9 @@ void kiln_executable_destroy(kiln_executable* executable);
 
 /* The code image that was loaded. */
 const char* kiln_executable_target(const kiln_executable* executable);
+
+/* The name of the Vulkan device that it runs on, or NULL if it runs on the CPU. */
+const char* kiln_executable_gpu(const kiln_executable* executable);
 
 /* What the source model says about itself, such as its labels. The executable owns the texts. An index past
    the last, or an unknown key, gives NULL. A value ends in a NUL; if it may hold others, pass `size`. */

@@ -135,10 +135,11 @@ inline CustomFunction host_embedding(kiln_dtype dtype, void* data, int64_t rows,
 
 struct Options {
   int threads = 0;     ///< 0: as many as this process may use.
-  std::string target;  ///< Empty: the best code image for this CPU.
+  std::string target;  ///< Empty: the best code image for this machine.
   CustomOps custom_ops;
   bool mpi = false;
   std::pmr::memory_resource* allocator = nullptr;  ///< Null: pages from the system. It must be thread-safe.
+  std::string gpu;  ///< A Vulkan device's number, or a part of its name. Empty: the best.
 };
 
 struct StreamOptions {
@@ -207,6 +208,7 @@ inline Handle<kiln_options> to_c(const Options& options) {
   Handle<kiln_options> handle(result_of<kiln_options*>(kiln_options_create));
   check(kiln_options_set_threads(handle.get(), options.threads));
   check(kiln_options_set_target(handle.get(), options.target.c_str()));
+  check(kiln_options_set_gpu(handle.get(), options.gpu.c_str()));
   check(kiln_options_set_mpi(handle.get(), options.mpi));
   if (options.allocator)
     check(kiln_options_set_allocator(handle.get(), allocate_from, release_to, options.allocator));
@@ -280,6 +282,11 @@ class Executable {
   }
 
   std::string target() const { return kiln_executable_target(get()); }
+  /// The name of the device; empty if it runs on the CPU.
+  std::string gpu() const {
+    const char* name = kiln_executable_gpu(get());
+    return name ? name : "";
+  }
 
   std::map<std::string, std::string> metadata() const {
     std::map<std::string, std::string> items;
