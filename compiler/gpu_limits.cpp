@@ -18,7 +18,6 @@ void expect_gpu_can_run(const Module& kernels, bool checks_sizes) {
     if (std::ranges::count(problems, problem) == 0) problems.push_back(problem);
   };
   for_each_node(kernels, [&](const Node& node) {
-    note(node, why_not_on_gpu(node));
     if (!node.as<Fused>()) return;
     for (const Node* inner : node.as<Fused>()->body->nodes()) note(*inner, why_not_on_gpu(*inner));
     if (checks_sizes) note(node, why_too_large_for_gpu(node));

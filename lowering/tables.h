@@ -31,7 +31,10 @@ struct ModuleTables {
   uint32_t kernel_number(const ScheduledKernel& kernel, int overlay, size_t shader = 0);
   uint32_t variable_number(const std::string& name) const;
   uint32_t function_number(const std::string& name) { return number_in(functions, name); }
-  int overlay_number(const std::string& name) { return static_cast<int>(number_in(overlays, name)); }
+  /// A GPU's driver holds all of a program's code, so there nothing is in an overlay.
+  int overlay_number(const std::string& name) {
+    return schedules.gpus().empty() ? static_cast<int>(number_in(overlays, name)) : no_overlay;
+  }
   /// -1 if there is none of that name.
   int remote_buffer_number(const std::string& name) const;
   /// The segment that holds a constant, and its offset there.

@@ -43,7 +43,8 @@ void GraphSteps::lower(const IoTileCopy& /*op*/, const Node& node) {
 
 template <>
 void GraphSteps::lower(const RemoteCodeLoad& load, const Node& /*node*/) {
-  emit(fb::LoadCodeT{.overlay = static_cast<uint32_t>(entry_.module.overlay_number(load.overlay))});
+  if (const int overlay = entry_.module.overlay_number(load.overlay); overlay != no_overlay)
+    emit(fb::LoadCodeT{.overlay = static_cast<uint32_t>(overlay)});
 }
 
 void GraphSteps::transfer(const Node& node, const Value* moved, const Place& remote) {

@@ -43,12 +43,9 @@ std::string_view ShaderSchedule::family_name() const {
 std::optional<std::string> why_not_on_gpu(const Node& node) {
   const bool is_for_cpus = visit_primitive(node.op(), []<class P>(const P&) { return OfWinograd<P>; }) ||
                            (node.as<Update>() && node.as<Update>()->tracks_range);
-  if (is_for_cpus)
-    return fmt::format("this {} has been optimised for CPUs; compile the model that it came from",
-                       node.op().name());
-  if (node.as<RemoteCodeLoad>() || (node.as<Invoke>() && !node.as<Invoke>()->overlay.empty()))
-    return "a driver holds all of a program's code, so there are no overlays";
-  return std::nullopt;
+  if (!is_for_cpus) return std::nullopt;
+  return fmt::format("this {} has been optimised for CPUs; compile the model that it came from",
+                     node.op().name());
 }
 
 std::optional<std::string> why_too_large_for_gpu(const Node& kernel) {

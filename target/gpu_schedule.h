@@ -189,7 +189,7 @@ struct GpuSchedule {
   Dim largest_count = 0;
 };
 
-/// Why a GPU cannot run this node, if it cannot. It may be one inside a kernel's body.
+/// Why a GPU cannot run this node of a kernel's body, if it cannot.
 std::optional<std::string> why_not_on_gpu(const Node& node);
 /// The same for the sizes of a `fused` node. The loader checks those that depend on free dimensions.
 std::optional<std::string> why_too_large_for_gpu(const Node& kernel);

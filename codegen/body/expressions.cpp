@@ -82,6 +82,21 @@ Expr Expressions::compute(const View& /*op*/, const Node& node, const Position& 
   return address(view, at.index).load(at.lanes, stride_at(view.map, at));
 }
 
+/// Of a view of blocks, as the weights of a product may be. Lanes along the last axis stay within one block.
+template <>
+Expr Expressions::compute(const Dequantize& /*op*/, const Node& node, const Position& at,
+                          Known& /*known*/) const {
+  const StridedOperand blocks(node.operand(0));
+  const int numbers = block_format(blocks.base->dtype()).numbers;
+  Index index = at.index;
+  const auto [block, within] = split_index(index.back(), numbers);
+  index.back() = block;
+  const bool are_consecutive = at.axis == std::ssize(index) - 1;
+  const Expr apart =
+      are_consecutive ? lane_numbers(at.lanes.count, index_type()) : lane_offsets(blocks.map, at) * numbers;
+  return load_numbers(address(blocks, index), within + apart, at.lanes, are_consecutive);
+}
+
 template <>
 Expr Expressions::compute(const Iota& op, const Node& /*node*/, const Position& at, Known& /*known*/) const {
   // These are numbers and not offsets, so an index may not hold them.
@@ -151,7 +166,8 @@ Expr Expressions::compute(const Elementwise& op, const Node& node, const Positio
 Expr Expressions::compute(const Node& node, const Position& at, Known& known) const {
   return visit_primitive(node.op(), [&]<class P>(const P& op) -> Expr {
     // Fusion has turned every other view into this one.
-    if constexpr (P::kind == OpKind::pointwise || P::kind == OpKind::element || std::same_as<P, View>)
+    if constexpr (P::kind == OpKind::pointwise || P::kind == OpKind::element || std::same_as<P, View> ||
+                  std::same_as<P, Dequantize>)
       return compute(op, node, at, known);
     else
       fail("{}: {} cannot be part of a kernel's expression", node.source(), op.name());

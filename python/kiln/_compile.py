@@ -110,7 +110,7 @@ def compile_module(
     with tempfile.TemporaryDirectory(prefix="kiln-", ignore_cleanup_errors=True) as folder:
         path = str(Path(folder, "compiled.kiln"))
         module.compile_to_file(options, path, cache)
-        return _runtime.load(path, threads or 0, "", registered_custom_ops())
+        return _runtime.load(path, threads or 0, "", "", registered_custom_ops())
 
 
 def to_module(

@@ -204,6 +204,11 @@ class Executable(Entry):
         return self._loaded.target()
 
     @property
+    def gpu(self) -> str | None:
+        """The name of the Vulkan device that it runs on, or None on the CPU."""
+        return self._loaded.gpu() or None
+
+    @property
     def metadata(self) -> dict[str, str]:
         """What the source model says about itself, such as an ONNX file's `metadata_props`."""
         return decode_metadata(self._loaded.metadata())
@@ -223,16 +228,22 @@ class Executable(Entry):
 
 
 def load(
-    path: PathLike, *, threads: int | None = None, target: str | None = None, mpi: bool = False
+    path: PathLike,
+    *,
+    threads: int | None = None,
+    target: str | None = None,
+    gpu: int | str | None = None,
+    mpi: bool = False,
 ) -> Executable:
     """Loads a .kiln file. It holds native code: loading one is trusting it like a shared library.
 
     threads: The most that a call uses. By default, as many as this process may use.
-    target: The code image, such as "x86-64-v2". By default, the best that this CPU can run.
+    target: The code image, such as "x86-64-v2" or "vulkan". By default, the best that this machine can run.
+    gpu: The Vulkan device, by its number or a part of its name. By default, the best.
     mpi: This process is one rank of an MPI job, in which every rank makes the same calls.
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"expected the path of a .kiln file as a str or a Path, got {type(path).__name__}")
-    return Executable(
-        _runtime.load(os.fspath(path), threads or 0, target or "", registered_custom_ops()), threads, mpi
-    )
+    device = "" if gpu is None else str(gpu)
+    loaded = _runtime.load(os.fspath(path), threads or 0, target or "", device, registered_custom_ops())
+    return Executable(loaded, threads, mpi)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
+import os
+
 import numpy as np
 import torch
 from torch._decomp import get_decompositions
@@ -35,7 +37,7 @@ class Specialization:
         exported = torch.export.export(graph, examples)
         (results,) = exported.graph.output_node().args
         self.results = [each.meta["val"] if isinstance(each, torch.fx.Node) else each for each in results]
-        self.executable = compile(exported, **{"target": "host", **options})
+        self.executable = compile(exported, **{"target": os.environ.get("KILN_TARGET") or "host", **options})
 
     def __call__(self, args: Sequence[Any]) -> list[Any]:
         if "random_draws" in self.executable.variables:

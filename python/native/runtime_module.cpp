@@ -91,14 +91,16 @@ void define(nb::module_& module) {
   module.def("to_custom_ops", to_custom_ops);
   module.def(
       "load",
-      [](const std::string& path, int threads, const std::string& target,
+      [](const std::string& path, int threads, const std::string& target, const std::string& gpu,
          const runtime::CustomOps& custom_ops) {
-        return Executable::load(path, {threads, target, custom_ops});
+        return Executable::load(path,
+                                {.threads = threads, .target = target, .custom_ops = custom_ops, .gpu = gpu});
       },
       WithoutGil());
 
   nb::class_<Executable>(module, "Loaded")
       .def("target", &Executable::target)
+      .def("gpu", &Executable::gpu)
       .def("metadata", metadata_of)
       .def("entry_count", [](const Executable& self) { return self.entries().size(); })
       .def("variables", [](const Executable& self) { return describe(self.variables()); })

@@ -1,5 +1,4 @@
-// Linked code against the interpreter, on seeded random graphs. KILN_FIRST_SEED and KILN_SEED_COUNT choose
-// other seeds, or more.
+// Linked code against the interpreter, on seeded random graphs.
 
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
@@ -7,8 +6,6 @@
 
 #include <set>
 
-#include "kiln/capture/ops.h"
-#include "kiln/capture/training/training.h"
 #include "kiln/compiler/budget/memory_plan.h"
 #include "kiln/compiler/compile.h"
 #include "kiln/compiler/pipeline.h"
@@ -19,20 +16,15 @@
 #include "kiln/ir/text.h"
 #include "kiln/os/cpu_features.h"
 #include "kiln/passes/distribution/passes.h"
+#include "kiln/random/memory.h"
+#include "kiln/random/narrow_products.h"
+#include "kiln/random/programs.h"
+#include "kiln/random/results.h"
+#include "kiln/random/training.h"
 #include "kiln/runtime/api/internal.h"
-#include "random/memory.h"
-#include "random/narrow_products.h"
-#include "random/programs.h"
 
 namespace kiln::random {
 namespace {
-
-constexpr uint64_t default_seed_count = 40;
-
-uint64_t from_environment(const char* name, uint64_t otherwise) {
-  const char* text = std::getenv(name);
-  return text ? std::stoull(text) : otherwise;
-}
 
 const Cpu& host_level() { return *Targets({"host"}).cpus({}).front(); }
 
@@ -66,27 +58,6 @@ void share_out_every_launch(fb::EntryT& entry) {
     share_out_every_launch(*entry.pipeline->stages[i]->entry);
 }
 
-/// The outputs, then the variables.
-std::vector<Array> interpreted(const Module& module, const std::vector<Array>& inputs) {
-  Environment environment{bind_symbols(module.entries[0], inputs), {}};
-  for (const Variable& variable : module.variables)
-    environment.variables[variable.name] = variable.initial.array();
-  std::vector<Array> results = interpret(module.entries[0].graph, inputs, environment);
-  for (const Variable& variable : module.variables) results.push_back(environment.variables[variable.name]);
-  return results;
-}
-
-std::vector<Array> executed(runtime::Context& context, const Module& module,
-                            const std::vector<Array>& inputs) {
-  std::vector<Array> results = run_once(context, inputs);
-  for (size_t i = 0; i < module.variables.size(); ++i) {
-    const TensorType& type = module.variables[i].initial.type();
-    results.push_back(Array(type.dtype, evaluate(type.shape), context.variable(i).bytes(), nullptr).copy());
-    context.reset_variable(i);
-  }
-  return results;
-}
-
 void compare_with_interpreter(const Sample& sample, const std::vector<Cpu>& levels, bool is_optimized_first,
                               const CompileOptions& options = {}) {
   const Module& module = sample.module;
@@ -111,10 +82,7 @@ void compare_with_interpreter(const Sample& sample, const std::vector<Cpu>& leve
       const std::vector<Array> actual = executed(one, module, sample.runs[run]);
       const std::string where =
           fmt::format("{} with {}", cpu.name, bind_symbols(module.entries[0], sample.runs[run]));
-      for (size_t i = 0; i < actual.size(); ++i)
-        if (const double error = relative_error(expected[run][i], actual[i]);
-            error > tolerance_for(actual[i].dtype()))
-          fail("{}: result {} is off by {:.1e} of its largest value", where, i, error);
+      expect_close(expected[run], actual, where);
       for (runtime::Context* context : {&two, &three})
         if (executed(*context, module, sample.runs[run]) != actual)
           fail("{}: the results depend on the number of threads", where);
@@ -226,30 +194,7 @@ TEST_P(RandomGraph, LinksReproduciblyForOtherCpus) {
   expect_passes(sample, [&] { link_foreign_levels_twice(sample); });
 }
 
-const uint64_t first_seed = from_environment("KILN_FIRST_SEED", 0);
-INSTANTIATE_TEST_SUITE_P(Seeds, RandomGraph,
-                         testing::Range(first_seed,
-                                        first_seed + from_environment("KILN_SEED_COUNT", default_seed_count)),
-                         testing::PrintToStringParamName());
-
-/// Smooth, since rounding could otherwise move a gradient across a corner.
-Sample make_training_sample() {
-  const auto waves = [](const Ints& shape) {
-    std::vector<double> values(product(shape));
-    for (size_t i = 0; i < values.size(); ++i) values[i] = std::sin(static_cast<double>(i * i)) / 8;
-    return Array::of(DType::f32, shape, values);
-  };
-  Capture capture;
-  Tensor x = capture.input("x", DType::f32, {Dim::symbol("batch", {1, 4}), 3, 9, 8});
-  for (const int64_t outputs : {36, 40}) {
-    const Array filter = waves({outputs, x.size(1).constant(), 3, 3});
-    const Tensor weight = capture.variable(fmt::format("w{}", outputs), filter).read();
-    x = ops::tanh(ops::conv(x, weight, {}, {.padding = {1, 1}}));
-  }
-  ops::mean(ops::square(ops::softmax(x, 1)));
-  return {make_training_step(capture.finish(), {.optimizer = optim::SGD{.lr = 1, .momentum = 0.5}}),
-          {{waves({1, 3, 9, 8})}, {waves({3, 3, 9, 8})}}};
-}
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomGraph, testing::ValuesIn(seeds(40)), testing::PrintToStringParamName());
 
 TEST(RandomGraphs, ATrainingStepMatchesTheInterpreterAtEveryLevel) {
   EXPECT_NO_THROW(compare_with_interpreter(make_training_sample(), runnable_levels(true), false));

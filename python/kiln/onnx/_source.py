@@ -1,6 +1,7 @@
 """The model behind a session. Only this needs the compiler."""
 
 import json
+import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -67,7 +68,8 @@ class Source:
         return _compiler.OnnxModel(Path(self._path).read_bytes(), self._path)
 
     def _build(self, module: _compiler.Module) -> Executable:
+        target = os.environ.get("KILN_TARGET") or "host"
         return Executable(
-            compile_module(module, parse_options(None, None, {"target": "host"}), True, self._threads),
+            compile_module(module, parse_options(None, None, {"target": target}), True, self._threads),
             self._threads,
         )

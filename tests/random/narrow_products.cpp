@@ -1,4 +1,4 @@
-#include "narrow_products.h"
+#include "kiln/random/narrow_products.h"
 
 #include "kiln/capture/capture.h"
 #include "kiln/capture/ops.h"

@@ -1,4 +1,4 @@
-#include "sampler.h"
+#include "kiln/random/sampler.h"
 
 #include <algorithm>
 #include <cmath>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "kiln/compiler/options/options.h"
+#include "kiln/random/sampler.h"
 #include "kiln/schema/executable_generated.h"
-#include "sampler.h"
 
 namespace kiln::random {
 
@@ -15,7 +15,7 @@ Sample with_bounds(const Sample& sample);
 
 /// A scheduler, the switches, and mostly a budget, between the smallest that works and one that needs no
 /// measures.
-CompileOptions draw_memory_options(const Module& module, uint64_t seed);
+CompileOptions draw_memory_options(const Module& module, uint64_t seed, const std::string& target = "host");
 
 /// Throws unless what the steps need at the dimensions' bounds is counted in a total that meets the budget.
 void expect_within_budget(const fb::ExecutableT& description);

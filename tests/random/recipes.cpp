@@ -20,7 +20,7 @@
 #include "kiln/ir/primitives/tabulated.h"
 #include "kiln/ir/primitives/windows.h"
 #include "kiln/ir/primitives/winograd.h"
-#include "sampler.h"
+#include "kiln/random/sampler.h"
 
 namespace kiln::random {
 namespace {

@@ -1,4 +1,4 @@
-#include "memory.h"
+#include "kiln/random/memory.h"
 
 #include "kiln/capture/capture.h"
 #include "kiln/capture/ops.h"
@@ -99,7 +99,8 @@ CompileOptions without_idle_options(const CompileOptions& options) {
   const auto switches = {memory.recompute, memory.offload_weights, memory.offload_variables,
                          memory.offload_activations};
   if (memory.budget || std::ranges::count(switches, Switch::on) > 0) return options;
-  return {.memory = {.order = memory.order,
+  return {.targets = options.targets,
+          .memory = {.order = memory.order,
                      .io_tiles = std::min(memory.io_tiles, 1),
                      .worker_limit = memory.worker_limit}};
 }
@@ -118,10 +119,11 @@ Sample with_bounds(const Sample& sample) {
   return {specialize(sample.module, options), sample.runs};
 }
 
-CompileOptions draw_memory_options(const Module& module, uint64_t seed) {
+CompileOptions draw_memory_options(const Module& module, uint64_t seed, const std::string& target) {
   std::mt19937_64 engine(seed);
   const auto any_switch = [&] { return static_cast<Switch>(engine() % 2 == 0 ? 0 : engine() % 3); };
-  CompileOptions options{.memory = {.order = {static_cast<Scheduler>(engine() % scheduler_names.size())},
+  CompileOptions options{.targets = {target},
+                         .memory = {.order = {static_cast<Scheduler>(engine() % scheduler_names.size())},
                                     .offload_weights = any_switch(),
                                     .offload_variables = any_switch(),
                                     .offload_activations = any_switch(),
@@ -133,6 +135,7 @@ CompileOptions draw_memory_options(const Module& module, uint64_t seed) {
   const auto compiled_within = [&](int64_t budget) {
     CompileOptions tried = options;
     tried.memory.budget = budget;
+    if (Targets({target}).has_gpus()) return compile(clone(module), tried);
     tried.memory.worker_limit = options.memory.worker_limit = 3;
     return compile(clone(module), tried, Targets({"host"}).cpus({}));
   };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sampler.h"
+#include "kiln/random/sampler.h"
 
 namespace kiln::random {
 

@@ -1,4 +1,4 @@
-#include "programs.h"
+#include "kiln/random/programs.h"
 
 #include <utility>
 
