@@ -25,9 +25,9 @@ enum class SpecializationConstant : uint8_t {
 };
 
 struct PushConstants {
-  uint64_t arguments;    // the address of ShaderArguments
-  uint64_t fault_count;  // of a u32 that starts as zero
-  uint64_t fault_log;    // of `logged_faults` ShaderFaults
+  uint64_t table;  // the address of a u32 that counts faults, which the arguments of many launches follow
+  uint64_t arguments;  // where this launch's ShaderArguments lie in that table, in bytes
+  uint64_t fault_log;    // the address of `logged_faults` ShaderFaults
   uint64_t dispatch;     // its number among those that share the log
 };
 

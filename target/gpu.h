@@ -23,8 +23,9 @@ struct MatrixShape {
 struct Gpu {
   std::string_view name;
   std::vector<MatrixShape> matrices;
-  /// Vulkan 1.3 has them. They are written out only for GLSL and Metal.
-  bool has_dot_products = true;
+  /// Shaders that are to be printed avoid what SPIRV-Cross cannot translate: dot products of bytes, and atomics
+  /// through an address.
+  bool is_for_source_text = false;
 
   std::optional<MatrixShape> matrix_of(DType operands) const;
 };

@@ -10,9 +10,7 @@ namespace {
 
 using exec_format::PushConstants;
 
-Pointer pushed_address(size_t offset, DType dtype) {
-  return spirv_emitter().at_address(push_constant(offset), sizeof(uint64_t), dtype);
-}
+Expr offset_of_arguments() { return convert(push_constant(offsetof(PushConstants, arguments)), index_type()); }
 
 Pointer field_of(Pointer header, size_t offset) { return (header.as(DType::u8) + offset).as(DType::u32); }
 
@@ -21,7 +19,7 @@ Pointer field_of(Pointer header, size_t offset) { return (header.as(DType::u8) +
 ShaderArguments ShaderArguments::read(const Graph& body) {
   // Sizes are computed in the first block, so what they follow from must be there too.
   spirv_emitter().module().is_at_entry = true;
-  const Pointer header = pushed_address(offsetof(PushConstants, arguments), DType::u64);
+  const Pointer header = (pushed_address(offsetof(PushConstants, table), DType::u8) + offset_of_arguments()).as(DType::u64);
   int64_t words_read = sizeof(exec_format::ShaderArguments) / sizeof(uint64_t);
   const auto next_word = [&] { return (header + words_read++).load(); };
   const auto next_buffer = [&](DType dtype) {
@@ -77,10 +75,9 @@ void Shader::fail_when(Expr condition, kiln_kernel_status status,
 
 void Shader::log_fault(int64_t status, const Fault& fault) const {
   const Expr own = convert(item(), DType::u32);
-  const Pointer lowest =
-      field_of(arguments_.header, offsetof(exec_format::ShaderArguments, lowest_faulty_item));
-  when(own < lowest.update(Atomic::min, own), [&] {
-    const Expr slot = pushed_address(offsetof(PushConstants, fault_count), DType::u32).update(Atomic::add, 1);
+  const Expr lowest = offset_of_arguments() + offsetof(exec_format::ShaderArguments, lowest_faulty_item);
+  when(own < update_in_table(lowest, Atomic::min, own), [&] {
+    const Expr slot = update_in_table(0, Atomic::add, 1);
     when(slot < exec_format::logged_faults, [&] {
       const Exprs fields{status,      push_constant(offsetof(PushConstants, dispatch)),
                          own,         fault.source,

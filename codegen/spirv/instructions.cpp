@@ -84,6 +84,18 @@ Expr push_constant(size_t offset) {
   return scalar(DType::u64, module().add(spv::OpLoad, type, {member}));
 }
 
+Pointer pushed_address(size_t offset, DType dtype) {
+  return spirv_emitter().at_address(push_constant(offset), sizeof(uint64_t), dtype);
+}
+
+Expr update_in_table(Expr offset, Atomic op, Expr value) {
+  if (!spirv_emitter().gpu().is_for_source_text)
+    return (pushed_address(offsetof(exec_format::PushConstants, table), DType::u8) + offset).as(DType::u32).update(op, value);
+  const Id pointer = module().pointer_to(spv::StorageClassStorageBuffer, module().type(DType::u32));
+  const Id word = module().add(spv::OpAccessChain, pointer, {module().bound_words(), module().constant(0), spirv_emitter().id_of(offset >> 2)});
+  return spirv_emitter().update(word, op, convert(value, DType::u32));
+}
+
 Pointer shared_array(DType dtype, int64_t count, int lanes) {
   return spirv_emitter().shared(dtype, count, lanes);
 }
@@ -109,7 +121,7 @@ Expr shuffle(Expr words, Expr invocation) {
 }
 
 Expr add_byte_products(Expr sums, Expr unsigned_bytes, Expr signed_bytes) {
-  if (!spirv_emitter().gpu().has_dot_products) {
+  if (spirv_emitter().gpu().is_for_source_text) {
     for (int shift = 0; shift < 32; shift += 8)
       sums = sums + reinterpret(unsigned_bytes >> shift & UINT8_MAX, DType::i32) *
                         (reinterpret(signed_bytes << (24 - shift), DType::i32) >> 24);

@@ -17,6 +17,10 @@ Expr subgroup_number();
 
 /// One of the u64 in exec_format::PushConstants, by its offset.
 Expr push_constant(size_t offset);
+/// What the push constant at this offset points to.
+Pointer pushed_address(size_t offset, DType dtype);
+/// Atomically changes the u32 that lies `offset` bytes into the table of arguments, and gives what was there.
+Expr update_in_table(Expr offset, Atomic op, Expr value);
 
 /// Memory that a workgroup shares. It is read and written only as whole, aligned vectors of `lanes`.
 Pointer shared_array(DType dtype, int64_t count, int lanes = 1);

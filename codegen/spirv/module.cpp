@@ -101,6 +101,18 @@ Id Module::push_constants(size_t count) {
   return push_constants_ = variable(spv::StorageClassPushConstant, block);
 }
 
+Id Module::bound_words() {
+  if (bound_words_ != 0) return bound_words_;
+  const Id words = type(spv::OpTypeRuntimeArray, {type(DType::u32)}), block = type(spv::OpTypeStruct, {words});
+  decorate(spv::OpDecorate, {words, spv::DecorationArrayStride, sizeof(uint32_t)});
+  decorate(spv::OpDecorate, {block, spv::DecorationBlock});
+  decorate(spv::OpMemberDecorate, {block, 0, spv::DecorationOffset, 0});
+  bound_words_ = variable(spv::StorageClassStorageBuffer, block);
+  for (const spv::Decoration place : {spv::DecorationDescriptorSet, spv::DecorationBinding})
+    decorate(spv::OpDecorate, {bound_words_, place, 0});
+  return bound_words_;
+}
+
 Id Module::add(spv::Op op, Id type, const Words& operands) {
   const Id result = new_id();
   add_statement(op, joined({type, result}, operands));

@@ -38,6 +38,8 @@ class Module {
   Id built_in(spv::BuiltIn which, Id type);
   /// The variable that holds them: a structure of `count` u64.
   Id push_constants(size_t count);
+  /// The buffer at binding 0: a structure of any number of u32.
+  Id bound_words();
 
   /// These append to the shader's code.
   Id add(spv::Op op, Id type, const Words& operands);
@@ -58,7 +60,7 @@ class Module {
   std::set<std::string> extensions_, features_;
   std::map<Words, Id> declared_;
   std::map<spv::BuiltIn, Id> built_ins_;
-  Id push_constants_ = 0;
+  Id push_constants_ = 0, bound_words_ = 0;
   Words decorations_, declarations_, globals_, locals_, entry_, code_;
 };
 

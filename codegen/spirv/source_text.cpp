@@ -37,9 +37,8 @@ std::string translate(const std::vector<uint32_t>& words, ShaderLanguage languag
 }  // namespace
 
 std::string print_shaders(const Shaders& shaders, ShaderLanguage language) {
-  // SPIRV-Cross passes over the dot products of bytes.
   Gpu plain = all_gpus().back();
-  plain.has_dot_products = false;
+  plain.is_for_source_text = true;
   std::string text;
   for (const NamedShader& shader : shaders) {
     const SpirvModule module = emit_spirv(shader, plain);

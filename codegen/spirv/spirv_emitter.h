@@ -33,6 +33,7 @@ class SpirvEmitter final : public Emitter {
   Pointer shared(DType dtype, int64_t count, int lanes);
   /// The SPIR-V pointer to the element, or vector, of an array.
   spirv::Id element_at(Pointer pointer, int64_t number = 0);
+  Expr update(spirv::Id pointer, Atomic op, Expr value);
 
   Expr integer(int64_t value, DType dtype) override;
   Expr real(double value) override;

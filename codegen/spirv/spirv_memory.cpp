@@ -188,13 +188,17 @@ void SpirvEmitter::scatter(Pointer to, Expr offsets, Expr value, const Lanes& la
 }
 
 Expr SpirvEmitter::update(Pointer at, Atomic op, Expr value) {
-  const bool has_sign = is_signed_integer(at.dtype());
+  return update(access_at(at, accesses_for(at, 1), 0), op, value);
+}
+
+Expr SpirvEmitter::update(Id pointer, Atomic op, Expr value) {
+  const bool has_sign = is_signed_integer(value.dtype());
   const spv::Op opcode = op == Atomic::add   ? spv::OpAtomicIAdd
                          : op == Atomic::min ? (has_sign ? spv::OpAtomicSMin : spv::OpAtomicUMin)
                                              : (has_sign ? spv::OpAtomicSMax : spv::OpAtomicUMax);
-  const Words operands{access_at(at, accesses_for(at, 1), 0), module_.constant(spv::ScopeQueueFamily),
+  const Words operands{pointer, module_.constant(spv::ScopeQueueFamily),
                        module_.constant(spv::MemorySemanticsMaskNone), id_of(value)};
-  return expr_of({{at.dtype(), module_.add(opcode, module_.type(at.dtype()), operands)}});
+  return expr_of({{value.dtype(), module_.add(opcode, module_.type(value.dtype()), operands)}});
 }
 
 }  // namespace kiln::emit

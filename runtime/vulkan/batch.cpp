@@ -34,7 +34,7 @@ Batch::Batch(const Device& device)
       downloads_(device, Placement::for_downloads),
       done_(device, vkCreateFence, VkFenceCreateInfo{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO}, "make a fence"),
       recordings_(device),
-      list_{.fault_count = arguments_.address(), .fault_log = fault_log_.address()} {
+      list_{.table = arguments_.address(), .fault_log = fault_log_.address()} {
   std::ranges::fill(faults_in(fault_log_), ShaderFault{});
   std::memset(staged_arguments_.mapped(), 0, sizeof(uint64_t));
   clear();
@@ -109,7 +109,7 @@ void Batch::launch(VkPipeline pipeline, uint32_t workgroups, const loader::GpuLa
   for (size_t i = 0; i < launch.buffers.size(); ++i)
     if (launch.buffers[i].bytes > 0) list_.accesses.emplace_back(launch.buffers[i], /*writes=*/i >= result);
   add({pipeline, workgroups, static_cast<uint32_t>(list_.accesses.size() - first_access),
-       arguments_.address() + own.offset},
+       own.offset},
       {&launch.step, charged});
 }
 

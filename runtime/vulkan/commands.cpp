@@ -94,7 +94,7 @@ void Recordings::record(const CommandList& list, VkCommandBuffer buffer) const {
 
 void Recordings::dispatch(const CommandList& list, size_t number, VkCommandBuffer buffer) const {
   const Command& command = list.commands[number];
-  const exec_format::PushConstants constants{command.arguments, list.fault_count, list.fault_log, number};
+  const exec_format::PushConstants constants{list.table, command.arguments, list.fault_log, number};
   vkCmdBindPipeline(buffer, VK_PIPELINE_BIND_POINT_COMPUTE, command.pipeline);
   vkCmdPushConstants(buffer, device_.layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof constants, &constants);
   const uint64_t rows = exec_format::divide_up(command.workgroups, longest_grid_axis);

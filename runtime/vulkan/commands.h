@@ -36,7 +36,7 @@ struct Command {
   VkPipeline pipeline = VK_NULL_HANDLE;
   uint32_t workgroups = 0;
   uint32_t access_count = 2;
-  VkDeviceAddress arguments = 0;
+  uint64_t arguments = 0;  // as in PushConstants
 };
 
 struct CommandList {
@@ -44,7 +44,7 @@ struct CommandList {
 
   std::vector<Command> commands;
   std::vector<Access> accesses;  // those of each command in turn
-  VkDeviceAddress fault_count = 0, fault_log = 0;
+  VkDeviceAddress table = 0, fault_log = 0;
   /// If there is one, commands run one at a time, with a timestamp before the first and after each.
   VkQueryPool timestamps = VK_NULL_HANDLE;
 };

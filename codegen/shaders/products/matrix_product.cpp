@@ -38,7 +38,7 @@ class FragmentTile {
     });
   }
 
-  Fragment load(Expr line, int depth) const {
+  Fragment load(Expr line, Expr depth) const {
     return Fragment::load(matrix_, use_, word_at(line, depth), pitch_,
                           is_by_lines() == (use_ == Fragment::Use::second));
   }
@@ -83,8 +83,7 @@ class Patch {
 
   void add_product(const FragmentTile& rows, const FragmentTile& columns) const {
     const MatrixShape& matrix = tile_.matrix;
-    for (int depth = 0; depth < tile_.depth;
-         depth += tile_.shape.is_of_bytes ? matrix.depth / quad : matrix.depth) {
+    loop(0, tile_.depth, tile_.shape.is_of_bytes ? matrix.depth / quad : matrix.depth, [&](Expr depth) {
       std::vector<Fragment> of_columns;
       for (int x = 0; x < across_; ++x)
         of_columns.push_back(columns.load(corner_of(number_, x).second, depth));
@@ -95,7 +94,7 @@ class Patch {
       for (size_t x = 0; x < column_sums_.size(); ++x)
         column_sums_[x].add_product(Fragment::filled(matrix, Fragment::Use::first, half_of_offset),
                                     of_columns[x]);
-    }
+    });
   }
 
   void store(Expr fragment, Pointer to) const {
