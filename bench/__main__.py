@@ -86,6 +86,7 @@ def run_section(name: str, session: Session, machine: Table) -> None:
     report = {
         "rounds": session.rounds,
         "tables": {table.title: table.records() for table in tables},
+        "notes": {table.title: table.notes for table in tables if table.notes},
         "failures": session.failures[earlier_failures:],
     }
     (session.output_folder / f"{name}.json").write_text(json.dumps(report, indent=2) + "\n")

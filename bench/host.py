@@ -1,27 +1,28 @@
 """Keeps one loaded model in a process of its own, where its threads and memory can't affect another's."""
 
 import importlib
-import multiprocessing
 import os
 import re
 import statistics
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from bench.arrays import Array, Arrays
 from bench.errors import BenchmarkError
+from bench.gpu.vulkan import Device
 from bench.programs import read_into_page_cache
 from bench.runtimes import MODULES
+from bench.worker import Worker
 
 T = TypeVar("T")
 
 WARM_UP_SECONDS = 0.03
 TIMED_SECONDS = 0.08
+LONG_RUN_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Entrant:
     file: Path
     target: str | None = None
     """The code image that Kiln must take."""
+    device: Device | None = None
+    """The GPU that a peer must take."""
 
 
 @dataclass(frozen=True)
@@ -42,29 +45,34 @@ class Start:
     output: Array
 
 
-class Host:
-    def __init__(self, entrant: Entrant) -> None:
+class Host(Worker):
+    def __init__(self, entrant: Entrant, limit_seconds: float | None = None) -> None:
+        super().__init__(entrant.runtime, limit_seconds)
         self._entrant = entrant
-        self._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._process.shutdown()
 
     def start(self, inputs: Arrays, threads: int) -> Start:
-        return self._call(partial(_start, self._entrant, inputs, threads))
+        return self._turn(partial(_start, self._entrant, inputs, threads))
 
     def time_round(self) -> float:
         """Warms up, and gives the median milliseconds of a short burst of runs."""
-        return self._call(_time_round)
+        return self._turn(_time_round)
 
-    def _call(self, function: Callable[[], T]) -> T:
-        try:
-            return self._process.submit(function).result()
-        except Exception as error:  # Each runtime has its own exceptions, and any of them may crash.
-            raise BenchmarkError(f"{self._entrant.runtime}: {error}") from error
+    def caveat(self) -> str | None:
+        """What a peer on a GPU does that its time alone would hide."""
+        return self._turn(partial(_caveat, self._entrant.runtime))
+
+    def _turn(self, function: Callable[[], T]) -> T:
+        result = self.call(function)
+        if self._entrant.device:  # A thread that waits for a device may spin for ever.
+            self.pause()
+        else:
+            self.call(wait_until_idle)
+        return result
+
+
+def first_output(entrant: Entrant, inputs: Arrays, threads: int) -> Array:
+    with Host(entrant) as host:
+        return host.start(inputs, threads).output
 
 
 # The rest runs in the hosting process.
@@ -78,23 +86,28 @@ def _start(entrant: Entrant, inputs: Arrays, threads: int) -> Start:
         os.environ["KILN_TARGET"] = entrant.target
     baseline_mib = _memory_mib("VmRSS")
     runtime = importlib.import_module(MODULES[entrant.runtime])
+    load = partial(runtime.load, device=entrant.device) if entrant.device else runtime.load
     wait_until_idle()
     read_into_page_cache(entrant.file)
 
     began = time.perf_counter()
-    _run_once = partial(runtime.load(entrant.file, threads), inputs)
+    _run_once = partial(load(entrant.file, threads), inputs)
     loaded = time.perf_counter()
     output = _run_once()
     ran = time.perf_counter()
 
-    wait_until_idle()
     return Start(1e3 * (loaded - began), 1e3 * (ran - loaded), _memory_mib("VmHWM") - baseline_mib, output)
 
 
+def _caveat(name: str) -> str | None:
+    runtime = importlib.import_module(MODULES[name])
+    return runtime.caveat() if hasattr(runtime, "caveat") else None
+
+
 def _time_round() -> float:
-    _time_runs(WARM_UP_SECONDS)
-    seconds = _time_runs(TIMED_SECONDS)
-    wait_until_idle()
+    seconds = _time_runs(WARM_UP_SECONDS)
+    if seconds[0] < LONG_RUN_SECONDS:  # Cold caches are nothing beside a longer run, so that one counts.
+        seconds = _time_runs(TIMED_SECONDS)
     return 1e3 * statistics.median(seconds)
 
 

@@ -17,6 +17,7 @@ BUILD = ROOT / "build"
 KILN = BUILD / "bin/kiln"
 KILN_RUN = BUILD / "bin/kiln-run"
 AVX2, AVX512 = "x86-64-v3", "x86-64-v4"
+VULKAN = "vulkan"
 
 
 def output_of(*command: str | Path, target: str | None = None) -> str:

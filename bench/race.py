@@ -2,14 +2,17 @@
 
 import math
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TypeVar
 
 from bench.arrays import Array, Arrays, checked_error
 from bench.host import Entrant, Host, Start
 from bench.workload import Workload
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,13 @@ def _race(
             host = stack.enter_context(Host(entrant))
             start = host.start(inputs, threads)
             lanes.append((host, Result(start, error_of(entrant.runtime, start.output))))
-        for number in range(rounds):
-            first = number % len(lanes)
-            for host, result in lanes[first:] + lanes[:first]:
-                result.rounds_ms.append(host.time_round())
+        for host, result in turns(lanes, rounds):
+            result.rounds_ms.append(host.time_round())
         return [result for _, result in lanes]
+
+
+def turns(lanes: list[T], rounds: int) -> Iterator[T]:
+    """Every lane once in each round, which starts one lane later than the last."""
+    for number in range(rounds):
+        first = number % len(lanes)
+        yield from lanes[first:] + lanes[:first]

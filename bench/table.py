@@ -26,6 +26,7 @@ class Table:
     columns: dict[str, Format | None]
     """Each heading with the format of its numbers, or None for a column of text."""
     rows: list[tuple[Cell, ...]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def add(self, *cells: Cell) -> None:
         self.rows.append(cells)
@@ -43,7 +44,8 @@ class Table:
             " | ".join(align(text, width) for text, width, align in zip(line, widths, aligns, strict=True))
             for line in lines
         )
-        return f"**{self.title}**\n\n" + "".join(f"| {line} |\n" for line in body)
+        table = f"**{self.title}**\n\n" + "".join(f"| {line} |\n" for line in body)
+        return table + "\n" + "".join(f"- {note}\n" for note in self.notes) if self.notes else table
 
 
 def _text(cell: Cell, form: Format | None) -> str:

@@ -103,3 +103,9 @@ CATALOGUE: dict[str, Callable[[], Example]] = {
     "odd_unet": odd_unet,
     "odd_transformer": partial(bert, 3, 77, layers=4, width=301, heads=7, hidden=1111),
 }
+
+
+def example_of(name: str) -> Example:
+    """With the same weights and inputs every time."""
+    torch.manual_seed(0)
+    return CATALOGUE[name]()

@@ -7,12 +7,11 @@ import onnxscript.optimizer
 import torch
 
 from bench.arrays import save_arrays
-from bench.models.catalogue import CATALOGUE, Example
+from bench.models.catalogue import Example, example_of
 
 
 def export(name: str, folder: Path) -> None:
-    torch.manual_seed(0)
-    example = CATALOGUE[name]()
+    example = example_of(name)
     folder.parent.mkdir(parents=True, exist_ok=True)
     # The folder appears only when it is complete, so an interrupted export starts again.
     with TemporaryDirectory(dir=folder.parent) as temporary, torch.no_grad():

@@ -7,7 +7,6 @@ import numpy as np
 
 from bench.arrays import Arrays
 from bench.models.published.sources import from_hub
-from bench.runtimes.onnxruntime import load
 from bench.workload import Workload
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
@@ -32,6 +31,8 @@ def padded_sentences(batch: int, length: int) -> Arrays:
 
 def workloads(model: Path, shapes: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int, Workload]]:
     """Each batch and length with a workload that expects what ONNX Runtime computes."""
+    from bench.runtimes.onnxruntime import load
+
     reference = load(model, threads=1)  # With no workers, nothing spins while others are timed.
     for batch, length in shapes:
         inputs = padded_sentences(batch, length)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
 from bench.arrays import Array
@@ -49,19 +50,22 @@ class GraphWriter:
         self._nodes.append(helper.make_node(op_type, inputs, [result], name or result, **attributes))
         return result
 
-    def save(self, path: Path, input_shape: Shape, output: str, output_shape: Shape) -> Path:
-        x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, input_shape)
-        y = helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, output_shape)
+    def save(
+        self, path: Path, input_shape: Shape, output: str, output_shape: Shape, dtype: DTypeLike = np.float32
+    ) -> Path:
+        element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        x = helper.make_tensor_value_info("x", element, input_shape)
+        y = helper.make_tensor_value_info(output, element, output_shape)
         graph = helper.make_graph(self._nodes, path.stem, [x], [y], self._constants)
         onnx.save(helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 20)]), path)
         return path
 
 
-def matrix_product(path: Path, m: int, k: int, n: int) -> Workload:
+def matrix_product(path: Path, m: int, k: int, n: int, dtype: DTypeLike = np.float32) -> Workload:
     graph = GraphWriter()
-    x, weight = graph.normal(m, k), graph.normal(k, n)
-    graph.save(path, [m, k], graph.op("MatMul", "x", graph.constant(weight)), [m, n])
-    return Workload(path, {"x": x}, x @ weight)
+    x, weight = graph.normal(m, k).astype(dtype), graph.normal(k, n).astype(dtype)
+    graph.save(path, [m, k], graph.op("MatMul", "x", graph.constant(weight)), [m, n], dtype)
+    return Workload(path, {"x": x}, x.astype(np.float32) @ weight.astype(np.float32))
 
 
 def transformer_stack(path: Path, depth: int) -> Path:

@@ -1,6 +1,7 @@
 """The runtimes under test, behind one interface.
 
-Each module has `load(file, threads)`, which gives a `Run`. A process imports only the one that it hosts.
+Each module has `load(file, threads)`, which gives a `Run`. That of a peer on a GPU also takes the `device`,
+and may have a `caveat()`. A process imports only the one that it hosts.
 """
 
 import os
@@ -23,6 +24,7 @@ KILN, ONNX_RUNTIME, OPENVINO = "Kiln", "ONNX Runtime", "OpenVINO"
 PEERS = (ONNX_RUNTIME, OPENVINO)
 EXACT_ONNX_RUNTIME = "Exact ONNX Runtime"
 KILN_LANGUAGE, LLAMA_CPP, LLAMA_CPP_FLASH = "Kiln on text", "llama.cpp", "llama.cpp with flash attention"
+IREE, NCNN, PYTORCH, PYTORCH_COMPILED = "IREE", "ncnn", "Eager PyTorch", "Compiled PyTorch"
 MODULES = {
     KILN: "bench.runtimes.kiln",
     ONNX_RUNTIME: "bench.runtimes.onnxruntime",
@@ -31,4 +33,8 @@ MODULES = {
     KILN_LANGUAGE: "bench.runtimes.kiln_language",
     LLAMA_CPP: "bench.runtimes.llama_cpp",
     LLAMA_CPP_FLASH: "bench.runtimes.llama_cpp_flash",
+    IREE: "bench.runtimes.iree",
+    NCNN: "bench.runtimes.ncnn",
+    PYTORCH: "bench.runtimes.pytorch",
+    PYTORCH_COMPILED: "bench.runtimes.pytorch_compiled",
 }

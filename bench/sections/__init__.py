@@ -7,6 +7,8 @@ from bench.sections.budget import budget
 from bench.sections.compile_time import compile_time
 from bench.sections.determinism import determinism
 from bench.sections.free_shapes import free_shapes
+from bench.sections.gpu import gpu
+from bench.sections.gpu_results import gpu_results
 from bench.sections.images import images
 from bench.sections.int8 import int8
 from bench.sections.language import language
@@ -52,6 +54,8 @@ SECTIONS: dict[str, Callable[[Session], Iterator[Table]]] = {
     "language": language,
     "quantizers": quantizers,
     "pretrained": pretrained,
+    "gpu": gpu,
+    "gpu-results": gpu_results,
     "pt2": pt2,
     "python-call": python_call,
     "determinism": determinism,

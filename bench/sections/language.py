@@ -5,7 +5,7 @@ import gguf
 import numpy as np
 
 from bench.arrays import Arrays
-from bench.host import Entrant, Host
+from bench.host import Entrant, first_output
 from bench.models.llama import Llama, write_gguf
 from bench.programs import read_bandwidth
 from bench.race import Result, race
@@ -48,8 +48,7 @@ def race_on(
         Entrant(LLAMA_CPP, model),
         Entrant(LLAMA_CPP_FLASH, model),
     ]
-    with Host(entrants[1]) as host:
-        workload = Workload(model, inputs, host.start(inputs, threads).output, QUANTIZATION_NOISE)
+    workload = Workload(model, inputs, first_output(entrants[1], inputs, threads), QUANTIZATION_NOISE)
     ours, *theirs = race(entrants, workload, threads, session.rounds)
     return ours, min(theirs, key=lambda result: result.median_ms)
 

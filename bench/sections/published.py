@@ -5,7 +5,6 @@ from pathlib import Path
 
 import onnx
 
-from bench.agreement import errors_against_onnx_runtime
 from bench.arrays import Arrays, load_arrays
 from bench.errors import BenchmarkError
 from bench.host import Entrant, Host
@@ -44,6 +43,8 @@ def _peers(model: Path, inputs: Arrays) -> list[Entrant]:
 
 def published(session: Session) -> Iterator[Table]:
     """36 files as people deploy them, compiled with no options, against ONNX Runtime and OpenVINO."""
+    from bench.agreement import errors_against_onnx_runtime
+
     executable = session.scratch / "model.kiln"
     errors = Table(
         "Compiling the published files",
@@ -73,6 +74,8 @@ def published(session: Session) -> Iterator[Table]:
 
 def trees(session: Session) -> Iterator[Table]:
     """Tree ensembles from XGBoost, LightGBM and scikit-learn against ONNX Runtime, at three batch sizes."""
+    from bench.agreement import errors_against_onnx_runtime
+
     times = {"Kiln ms": figure, "ONNX Runtime ms": figure, "Speed": ratio}
     table = Table("Tree ensembles", {"File": None, "Rows": count, "Threads": count, **times})
     for name in session.chosen_files or FAMILIES["trees"]:

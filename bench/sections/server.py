@@ -17,7 +17,6 @@ import kiln
 from bench.arrays import Array, checked_error
 from bench.errors import BenchmarkError
 from bench.programs import BUILD, ROOT, output_of
-from bench.runtimes import onnxruntime
 from bench.session import Session
 from bench.table import Table, count, figure
 
@@ -68,6 +67,8 @@ def checked_outputs(answer: str, expected: Array) -> str:
 
 def server(session: Session) -> Iterator[Table]:
     """The example server under wrk, while its file is replaced twice a second."""
+    from bench.runtimes import onnxruntime
+
     workload, folder = session.workload("mlp"), session.scratch
     ((name, x),) = workload.inputs.items()
     odd, even = session.compile(workload.model, name="odd"), folder / "even.kiln"

@@ -1,0 +1,1 @@
+"""What the sections for Vulkan devices share."""
