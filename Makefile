@@ -1,7 +1,7 @@
 # Short cuts for Debian. With the packages in place, plain CMake does the same: see CMakePresets.json.
 
-.PHONY: build python demo test torch test-install test-images test-arm test-memory test-threads fuzz bench docs keep-release
-.PHONY: loader-size lint format clean packages arm-packages lint-packages sanitizer-packages
+.PHONY: build python demo test torch test-install test-gpu test-images test-arm test-memory test-threads fuzz bench docs keep-release
+.PHONY: loader-size lint format clean packages arm-packages lint-packages sanitizer-packages vulkan-packages
 .PHONY: build-tests build-fuzzers build-arm-loader
 .NOTPARALLEL:
 
@@ -18,7 +18,9 @@ demo: build
 	build/bin/kiln inspect build/spirals.kiln
 	build/bin/classify build/spirals.kiln
 
-test: build-tests .venv/installed
+# Vulkan's tests run on Debian's software driver, whatever else the machine has.
+test: export KILN_GPU = llvmpipe
+test: build-tests .venv/installed vulkan-packages
 	ctest --preset dev --parallel $(shell nproc) --timeout 600
 	.venv/bin/pytest
 
@@ -43,6 +45,10 @@ test-install: demo
 	@scripts/install-packages.sh llvm19
 	tests/install/check.sh $(WAYS)
 
+# Runs more of Vulkan's tests, and ONNX's node tests, on a real GPU or else on a recent software driver.
+test-gpu: build-tests .venv/installed vulkan-packages build-vulkan/installed
+	scripts/with-vulkan.sh tests/vulkan/run_all.sh
+
 # Runs the code of every CPU level, in an emulator where this CPU cannot.
 test-images: build python build-arm-loader build-bochs/unpacked
 	.venv/bin/pytest tests/images
@@ -50,11 +56,11 @@ test-images: build python build-arm-loader build-bochs/unpacked
 test-arm: build python build-arm-loader
 	.venv/bin/pytest tests/images -k "aarch64 or test_arm_loader"
 
-test-memory: build-asan/build.ninja
+test-memory: build-asan/build.ninja vulkan-packages
 	cmake --build --preset asan
 	ctest --preset asan --parallel $(shell nproc)
 
-test-threads: build-tsan/build.ninja
+test-threads: build-tsan/build.ninja vulkan-packages
 	cmake --build --preset tsan
 	ctest --preset tsan --parallel $(shell nproc)
 
@@ -95,6 +101,9 @@ lint-packages:
 sanitizer-packages:
 	@scripts/install-packages.sh sanitizers
 
+vulkan-packages:
+	@scripts/install-packages.sh vulkan
+
 build-tests: build/python/configured
 	cmake --build --preset dev
 
@@ -107,6 +116,13 @@ build-arm-loader: build-arm/build.ninja
 build-bochs/unpacked: scripts/unpack-bochs.sh
 	@scripts/install-packages.sh bochs
 	scripts/unpack-bochs.sh $(@D)
+	touch $@
+
+# Debian's driver has no cooperative matrices, and its layers do not know of them.
+build-vulkan/installed:
+	rm -rf $(@D)
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge \
+	  mesa-lavapipe=26.2.3 vulkan-validation-layers=1.4.341 spirv-tools
 	touch $@
 
 build/build.ninja: CMakePresets.json | packages

@@ -7,13 +7,19 @@ list(FILTER foundations EXCLUDE REGEX "/(writer|cache_folder)\\.cpp$")
 # Only these run for every call or every step. The others are built for size.
 set(cold ${sources} ${foundations})
 list(FILTER cold EXCLUDE REGEX "/(expressions|launch|memory|parallel_loop|program|team|worker)\\.cpp$")
-set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS -Os)
+set(hot ${sources} ${foundations})
+list(REMOVE_ITEM hot ${cold})
+set_source_files_properties(${hot} PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+add_compile_options(-Os)
+# Most sources spend more time on these than on their own code.
+set(precompiled <algorithm> <chrono> <functional> <memory> <mutex> <kiln/schema/executable_generated.h>)
 
 # For Kiln's own programs, which also get api/internal.h.
 add_library(kiln_runtime_static STATIC ${sources})
 kiln_expose_headers(kiln_runtime_static PUBLIC)
+target_precompile_headers(kiln_runtime_static PRIVATE ${precompiled})
 # That check of UBSan's reads a mark before the function, which generated kernels lack.
-set_source_files_properties(execute/launch.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+set_property(SOURCE execute/launch.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 target_include_directories(kiln_runtime_static PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_definitions(kiln_runtime_static PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kiln_runtime_static PUBLIC kiln_exec_format
@@ -24,6 +30,7 @@ target_link_libraries(kiln_runtime_static PUBLIC kiln_exec_format
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(kiln_runtime SHARED ${sources} ${foundations})
 kiln_expose_headers(kiln_runtime PRIVATE)
+target_precompile_headers(kiln_runtime PRIVATE ${precompiled})
 target_include_directories(kiln_runtime PRIVATE $<TARGET_PROPERTY:kiln_exec_format,INCLUDE_DIRECTORIES>)
 # The checks of a development build name their functions without the template arguments.
 target_compile_definitions(kiln_runtime PRIVATE __PRETTY_FUNCTION__=__func__)
@@ -43,11 +50,13 @@ set_target_properties(kiln_runtime PROPERTIES LINK_DEPENDS ${exports} SOVERSION 
 
 # The loader opens this for a file that has a program for a GPU, and does not link it.
 pkg_check_modules(vulkan QUIET IMPORTED_TARGET vulkan>=1.3)
-if(vulkan_FOUND)
+find_path(SPIRV_HEADERS spirv/unified1/spirv.hpp)
+if(vulkan_FOUND AND SPIRV_HEADERS AND NOT CMAKE_CROSSCOMPILING)
   file(GLOB vulkan_sources CONFIGURE_DEPENDS vulkan/*.cpp)
   add_library(kiln_vulkan MODULE ${vulkan_sources} execute/faults.cpp)
   kiln_expose_headers(kiln_vulkan PRIVATE)
-  target_include_directories(kiln_vulkan PRIVATE include)
+  target_include_directories(kiln_vulkan PRIVATE include ${SPIRV_HEADERS})
+  target_precompile_headers(kiln_vulkan PRIVATE ${precompiled} <vulkan/vulkan.h>)
   target_compile_definitions(kiln_vulkan PRIVATE KILN_VERSION="${PROJECT_VERSION}")
   target_link_libraries(kiln_vulkan PRIVATE kiln_exec_format PkgConfig::vulkan)
   target_link_options(kiln_vulkan PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed LINKER:--no-undefined)

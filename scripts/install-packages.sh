@@ -13,7 +13,7 @@ case "${1:-}" in
       spirv-headers libspirv-cross-c-shared-dev libvulkan-dev
     ) ;;
   python) packages=(python3-dev python3-venv time openmpi-bin iproute2 curl) ;;
-  vulkan) packages=(mesa-vulkan-drivers vulkan-validationlayers glslang-tools) ;;
+  vulkan) packages=(mesa-vulkan-drivers vulkan-validationlayers glslang-tools spirv-tools) ;;
   llvm19) packages=(llvm-19-dev liblld-19-dev) ;;
   arm)
     packages=(

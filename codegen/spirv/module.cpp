@@ -63,6 +63,14 @@ Id Module::array_of(Id element, int64_t count) {
   return type(spv::OpTypeArray, {element, constant(static_cast<uint32_t>(std::max<int64_t>(count, 1)))});
 }
 
+Id Module::block_of(Id member) {
+  const Id next = next_id_, block = type(spv::OpTypeStruct, {member});
+  if (block != next) return block;
+  decorate(spv::OpDecorate, {block, spv::DecorationBlock});
+  decorate(spv::OpMemberDecorate, {block, 0, spv::DecorationOffset, 0});
+  return block;
+}
+
 Id Module::pointer_to(spv::StorageClass storage, Id pointee) {
   return type(spv::OpTypePointer, {storage, pointee});
 }
@@ -103,11 +111,9 @@ Id Module::push_constants(size_t count) {
 
 Id Module::bound_words() {
   if (bound_words_ != 0) return bound_words_;
-  const Id words = type(spv::OpTypeRuntimeArray, {type(DType::u32)}), block = type(spv::OpTypeStruct, {words});
+  const Id words = type(spv::OpTypeRuntimeArray, {type(DType::u32)});
   decorate(spv::OpDecorate, {words, spv::DecorationArrayStride, sizeof(uint32_t)});
-  decorate(spv::OpDecorate, {block, spv::DecorationBlock});
-  decorate(spv::OpMemberDecorate, {block, 0, spv::DecorationOffset, 0});
-  bound_words_ = variable(spv::StorageClassStorageBuffer, block);
+  bound_words_ = variable(spv::StorageClassStorageBuffer, block_of(words));
   for (const spv::Decoration place : {spv::DecorationDescriptorSet, spv::DecorationBinding})
     decorate(spv::OpDecorate, {bound_words_, place, 0});
   return bound_words_;

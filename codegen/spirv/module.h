@@ -30,6 +30,9 @@ class Module {
   /// Integers have no sign here: each instruction says how it takes them.
   Id type(DType dtype, int lanes = 1);
   Id array_of(Id element, int64_t count);
+  /// A structure of one member. Shading languages point only at such, so drivers and SPIRV-Cross know them
+  /// best.
+  Id block_of(Id member);
   Id pointer_to(spv::StorageClass storage, Id pointee);
   Id constant(spv::Op op, Id type, const Words& operands);
   Id constant(uint32_t value) { return constant(spv::OpConstant, type(DType::u32), {value}); }

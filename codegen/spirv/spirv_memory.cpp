@@ -127,8 +127,11 @@ Id SpirvEmitter::access_at(Pointer pointer, const Accesses& accesses, int64_t nu
       arithmetic_.binary(Binary::add, address.offset, index(number * accesses.lanes * size));
   const Scalar distance = arithmetic_.convert(arithmetic_.convert(offset, DType::u32), DType::u64);
   const Id sum = arithmetic_.id_of(arithmetic_.binary(Binary::add, address.base, distance));
-  return module_.add(spv::OpConvertUToPtr,
-                     module_.pointer_to(device_memory, module_.type(accesses.dtype, accesses.lanes)), {sum});
+  const Id type = module_.type(accesses.dtype, accesses.lanes);
+  const Id block =
+      module_.add(spv::OpConvertUToPtr, module_.pointer_to(device_memory, module_.block_of(type)), {sum});
+  return module_.add(spv::OpAccessChain, module_.pointer_to(device_memory, type),
+                     {block, module_.constant(0)});
 }
 
 Words SpirvEmitter::operands_of_access(Pointer pointer, const Accesses& accesses) {

@@ -29,9 +29,12 @@ void HostCall::run(const Memory& memory, const Frame* frame) {
     return {static_cast<kiln_dtype>(tensor.type()), tensor.shape()->size(), shape,
             memory.locate(*tensor.address(), 0, frame)};
   };
-  for (const fb::HostTensor* input : *description_.inputs())
-    if (memory.queue())
+  if (GpuQueue* queue = memory.queue()) {
+    for (const fb::HostTensor* input : *description_.inputs())
       memory.fetch(*input->address(), memory.tensor_bytes(input->type(), *input->shape()), frame);
+    // The function may have effects, which must not follow a kernel that has failed.
+    queue->wait();
+  }
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const auto [dtype, rank, shape, data] = resolve(*description_.inputs()->Get(i));
     inputs_[i] = {dtype, rank, shape, data};

@@ -91,6 +91,8 @@ PhysicalDevice::PhysicalDevice(VkInstance instance, VkPhysicalDevice handle) : h
   vkGetPhysicalDeviceProperties2(handle, &chain);
   subgroup_size = v11.subgroupSize;
   largest_allocation = std::min(v11.maxMemoryAllocationSize, v13.maxBufferSize);
+  can_keep_subnormals = v12.shaderDenormPreserveFloat32 != VK_FALSE &&
+                        v12.denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
   const VkPhysicalDeviceLimits& limits = properties.limits;
   need(std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]) >=
            exec_format::most_invocations,

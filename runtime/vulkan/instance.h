@@ -27,6 +27,7 @@ struct PhysicalDevice {
   /// What only some images need and it has.
   std::set<std::string> features;
   bool has_matrices = false;
+  bool can_keep_subnormals = false;  // of f32
 };
 
 /// This process's connection to Vulkan. It lasts until the process ends, since drivers take a long time to

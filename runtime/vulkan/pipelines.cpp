@@ -1,5 +1,7 @@
 #include "kiln/runtime/vulkan/pipelines.h"
 
+#include <spirv/unified1/spirv.hpp>
+
 #include <array>
 #include <cstring>
 
@@ -9,10 +11,27 @@
 namespace kiln::vulkan {
 namespace {
 
+/// Vulkan lets a device take subnormal numbers for zeros unless a shader asks it not to, and a shader may ask
+/// only a device that can oblige. So the request is added here.
+void ask_to_keep_subnormals(std::vector<uint32_t>& words) {
+  constexpr size_t header_words = 5;
+  for (size_t at = header_words; at + 1 < words.size();
+       at += std::max(words[at] >> spv::WordCountShift, 1U)) {
+    if ((words[at] & spv::OpCodeMask) != spv::OpExecutionMode) continue;
+    const uint32_t shader = words[at + 1];
+    words.insert(words.begin() + static_cast<ptrdiff_t>(at), {4 << spv::WordCountShift | spv::OpExecutionMode,
+                                                              shader, spv::ExecutionModeDenormPreserve, 32});
+    words.insert(words.begin() + header_words,
+                 {2 << spv::WordCountShift | spv::OpCapability, spv::CapabilityDenormPreserve});
+    return;
+  }
+}
+
 Owned<VkPipeline, vkDestroyPipeline> compile(const Device& device, VkPipelineCache cache,
                                              std::span<const std::byte> code) {
   std::vector<uint32_t> words(code.size() / sizeof(uint32_t));
   std::memcpy(words.data(), code.data(), words.size() * sizeof(uint32_t));
+  if (device.physical().can_keep_subnormals) ask_to_keep_subnormals(words);
   const VkShaderModuleCreateInfo module_info{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                              .codeSize = words.size() * sizeof(uint32_t),
                                              .pCode = words.data()};

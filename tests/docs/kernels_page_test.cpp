@@ -1,8 +1,9 @@
-// docs/kernels.md has a row for each kernel family, and the true figures of each block format.
+// The manual has a row for each kernel family, and the true figures of each block format.
 #include <gmock/gmock.h>
 
 #include "kiln/os/mapped_file.h"
 #include "kiln/support/block_formats.h"
+#include "kiln/target/gpu_schedule.h"
 #include "kiln/target/schedule.h"
 
 namespace kiln {
@@ -10,8 +11,8 @@ namespace {
 
 using testing::HasSubstr;
 
-std::string page() {
-  const MappedFile file(KILN_DOCS "/kernels.md");
+std::string page(const std::string& name = "kernels") {
+  const MappedFile file(KILN_DOCS "/" + name + ".md");
   return {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()};
 }
 
@@ -23,6 +24,8 @@ std::vector<std::string_view> names_of(const std::variant<Families...>& /*family
 TEST(KernelsPage, HasEveryFamily) {
   for (const std::string_view name : names_of(KernelSchedule::Family()))
     EXPECT_THAT(page(), HasSubstr(fmt::format("\n| {} | ", name)));
+  for (const std::string_view name : names_of(ShaderSchedule::Family()))
+    EXPECT_THAT(page("gpu-kernels"), HasSubstr(fmt::format("\n| {} | ", name)));
 }
 
 TEST(KernelsPage, HasEveryBlockFormat) {

@@ -31,10 +31,16 @@ def optimise(*arguments):
     ).stdout
 
 
+def compiled(target):
+    command = [ROOT / "build/bin/kiln", "compile", ROOT / "examples/spirals.onnx", "--no-cache", "--target"]
+    return written(lambda file: subprocess.run([*command, target, "-o", file], check=True))
+
+
 def executables():
     """One whole file, and the description of each."""
     files = [path.read_bytes() for path in sorted(RELEASES.glob("*/*.kiln"))]
     yield min(files, key=len)
+    files += [compiled("vulkan"), compiled("host,vulkan")]
     yield from (file[64 : 64 + struct.unpack_from("<Q", file, 24)[0]] for file in files)
 
 

@@ -6,6 +6,7 @@ namespace kiln {
 namespace {
 
 bool winograd_for_any_cpu(Graph& graph) { return use_winograd(graph, Targets()); }
+bool packed_for_any_cpu(Graph& graph) { return pack_operands(graph, Targets()); }
 
 using testing::HasSubstr;
 using testing::Not;
@@ -179,8 +180,8 @@ TEST(UseWinograd, NotWhereItIsWrongOrSlow) {
 
 TEST(PackOperands, PacksAMatrixThatABatchSharesOnce) {
   const std::string head = "graph(%x: f32[n,2,3], %k: f32[1,3,20]) {\n";
-  expect_rewrite(pack_operands, head + "%b = broadcast %k shape=[n,3,20]\n%y = matmul %x, %b\nreturn %y\n}",
-                 head + R"(
+  expect_rewrite(packed_for_any_cpu,
+                 head + "%b = broadcast %k shape=[n,3,20]\n%y = matmul %x, %b\nreturn %y\n}", head + R"(
       %panels = pack %k batch_rank=1
       %b = broadcast %panels shape=[n,2,3,16]
       %plain = unpack %b batch_rank=1 columns=20
@@ -190,7 +191,7 @@ TEST(PackOperands, PacksAMatrixThatABatchSharesOnce) {
 }
 
 TEST(PackOperands, PacksConstantsAtCompileTimeAndOnce) {
-  const Module module = rewritten(pack_operands, R"(
+  const Module module = rewritten(packed_for_any_cpu, R"(
     graph(%x: f32[2,3], %y: f32[4,3], %w: f32[3,20]) {
       %a = matmul %x, %w
       %b = matmul %y, %w
@@ -204,9 +205,9 @@ TEST(PackOperands, PacksConstantsAtCompileTimeAndOnce) {
 TEST(PackOperands, PacksEachGroupOfAFilterButNoDepthwiseOne) {
   const std::string padding = "pad_before=[0] pad_after=[0]";
   const Module module =
-      rewritten(pack_operands, line_conv("f32[n,7,4]", "f32[3,2,6]", padding + " groups=2"));
+      rewritten(packed_for_any_cpu, line_conv("f32[n,7,4]", "f32[3,2,6]", padding + " groups=2"));
   EXPECT_EQ(to_string(module.entries[0].graph.outputs()[0]->operand(1)->operand(0)->type()), "f32[2,3,2,16]");
-  expect_no_rewrite(pack_operands, line_conv("f32[n,7,4]", "f32[3,1,4]", padding + " groups=4"));
+  expect_no_rewrite(packed_for_any_cpu, line_conv("f32[n,7,4]", "f32[3,1,4]", padding + " groups=4"));
 }
 
 TEST(PackOperands, TurnsABiasThatVariesByQuery) {
@@ -214,8 +215,8 @@ TEST(PackOperands, TurnsABiasThatVariesByQuery) {
     return "graph(%x: f32[3,4], %bias: f32" + shape +
            ") {\n%b = broadcast %bias shape=[3,3]\n%y = attention %x, %x, %x, %b\nreturn %y\n}";
   };
-  EXPECT_EQ(outline(rewritten(pack_operands, biased("[3,3]"))), "transpose transpose attention");
-  expect_no_rewrite(pack_operands, biased("[1,3]"));
+  EXPECT_EQ(outline(rewritten(packed_for_any_cpu, biased("[3,3]"))), "transpose transpose attention");
+  expect_no_rewrite(packed_for_any_cpu, biased("[1,3]"));
 }
 
 const std::string pieces = "graph(%x: f32[2,n], %y: f32[2,3], %s: f32[]) {\n";

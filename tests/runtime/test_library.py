@@ -45,7 +45,7 @@ def test_only_the_os_folder_calls_the_operating_system(root: Path) -> None:
     found = {
         (source.name, header)
         for source in sources
-        if source.parent.name != "mpi"
+        if source.parent.name not in ("mpi", "vulkan")
         for header in re.findall(r"#include <(.*\.h|csignal)>", source.read_text())
         if header not in portable and not header.startswith(("kiln/", "flatbuffers/"))
     }

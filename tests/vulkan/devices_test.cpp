@@ -5,6 +5,7 @@
 
 #include "driver.h"
 #include "kiln/compiler/verify/cross_check.h"
+#include "kiln/fixtures/temporary_folder.h"
 #include "kiln/ir/text.h"
 #include "kiln/runtime/api/internal.h"
 #include "kiln/runtime/failure.h"
@@ -83,6 +84,23 @@ TEST(Devices, ARealGpuIsTakenIfItHasTheFeatures) {
     EXPECT_THAT(results[0].values<double>(),
                 testing::ElementsAre(1, 1, testing::IsNan(), testing::IsNan(), 1));
     EXPECT_THAT(results[1].values<double>(), testing::ElementsAre(3, 41, 0, HUGE_VAL, testing::IsNan()));
+  });
+}
+
+TEST(Devices, OneThatCanKeepSubnormalsIsAskedTo) {
+  in_a_new_process([] {
+    // The layers know what the device really has.
+    unsetenv("KILN_VULKAN_VALIDATION");
+    driver.keeps_subnormals = true;
+    load({"vulkan"});
+    const fixtures::TemporaryFolder folder;
+    const std::string path = folder.write(
+        "shader.spv",
+        {reinterpret_cast<const char*>(driver.latest_shader.data()), 4 * driver.latest_shader.size()});
+    const std::string check = fmt::format(
+        "spirv-val --target-env vulkan1.3 '{0}' && spirv-dis '{0}' | grep -q 'DenormPreserve 32'", path);
+    EXPECT_EQ(std::system(check.c_str()),
+              0);  // NOLINT(bugprone-command-processor): the path is the test's own
   });
 }
 

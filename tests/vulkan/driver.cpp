@@ -31,6 +31,19 @@ void vkGetPhysicalDeviceProperties(VkPhysicalDevice device, VkPhysicalDeviceProp
   properties->deviceType = driver.device_type.value_or(properties->deviceType);
 }
 
+void vkGetPhysicalDeviceProperties2(VkPhysicalDevice device, VkPhysicalDeviceProperties2* properties) {
+  KILN_REAL(vkGetPhysicalDeviceProperties2)(device, properties);
+  for (auto* link = static_cast<VkBaseOutStructure*>(properties->pNext); link; link = link->pNext)
+    if (driver.keeps_subnormals && link->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES)
+      reinterpret_cast<VkPhysicalDeviceVulkan12Properties*>(link)->shaderDenormPreserveFloat32 = VK_TRUE;
+}
+
+VkResult vkCreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo* info,
+                              const VkAllocationCallbacks* allocator, VkShaderModule* module) {
+  driver.latest_shader.assign(info->pCode, info->pCode + info->codeSize / sizeof(uint32_t));
+  return KILN_REAL(vkCreateShaderModule)(device, info, allocator, module);
+}
+
 void vkGetPhysicalDeviceFeatures2(VkPhysicalDevice device, VkPhysicalDeviceFeatures2* features) {
   KILN_REAL(vkGetPhysicalDeviceFeatures2)(device, features);
   if (driver.lacks_f64) features->features.shaderFloat64 = VK_FALSE;

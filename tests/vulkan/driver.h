@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <optional>
+#include <vector>
 
 namespace kiln {
 
@@ -16,8 +17,11 @@ struct Driver {
   std::atomic<int> recordings = 0, barriers = 0, dispatches = 0, submissions = 0;
   std::atomic<uint64_t> copied_bytes = 0, device_bytes = 0, peak_device_bytes = 0, cache_bytes_given = 0;
 
+  std::vector<uint32_t> latest_shader;
+
   std::optional<VkPhysicalDeviceType> device_type;
   bool lacks_f64 = false;
+  bool keeps_subnormals = false;
   std::optional<uint64_t> heap_bytes;
   /// Allocations of device memory fail beyond this total.
   uint64_t free_bytes = UINT64_MAX;

@@ -40,8 +40,10 @@ Measurement measure_calls(runtime::Context& context, double seconds) {
 }
 
 void print_summary(const Json& report) {
-  fmt::print("{} runs on {} threads with the {} code\n", report["runs"].get<int>(),
-             report["threads"].get<int>(), report["target"].get<std::string>());
+  const std::string place = report.contains("gpu") ? report["gpu"].get<std::string>()
+                                                   : fmt::format("{} threads", report["threads"].get<int>());
+  fmt::print("{} runs on {} with the {} code\n", report["runs"].get<int>(), place,
+             report["target"].get<std::string>());
   Table inputs("<<");
   for (const Json& input : report["inputs"]) inputs.add({input["name"], input["type"]});
   inputs.print("Inputs");
@@ -106,6 +108,8 @@ void bench(const std::function<runtime::Executable()>& load, const BenchOptions&
               {"target", executable.target()},
               {"inputs", input_types}};
 
+  const bool is_on_gpu = !executable.gpu().empty();
+  if (is_on_gpu) report["gpu"] = executable.gpu();
   if (streams) report["stages"] = stages;
 
   Profile profile;
@@ -118,7 +122,7 @@ void bench(const std::function<runtime::Executable()>& load, const BenchOptions&
     fmt::print("{}\n", json_text(report));
   } else {
     print_summary(report);
-    if (options.profile) print_totals(profile, thread_count(context));
+    if (options.profile) print_totals(profile, is_on_gpu ? 0 : thread_count(context));
     if (options.lists_steps) print_steps(profile);
   }
 }

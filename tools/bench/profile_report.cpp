@@ -95,7 +95,9 @@ Limits measure_limits(const Total& run, int threads) {
 
 void print_totals(const Profile& profile, int threads) {
   const Total run = total_of(profile.steps);
-  const Limits limits = measure_limits(run, threads);
+  const std::optional<Limits> limits =
+      threads > 0 ? std::optional(measure_limits(run, threads)) : std::nullopt;
+  const std::string limit_heading = limits ? "nearest limit" : "";
   const auto row = [&](const Total& total) -> std::vector<std::string> {
     return {total.name,
             std::to_string(total.steps),
@@ -103,20 +105,21 @@ void print_totals(const Profile& profile, int threads) {
             fmt::format("{:.1f}%", 100 * ratio(total.ms, run.ms)),
             fmt::format("{:.1f}", total.gflops()),
             fmt::format("{:.1f}", total.gigabytes_per_second()),
-            limits.nearest_to(total)};
+            limits ? limits->nearest_to(total) : ""};
   };
   Table families("<>>>>>>");
-  families.add({"family", "steps", "ms", "share", "GFLOP/s", "GB/s", "nearest limit"});
+  families.add({"family", "steps", "ms", "share", "GFLOP/s", "GB/s", limit_heading});
   for (const Total& family : totals_by(profile, family_of)) families.add(row(family));
-  families.print(fmt::format(
-      "Time by family, where the limits are {:.0f} GFLOP/s of f32 arithmetic and {:.0f} GB/s of memory",
-      limits.gflops, limits.gigabytes_per_second));
+  families.print(limits ? fmt::format("Time by family, where the limits are {:.0f} GFLOP/s of f32 arithmetic "
+                                      "and {:.0f} GB/s of memory",
+                                      limits->gflops, limits->gigabytes_per_second)
+                        : "Time by family, from the device's timestamps");
 
   const std::vector<Total> all = totals_by(profile, [](const StepProfile& step) { return step.kernel; });
   const size_t shown = std::min(all.size(), most_printed_kernels);
   Table kernels("<>>>>>><");
   kernels.add(
-      {"kernel", "steps", "ms", "share", "GFLOP/s", "GB/s", "nearest limit", "sources of its first step"});
+      {"kernel", "steps", "ms", "share", "GFLOP/s", "GB/s", limit_heading, "sources of its first step"});
   for (const Total& kernel : std::span(all).first(shown)) {
     std::vector<std::string> cells = row(kernel);
     cells.push_back(abridged(kernel.sources));

@@ -5,7 +5,7 @@
 namespace kiln::tools {
 
 /// Totals by family, and the costliest kernels, each against the limit that it comes nearest to. This
-/// measures those limits, which takes a moment.
+/// measures those limits, which takes a moment. A GPU's are not known, and `threads` is then 0.
 void print_totals(const Profile& profile, int threads);
 
 /// Every step, in the order in which they run.

@@ -15,6 +15,8 @@ void define_inspect_command(CLI::App& command) {
   command.add_option("FILE", options->file, "A .kiln file")->required()->type_name("");
   command.add_option("--entry", options->entry, "The entry point (default: the first)")->type_name("NAME");
   add_dim_option(command, options->dims, "Show the memory plan at this value of a free dimension");
+  command.add_flag("--gpu", options->is_of_gpu_program,
+                   "Describe the GPU's program, in a file that also has one for CPUs");
   command.add_flag("--json", options->json, "Print JSON");
   command.add_flag("--steps", options->lists_steps, "List the steps and what they read and write")
       ->excludes("--json");

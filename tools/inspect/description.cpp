@@ -248,6 +248,8 @@ Json describe_file(const exec_format::Reader& reader, Amounts& amounts) {
           {"variables", list_of(file.variables(), variable)},
           {"kernels", list_of(file.kernel_names(), str)},
           {"images", list_of(file.images(), image)},
+          {"is_for_gpu", exec_format::is_for_gpu(file)},
+          {"has_gpu_program", file.gpu_program() != nullptr},
           {"segments", list_of(file.segments(), segment)},
           {"overlays", list_of(file.overlays(), str)},
           {"remote_buffers", list_of(file.remote_buffers(), buffer)},

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <set>
 
+#include "kiln/exec_format/fields.h"
 #include "kiln/os/mapped_file.h"
 #include "kiln/os/output_file.h"
 #include "kiln/support/concat.h"
@@ -99,6 +100,17 @@ void print_segments(const Json& report) {
   segments.print("Segments");
 }
 
+void print_gpu_needs(const Json& report) {
+  if (report["has_gpu_program"])
+    fmt::print("\nThe file also has a program for a GPU, which --gpu describes.\n");
+  if (!report["is_for_gpu"]) return;
+  Table needs("<<");
+  for (const Json& image : report["images"])
+    needs.add({plain(image["target"]),
+               image["features"].empty() ? "nothing" : comma_separated(image["features"], plain)});
+  needs.print("What each image needs beyond what Kiln asks of every GPU", terminal_columns);
+}
+
 void print_memory_plan(const Json& report) {
   const std::string assumed = comma_separated(declared_dimensions(report), [](const Json& dimension) {
     return plain(dimension["name"]) + " = " + plain(dimension["assumed"]);
@@ -107,7 +119,8 @@ void print_memory_plan(const Json& report) {
   plan.add({"arena", size_text(report["arena_bytes"]),
             fmt::format("for {} buffers, of which at most {} are live at once", report["allocations"].size(),
                         size_text(report["peak_live_bytes"]))});
-  plan.add({"scratch", size_text(report["scratch_bytes"]), "for each thread"});
+  plan.add({"scratch", size_text(report["scratch_bytes"]),
+            report["is_for_gpu"] ? "for all workgroups" : "for each thread"});
   plan.print(assumed.empty() ? "Memory plan" : "Memory plan at " + assumed, terminal_columns);
 
   std::vector<Json> buffers = report["allocations"];
@@ -138,7 +151,9 @@ void print_budget(const Json& report) {
     total += use["bytes"].get<int64_t>();
     if (use["bytes"] > 0)
       uses.add({use["kind"], size_text(use["bytes"]),
-                use["kind"] == "scratch" ? "for a worker limit of " + plain(report["worker_limit"]) : ""});
+                use["kind"] == "scratch" && !report["is_for_gpu"]
+                    ? "for a worker limit of " + plain(report["worker_limit"])
+                    : ""});
   }
   if (total > 0)
     uses.print(
@@ -172,8 +187,13 @@ void print_choices(const std::string& path) {
 
 void inspect(const InspectOptions& options) {
   const MappedFile file(options.file);
-  const exec_format::Reader reader(file.bytes(), options.file);
+  exec_format::Reader reader(file.bytes(), options.file);
   reader.check_all();
+  if (options.is_of_gpu_program) {
+    if (!exec_format::gpu_program_of(reader.description()))
+      refuse({options.file, ": it has no program for a GPU"});
+    reader.describe_gpu_program();
+  }
 
   const Json report = describe_executable(reader, options.entry, options.dims);
   if (!options.html_file.empty()) {
@@ -196,6 +216,7 @@ void inspect(const InspectOptions& options) {
   print_checks(report);
   print_metadata(report);
   print_segments(report);
+  print_gpu_needs(report);
   print_stages(report);
   print_memory_plan(report);
   print_budget(report);

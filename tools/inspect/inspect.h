@@ -10,6 +10,7 @@ struct InspectOptions {
   std::string file;
   std::string entry;
   DimensionValues dims;
+  bool is_of_gpu_program = false;
   bool json = false;
   bool lists_steps = false;
   std::string html_file;

@@ -6,6 +6,8 @@
 
 #include "kiln/ir/text.h"
 #include "kiln/os/output_file.h"
+#include "kiln/support/default_size.h"
+#include "kiln/target/cost_model.h"
 #include "kiln/tools/report/printing.h"
 
 namespace kiln::tools {
@@ -21,17 +23,17 @@ void print_schedules(const Kernels& kernels, const Cpu& cpu) {
 }
 
 void print_schedules(const Shaders& shaders, const Gpu& gpu) {
-  Table table("<<><<");
+  Table table("<<>>>");
   table.add({"kernel", "family", "invocations", "workgroups", "scratch bytes"});
   for (const NamedShader& shader : shaders) {
     const ShaderSchedule& schedule = shader.schedule();
-    const size_t rounds = schedule.workgroups.size();
-    table.add(
-        {shader.name, std::string(schedule.family_name()), std::to_string(schedule.invocations),
-         brief(schedule.workgroups.front()) + (rounds > 1 ? fmt::format(", in up to {} rounds", rounds) : ""),
-         brief(shader.kernel->scratch_bytes)});
+    int64_t workgroups = 0;
+    for (const Dim of_round : schedule.workgroups) workgroups += typical_value(of_round);
+    table.add({shader.name, std::string(schedule.family_name()), std::to_string(schedule.invocations),
+               std::to_string(workgroups), std::to_string(typical_value(shader.kernel->scratch_bytes))});
   }
-  table.print(fmt::format("Schedules for {}", gpu.name));
+  table.print(fmt::format("Schedules for {}, with each free dimension as near to {} as it can be", gpu.name,
+                          default_symbol_value));
 }
 
 }  // namespace
