@@ -3,13 +3,14 @@
 #include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/text.h"
 #include "kiln/passes/passes.h"
+#include "kiln/target/targets.h"
 
 namespace kiln {
 
 /// The body of the kernel that gives the graph's output.
 inline Body last_kernel(const std::string& text) {
   Graph graph = std::move(parse_module(text).entries[0].graph);
-  pack_operands(graph);
+  pack_operands(graph, Targets());
   fuse(graph);
   return graph.outputs()[0]->made_by<Fused>()->body;
 }

@@ -72,7 +72,7 @@ TEST(Schedule, OnlyADepthwiseConvolutionTakesTheWindowFamily) {
 }
 
 TEST(ScheduleTable, EqualBodiesShareOneEntryWithAScheduleForEachCpu) {
-  ScheduleTable table({&find_cpu("x86-64-v4"), &find_cpu("x86-64-v2")});
+  ScheduleTable table(std::vector{&find_cpu("x86-64-v4"), &find_cpu("x86-64-v2")});
   const ScheduledKernel& product = table[last_kernel(product_text)];
   EXPECT_NE(&table[last_kernel(attention("1", 64))], &product);
   EXPECT_EQ(&table[last_kernel(product_text)], &product);

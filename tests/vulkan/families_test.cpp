@@ -148,7 +148,7 @@ std::vector<Case> all_cases() {
   return cases;
 }
 
-using Families = using Families = testing::TestWithParam<Case>;
+using Families = testing::TestWithParam<Case>;
 
 TEST_P(Families, AgreeWithTheInterpreter) {
   const random::Sample sample = sample_of(GetParam());
