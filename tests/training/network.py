@@ -38,11 +38,11 @@ def batches(count, size=12, dtype=np.float32):
     ]
 
 
-def step_for(model=None, optimizer=None, example=None, **options):
+def step_for(model=None, optimizer=None, example=None, target="host", **options):
     x, y = example or batches(1)[0]
     optimizer = optimizer or kiln.optim.SGD(0.3, momentum=0.5)
     return kiln.compile_training(
-        model or network(), ops.cross_entropy, optimizer, (x,), y, target="host", **options
+        model or network(), ops.cross_entropy, optimizer, (x,), y, target=target, **options
     )
 
 

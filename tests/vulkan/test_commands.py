@@ -97,8 +97,10 @@ def test_an_option_without_its_target_is_refused(model, build, tmp_path, options
 
 def test_the_library_is_optional(both, build, tmp_path):
     alone = shutil.copy(build / "bin/kiln-run", tmp_path)
-    assert attempt(alone, "bench", both, "--seconds", "0", KILN_GPU="").returncode == 0
-    assert "libkiln_vulkan.so" in attempt(alone, "bench", both, KILN_TARGET="vulkan").stderr
+    np.save(tmp_path / "x.npy", np.zeros((5, 8), np.uint8))
+    np.save(tmp_path / "rows.npy", np.zeros(40, np.int64))
+    assert attempt(alone, both, "--inputs", tmp_path).returncode == 0
+    assert "libkiln_vulkan.so" in attempt(alone, both, "--inputs", tmp_path, KILN_TARGET="vulkan").stderr
 
 
 def test_the_bits_do_not_depend_on_the_width_of_a_subgroup(build, tmp_path):
