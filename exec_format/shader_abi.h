@@ -25,10 +25,10 @@ enum class SpecializationConstant : uint8_t {
 };
 
 struct PushConstants {
-  uint64_t table;  // the address of a u32 that counts faults, which the arguments of many launches follow
+  uint64_t table;      // the address of a u32 that counts faults, which the arguments of many launches follow
   uint64_t arguments;  // where this launch's ShaderArguments lie in that table, in bytes
-  uint64_t fault_log;    // the address of `logged_faults` ShaderFaults
-  uint64_t dispatch;     // its number among those that share the log
+  uint64_t fault_log;  // the address of `logged_faults` ShaderFaults
+  uint64_t dispatch;   // its number among those that share the log
 };
 
 /// These are followed by a u64 for the address of each buffer and of the scratch, and an i64 for each size.

@@ -23,8 +23,8 @@ struct MatrixShape {
 struct Gpu {
   std::string_view name;
   std::vector<MatrixShape> matrices;
-  /// Shaders that are to be printed avoid what SPIRV-Cross cannot translate: dot products of bytes, and atomics
-  /// through an address.
+  /// Shaders that are to be printed avoid what SPIRV-Cross cannot translate: dot products of bytes, and
+  /// atomics through an address.
   bool is_for_source_text = false;
 
   std::optional<MatrixShape> matrix_of(DType operands) const;

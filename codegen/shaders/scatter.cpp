@@ -1,7 +1,8 @@
 // Scatter, without atomics, whose order would change the bits of a sum from run to run.
 //
 //   a short list of indices: one invocation applies its values in turn
-//   a long one is sorted; the invocation at the first of some equal indices applies their values in turn
+//   a long one is sorted; of some equal indices, the invocation at the last stores its value, or the one at
+//     the first combines them all in turn
 
 #include "kiln/ir/primitives/scatter.h"
 
@@ -40,11 +41,18 @@ class Scattering {
             in_range(rank, length), [&] { return equal(sorter.key(list, rank), target); },
             convert(0, DType::boolean));
       };
+      const auto apply_at = [&](Expr rank) {
+        apply(index_at(list, sorter.position(list, rank), outer.second), target);
+      };
+      if (!op_.combines) {
+        when(~names_target(inner.second + 1), [&] { apply_at(inner.second); });
+        return;
+      }
       const Var rank(inner.second);
       when(~names_target(rank - 1), [&] {
         loop_while([&] { return names_target(rank); },
                    [&] {
-                     apply(index_at(list, sorter.position(list, rank), outer.second), target);
+                     apply_at(rank);
                      rank.set(rank + 1);
                    });
       });

@@ -10,7 +10,9 @@ namespace {
 
 using exec_format::PushConstants;
 
-Expr offset_of_arguments() { return convert(push_constant(offsetof(PushConstants, arguments)), index_type()); }
+Expr offset_of_arguments() {
+  return convert(push_constant(offsetof(PushConstants, arguments)), index_type());
+}
 
 Pointer field_of(Pointer header, size_t offset) { return (header.as(DType::u8) + offset).as(DType::u32); }
 
@@ -19,7 +21,8 @@ Pointer field_of(Pointer header, size_t offset) { return (header.as(DType::u8) +
 ShaderArguments ShaderArguments::read(const Graph& body) {
   // Sizes are computed in the first block, so what they follow from must be there too.
   spirv_emitter().module().is_at_entry = true;
-  const Pointer header = (pushed_address(offsetof(PushConstants, table), DType::u8) + offset_of_arguments()).as(DType::u64);
+  const Pointer header =
+      (pushed_address(offsetof(PushConstants, table), DType::u8) + offset_of_arguments()).as(DType::u64);
   int64_t words_read = sizeof(exec_format::ShaderArguments) / sizeof(uint64_t);
   const auto next_word = [&] { return (header + words_read++).load(); };
   const auto next_buffer = [&](DType dtype) {

@@ -90,9 +90,13 @@ Pointer pushed_address(size_t offset, DType dtype) {
 
 Expr update_in_table(Expr offset, Atomic op, Expr value) {
   if (!spirv_emitter().gpu().is_for_source_text)
-    return (pushed_address(offsetof(exec_format::PushConstants, table), DType::u8) + offset).as(DType::u32).update(op, value);
+    return (pushed_address(offsetof(exec_format::PushConstants, table), DType::u8) + offset)
+        .as(DType::u32)
+        .update(op, value);
   const Id pointer = module().pointer_to(spv::StorageClassStorageBuffer, module().type(DType::u32));
-  const Id word = module().add(spv::OpAccessChain, pointer, {module().bound_words(), module().constant(0), spirv_emitter().id_of(offset >> 2)});
+  const Id word =
+      module().add(spv::OpAccessChain, pointer,
+                   {module().bound_words(), module().constant(0), spirv_emitter().id_of(offset >> 2)});
   return spirv_emitter().update(word, op, convert(value, DType::u32));
 }
 

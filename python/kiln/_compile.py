@@ -66,6 +66,7 @@ def compile(
     constants: Mapping[str, object] | None = None,
     cache: bool = True,
     threads: int | None = None,
+    gpu: int | str | None = None,
     **options: object,
 ) -> Executable:
     """Compiles a model and loads the result.
@@ -80,6 +81,7 @@ def compile(
     constants: Freezes inputs at these values.
     cache: Whether to use the compile cache.
     threads: The most that a call uses, as for `kiln.load`.
+    gpu: The Vulkan device, as for `kiln.load`. It needs `target="vulkan"`.
 
     The other options are those of the command `kiln compile`:
 
@@ -94,7 +96,7 @@ def compile(
         memory_orders.update(orders | memory_orders)
         return module
 
-    loaded = compile_module(to_module(model, examples, parsed, load), parsed, cache, threads)
+    loaded = compile_module(to_module(model, examples, parsed, load), parsed, cache, threads, gpu)
     return OrderedExecutable(loaded, memory_orders, threads) if memory_orders else Executable(loaded, threads)
 
 
@@ -104,13 +106,17 @@ compile.__doc__ = (compile.__doc__ or "") + "\n    ".join(
 
 
 def compile_module(
-    module: _compiler.Module, options: _compiler.Options, cache: bool, threads: int | None = None
+    module: _compiler.Module,
+    options: _compiler.Options,
+    cache: bool,
+    threads: int | None = None,
+    gpu: int | str | None = None,
 ) -> _runtime.Loaded:
     # A compile that Ctrl-C has left behind may still be writing there.
     with tempfile.TemporaryDirectory(prefix="kiln-", ignore_cleanup_errors=True) as folder:
         path = str(Path(folder, "compiled.kiln"))
         module.compile_to_file(options, path, cache)
-        return _runtime.load(path, threads or 0, "", "", registered_custom_ops())
+        return _runtime.load(path, threads or 0, "", "" if gpu is None else str(gpu), registered_custom_ops())
 
 
 def to_module(

@@ -2,6 +2,7 @@
 
 import json
 import operator
+import os
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
@@ -22,5 +23,8 @@ def parse_options(
         name: ["" if end is None else end for end in size] if isinstance(size, tuple | list) else size
         for name, size in (dims or {}).items()
     }
-    text = json.dumps({**options, "dim": ranges}, default=operator.index)
+    # The default targets are CPUs, so the loader could not obey a variable that asks for a GPU.
+    forced = os.environ.get("KILN_TARGET", "")
+    defaults = {"target": forced} if forced.startswith("vulkan") else {}
+    text = json.dumps({**defaults, **options, "dim": ranges}, default=operator.index)
     return _compiler.parse_options(text, dict(constants or {}))

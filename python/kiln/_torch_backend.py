@@ -1,9 +1,8 @@
 """`torch.compile(backend="kiln")`, which finds this module through the package's entry point."""
 
+import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
-
-import os
 
 import numpy as np
 import torch

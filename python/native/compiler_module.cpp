@@ -8,6 +8,7 @@
 #include "kiln/ir/kir.h"
 #include "kiln/ir/text.h"
 #include "kiln/python/native/conversions.h"
+#include "kiln/python/native/gil.h"
 #include "kiln/python/native/interruptible.h"
 #include "kiln/python/native/pytorch.h"
 #include "kiln/python/native/tracing.h"
@@ -15,8 +16,6 @@
 
 namespace kiln::python {
 namespace {
-
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 void translate(const std::exception_ptr& exception, void* /*payload*/) {
   try {

@@ -2,6 +2,7 @@
 
 #include "kiln/exec_format/fields.h"
 #include "kiln/os/forks.h"
+#include "kiln/python/native/gil.h"
 #include "kiln/runtime/api/internal.h"
 #include "kiln/runtime/state/state_use.h"
 
@@ -40,7 +41,7 @@ void ContextPool::wait_for_turn(bool hears_signals) {
                            "another thread was using this model's variables when the process was forked; "
                            "new_context() gives fresh ones");
     if (hears_signals && PyErr_CheckSignals() != 0) throw nb::python_error();
-    const nb::gil_scoped_release unlocked;
+    const GilReleased unlocked;
     has_turn = PyThread_acquire_lock_timed(turn_.get(), longest_wait_in_microseconds, 1) == PY_LOCK_ACQUIRED;
   }
   last_taker_ = this_process();

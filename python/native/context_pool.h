@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "kiln/os/forks.h"
+#include "kiln/python/native/gil.h"
 #include "kiln/runtime.hpp"
 
 namespace kiln::python {
@@ -48,7 +49,7 @@ class ContextPool {
   template <class Work>
   auto use(const Work& work) {
     Lease context(*this);
-    const nanobind::gil_scoped_release unlocked;
+    const GilReleased unlocked;
     return work(*context);
   }
 

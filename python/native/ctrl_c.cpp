@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "kiln/os/forks.h"
+#include "kiln/python/native/gil.h"
 
 namespace kiln::python {
 namespace {
@@ -37,7 +38,7 @@ void CtrlCWatch::beat() noexcept try {
   const bool is_main_thread = gettid() == this_process();
   next_look_ = is_main_thread ? now + time_between_looks : std::chrono::steady_clock::time_point::max();
   if (!is_main_thread) return;
-  const nb::gil_scoped_acquire locked;
+  const GilHeld locked;
   if (!(can_repeat_ || handler().is(signals().attr("default_int_handler"))) || PyOS_InterruptOccurred() == 0)
     return;
   was_pressed_ = true;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kiln/python/native/gil.h"
 #include "kiln/runtime/load/signature.h"
 #include "kiln/support/concat.h"
 
@@ -39,7 +40,7 @@ void call_python(nb::handle function, const runtime::CustomCall& call) {
 
 void release(PyObject* function) {
   if (!nb::is_alive()) return;
-  const nb::gil_scoped_acquire locked;
+  const GilHeld locked;
   Py_DECREF(function);
 }
 
@@ -50,7 +51,7 @@ runtime::CustomFunction serve_embedding(const std::shared_ptr<PyObject>& embeddi
   const runtime::TensorView& view = table.view();
   return runtime::host_embedding(
       view.dtype, const_cast<void*>(view.data), view.shape[0], view.shape[1], [embedding] {
-        const nb::gil_scoped_acquire locked;
+        const GilHeld locked;
         try {
           if (const nb::object notify = nb::handle(embedding.get()).attr("notify"); !notify.is_none())
             notify();
@@ -71,7 +72,7 @@ runtime::CustomOps to_custom_ops(const nb::dict& functions) {
       continue;
     }
     ops[nb::str(name).c_str()] = [owned](const runtime::CustomCall& call) {
-      const nb::gil_scoped_acquire locked;
+      const GilHeld locked;
       try {
         call_python(owned.get(), call);
       } catch (const nb::python_error& error) {

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "kiln/os/forks.h"
+#include "kiln/python/native/gil.h"
 
 namespace kiln::python {
 namespace {
@@ -64,7 +65,7 @@ void run_interruptibly(std::function<void(Monitor&)> work) {
   }).detach();
 
   const auto has_ended = [&] {
-    const nb::gil_scoped_release unlocked;
+    const GilReleased unlocked;
     return done.wait_for(time_between_looks) == std::future_status::ready;
   };
   while (!has_ended()) {

@@ -6,6 +6,7 @@
 #include "kiln/exec_format/container.h"
 #include "kiln/python/native/caller.h"
 #include "kiln/python/native/custom_ops.h"
+#include "kiln/python/native/gil.h"
 #include "kiln/python/native/stream.h"
 #include "kiln/runtime/api/internal.h"
 #include "kiln/support/dimension_names.h"
@@ -17,7 +18,6 @@ namespace {
 
 using runtime::Context;
 using runtime::Executable;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 nb::object exception_class(kiln_status status) {
   const nb::module_ errors = nb::module_::import_("kiln._errors");

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kiln/os/forks.h"
+#include "kiln/python/native/gil.h"
 
 namespace kiln::python {
 
@@ -10,7 +11,7 @@ Stream::Stream(const Caller& caller, int depth, bool keep_last, bool low_latency
     : caller_(caller), process_(this_process()) {
   context_.emplace(caller.contexts());
   {
-    const nb::gil_scoped_release unlocked;
+    const GilReleased unlocked;
     (*context_)->select_entry(caller.entry_index());
     stream_.emplace(**context_, runtime::StreamOptions{depth, keep_last, low_latency});
   }
@@ -22,7 +23,7 @@ template <class Action>
 void Stream::use(const Action& action) {
   if (is_inherited())
     throw runtime::Error(KILN_CANCELLED, "the stream was opened before this process was forked");
-  const nb::gil_scoped_release unlocked;
+  const GilReleased unlocked;
   const std::shared_lock lock(users_);
   if (!stream_) throw runtime::Error(KILN_CANCELLED, "the stream has been cancelled");
   action(*stream_);
@@ -66,7 +67,7 @@ void Stream::close() {
 bool Stream::is_inherited() const { return process_ != this_process(); }
 
 void Stream::cancel() {
-  const nb::gil_scoped_release unlocked;
+  const GilReleased unlocked;
   const std::shared_lock lock(users_);
   if (stream_) stream_->cancel();
 }
@@ -78,7 +79,7 @@ void Stream::destroy() {
   if (caller_.contexts().is_shared()) turn.emplace(caller_.contexts(), /*hears_signals=*/false);
   {
     // A custom op on one of its threads may need the GIL before it can end.
-    const nb::gil_scoped_release unlocked;
+    const GilReleased unlocked;
     const std::scoped_lock lock(users_);
     stream_.reset();
   }

@@ -108,8 +108,7 @@ void Batch::launch(VkPipeline pipeline, uint32_t workgroups, const loader::GpuLa
   list_.accesses.emplace_back(own, /*writes=*/false);
   for (size_t i = 0; i < launch.buffers.size(); ++i)
     if (launch.buffers[i].bytes > 0) list_.accesses.emplace_back(launch.buffers[i], /*writes=*/i >= result);
-  add({pipeline, workgroups, static_cast<uint32_t>(list_.accesses.size() - first_access),
-       own.offset},
+  add({pipeline, workgroups, static_cast<uint32_t>(list_.accesses.size() - first_access), own.offset},
       {&launch.step, charged});
 }
 

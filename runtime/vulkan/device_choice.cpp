@@ -80,7 +80,7 @@ DeviceChoice choose_device(const loader::GpuRequest& request) {
     };
     const auto image = std::ranges::find_if(images, [&](uint32_t each) { return lacks(each).empty(); });
     if (!is_named(device, number, request.device)) {
-      pass_over({"is not '", request.device, "'"});
+      pass_over({"has neither the number nor the name '", request.device, "'"});
     } else if (device.is_software() && !request.takes_software) {
       pass_over({"is software"});
     } else if (image == images.end()) {

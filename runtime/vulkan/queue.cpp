@@ -109,10 +109,11 @@ void Queue::report(const Fault& fault) const {
     throw Failure(KILN_RUN_FAILED,
                   {loader::describe_fault(program_, *fault.step, static_cast<int32_t>(fault.report.status),
                                           fault.report.details)});
-  throw Failure(KILN_RUN_FAILED, {exec_format::text_of(program_.kernel_names()->Get(fault.step->kernel())),
-                                  ": the driver of ", device_.physical().name(),
-                                  " has cut a long loop short, so the result would be wrong; use a newer "
-                                  "Mesa, a real GPU or a CPU target"});
+  throw Failure(KILN_RUN_FAILED,
+                {"kernel ", exec_format::text_of(program_.kernel_names()->Get(fault.step->kernel())),
+                 ": the driver of ", device_.physical().name(),
+                 " has cut a long loop short, so the result would be wrong; use a newer "
+                 "Mesa, a real GPU or a CPU target"});
 }
 
 }  // namespace kiln::vulkan

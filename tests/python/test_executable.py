@@ -172,6 +172,19 @@ def test_threads_get_their_own_results(shift):
         assert all(pool.map(is_right, range(16)))
 
 
+def test_python_can_exit_while_a_daemon_thread_is_in_a_call(build, output_of, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(build / "python"))
+    script = """
+import itertools, threading, time, kiln, numpy
+x = numpy.ones((64, 64), "f")
+model = kiln.compile(lambda x: x @ x, (x,))
+threading.Thread(target=lambda: all(model(x).size for _ in itertools.count()), daemon=True).start()
+time.sleep(0.1)
+print("exiting")
+"""
+    assert output_of(sys.executable, "-c", script) == "exiting\n"
+
+
 def test_threads_lose_no_update_of_a_variable(counter_file):
     counter = kiln.load(counter_file)
     with ThreadPoolExecutor(4) as pool:

@@ -59,7 +59,7 @@ TEST(Devices, SoftwareIsTakenOnlyOnRequestOrAsTheLastResort) {
     EXPECT_EQ(load(both, {.target = "vulkan"}).gpu(), name);
     EXPECT_EQ(load(both, {.gpu = "0"}).gpu(), name);
     EXPECT_EQ(load(both, {.gpu = name.substr(1, 5)}).gpu(), name);
-    expect_failure(KILN_NO_GPU, "device 0, " + name + ", is not 'abacus'",
+    expect_failure(KILN_NO_GPU, "device 0, " + name + ", has neither the number nor the name 'abacus'",
                    [] { load(both, {.gpu = "abacus"}); });
     expect_failure(KILN_UNSUPPORTED_CPU, "no code for vulkan", [] { load({"host"}, {.target = "vulkan"}); });
     expect_failure(KILN_INVALID_ARGUMENT, "no code for vulkan", [] { load({"host"}, {.gpu = "0"}); });

@@ -1,4 +1,4 @@
-"""The shaders of levels that no device here may have. Only `make test-gpu` has a validator that knows them."""
+"""The shaders of levels that a device may lack. Only `make test-gpu` has a validator that knows them."""
 
 import re
 

@@ -74,3 +74,18 @@ def test_a_forked_child_is_told_to_leave_the_device_alone():
     child.join(60)
     assert child.exitcode == 0
     assert model(x).tolist() == [-1, -1, -1]
+
+
+def test_compiling_obeys_the_choice_of_a_target_and_a_device(monkeypatch):
+    x = np.ones(3, np.float32)
+    monkeypatch.setenv("KILN_TARGET", "vulkan")
+    name = kiln.compile(ops.exp, (x,)).gpu
+    assert kiln.compile(ops.exp, (x,), gpu=name).gpu == name
+    with pytest.raises(kiln.LoadError, match="no such card"):
+        kiln.compile(ops.exp, (x,), gpu="no such card")
+
+
+def test_no_invocation_goes_through_all_the_zeros_that_nonzero_drops():
+    x = np.zeros(70_000, np.float32)
+    x[[5, 69_000]] = 1
+    assert kiln.compile(ops.nonzero, (x,), target="vulkan")(x).ravel().tolist() == [5, 69_000]
