@@ -4,7 +4,7 @@
 
 namespace kiln::emit {
 
-Operand Operand::of(const Shader& shader, const Value* matrix, Index index, int64_t line_axis,
+Operand Operand::of(const Shader& shader, const Value* matrix, const Index& index, int64_t line_axis,
                     int64_t depth_axis, bool runs_down) {
   const int64_t along = runs_down ? depth_axis : line_axis;
   const auto line = [=, &shader](Expr number) -> Line {

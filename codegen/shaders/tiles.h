@@ -12,7 +12,7 @@ struct Operand {
   using Line = std::function<Expr(Expr depth, int lanes)>;
 
   /// A plain matrix that an expression of the body gives. `index` has its batch.
-  static Operand of(const Shader& shader, const Value* matrix, Index index, int64_t line_axis,
+  static Operand of(const Shader& shader, const Value* matrix, const Index& index, int64_t line_axis,
                     int64_t depth_axis, bool runs_down);
 
   /// Gives a function from a depth to the piece there, with zeros beyond the operand's edges. What depends

@@ -112,8 +112,8 @@ void Queue::report(const Fault& fault) const {
   throw Failure(KILN_RUN_FAILED,
                 {"kernel ", exec_format::text_of(program_.kernel_names()->Get(fault.step->kernel())),
                  ": the driver of ", device_.physical().name(),
-                 " has cut a long loop short, so the result would be wrong; use a newer "
-                 "Mesa, a real GPU or a CPU target"});
+                 " has cut a long loop short, so the result would be wrong",
+                 "; use a newer Mesa, a real GPU or a CPU target"});
 }
 
 }  // namespace kiln::vulkan

@@ -99,8 +99,8 @@ TEST(Devices, OneThatCanKeepSubnormalsIsAskedTo) {
         {reinterpret_cast<const char*>(driver.latest_shader.data()), 4 * driver.latest_shader.size()});
     const std::string check = fmt::format(
         "spirv-val --target-env vulkan1.3 '{0}' && spirv-dis '{0}' | grep -q 'DenormPreserve 32'", path);
-    EXPECT_EQ(std::system(check.c_str()),
-              0);  // NOLINT(bugprone-command-processor): the path is the test's own
+    // NOLINTNEXTLINE(bugprone-command-processor): the path is the test's own
+    EXPECT_EQ(std::system(check.c_str()), 0);
   });
 }
 

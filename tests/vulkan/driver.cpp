@@ -40,7 +40,8 @@ void vkGetPhysicalDeviceProperties2(VkPhysicalDevice device, VkPhysicalDevicePro
 
 VkResult vkCreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo* info,
                               const VkAllocationCallbacks* allocator, VkShaderModule* module) {
-  driver.latest_shader.assign(info->pCode, info->pCode + info->codeSize / sizeof(uint32_t));
+  const size_t words = info->codeSize / sizeof(uint32_t);
+  driver.latest_shader.assign(info->pCode, info->pCode + words);
   return KILN_REAL(vkCreateShaderModule)(device, info, allocator, module);
 }
 

@@ -163,7 +163,7 @@ TEST_P(Families, AgreeWithTheInterpreter) {
   }
 }
 
-void PrintTo(const Case& given, std::ostream* out) { *out << given.name; }
+std::ostream& operator<<(std::ostream& out, const Case& given) { return out << given.name; }
 
 INSTANTIATE_TEST_SUITE_P(All, Families, testing::ValuesIn(all_cases()), testing::PrintToStringParamName());
 

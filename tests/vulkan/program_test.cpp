@@ -178,8 +178,9 @@ TEST(OnTheDevice, ContextsRunSideBySide) {
     return run_once(context, {noise(DType::f32, {5, 64}, seed)});
   };
   std::vector<std::vector<Array>> results(4);
-  std::vector<std::jthread> threads;
-  for (size_t i = 0; i < results.size(); ++i) threads.emplace_back([&, i] { results[i] = result_for(i); });
+  std::vector<std::jthread> threads(results.size());
+  for (size_t i = 0; i < results.size(); ++i)
+    threads[i] = std::jthread([&, i] { results[i] = result_for(i); });
   threads.clear();
   for (size_t i = 0; i < results.size(); ++i) EXPECT_TRUE(results[i] == result_for(i));
 }

@@ -104,15 +104,18 @@ std::vector<std::string> runnable_levels(const Module& module, const CompileOpti
   std::erase_if(for_gpus.targets, [](const std::string& name) { return Targets({name}).has_cpus(); });
   exec_format::Contents contents = compile(clone(module), for_gpus);
   std::vector<std::string> images;
+  images.reserve(contents.description.images.size());
   for (const auto& image : contents.description.images) images.push_back(image->target);
   const std::vector<std::byte> file = exec_format::write_bytes(std::move(contents));
-  for (const std::string& image : images) try {
+  for (const std::string& image : images) {
+    try {
       exec_format::Reader reader(file, "the model");
       loader::choose_program(reader, {.target = image});
       levels.push_back(image);
     } catch (const Error& error) {
       fmt::print(stderr, "{}: left out; {}\n", image, error.what());
     }
+  }
   return levels;
 }
 

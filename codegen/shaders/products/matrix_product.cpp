@@ -85,6 +85,7 @@ class Patch {
     const MatrixShape& matrix = tile_.matrix;
     loop(0, tile_.depth, tile_.shape.is_of_bytes ? matrix.depth / quad : matrix.depth, [&](Expr depth) {
       std::vector<Fragment> of_columns;
+      of_columns.reserve(across_);
       for (int x = 0; x < across_; ++x)
         of_columns.push_back(columns.load(corner_of(number_, x).second, depth));
       for (int y = 0; y < down_; ++y) {
@@ -131,6 +132,7 @@ void emit_shader(const Shader& shader, const MatrixProductShader& tile) {
   // Where subgroups are few, each takes several turns. The driver drops the turns that its own never need.
   const Expr subgroups = split_index(invocation_count(), subgroup_size()).first;
   std::vector<Patch> own;
+  own.reserve(patches / fewest_subgroups);
   for (int turn = 0; turn < patches / fewest_subgroups; ++turn)
     own.emplace_back(tile, subgroup_number() + subgroups * turn);
   const auto for_each_patch = [&](const std::function<void(const Patch&)>& visit) {

@@ -79,7 +79,7 @@ Operand Product::rows(bool must_run_down) const {
       rows.runs_down ? floor_div(input()->shape().back(), shape_.groups * word) : shape_.rows, quad);
   rows.line = [=, this, plain = Operand::of(shader_, input(), batch_, last - 1, last, rows.runs_down)](
                   Expr row) -> Operand::Line {
-    const Operand::Line line = conv_ ? window_of(row) : plain.line(row);
+    Operand::Line line = conv_ ? window_of(row) : plain.line(row);
     if (word == 1) return line;
     return [=](Expr depth, int lanes) {
       const int bytes = static_cast<int>(lanes * word);

@@ -19,6 +19,7 @@ Step step_by_numbers(const Product& product, const VectorProductShader& schedule
                      const Sums& sums) {
   const Operand rows = product.rows(/*must_run_down=*/true), columns = product.columns();
   std::vector<std::function<Expr(Expr)>> of_rows;
+  of_rows.reserve(schedule.rows);
   for (int row = 0; row < schedule.rows; ++row) of_rows.push_back(rows.pieces_of(row));
   return [=, &schedule, &sums, of_column = columns.pieces_of(column)](Expr depth) {
     Exprs weights;  // for each depth of the step
