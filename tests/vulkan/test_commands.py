@@ -99,7 +99,7 @@ def test_the_library_is_optional(both, build, tmp_path):
     alone = shutil.copy(build / "bin/kiln-run", tmp_path)
     np.save(tmp_path / "x.npy", np.zeros((5, 8), np.uint8))
     np.save(tmp_path / "rows.npy", np.zeros(40, np.int64))
-    assert attempt(alone, both, "--inputs", tmp_path).returncode == 0
+    assert attempt(alone, both, "--inputs", tmp_path, KILN_GPU="").returncode == 0
     assert "libkiln_vulkan.so" in attempt(alone, both, "--inputs", tmp_path, KILN_TARGET="vulkan").stderr
 
 
