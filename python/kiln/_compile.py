@@ -10,7 +10,7 @@ from typing import Any
 from kiln import _compiler, _runtime
 from kiln._errors import CompileError
 from kiln._examples import Call, describe_examples
-from kiln._executable import Executable, PathLike, registered_custom_ops
+from kiln._executable import Executable, PathLike, load_file
 from kiln._memory_orders import OrderedExecutable
 from kiln._options import Dims, Loader, parse_options
 from kiln._recording import at_users_line, current, record
@@ -116,7 +116,7 @@ def compile_module(
     with tempfile.TemporaryDirectory(prefix="kiln-", ignore_cleanup_errors=True) as folder:
         path = str(Path(folder, "compiled.kiln"))
         module.compile_to_file(options, path, cache)
-        return _runtime.load(path, threads or 0, "", "" if gpu is None else str(gpu), registered_custom_ops())
+        return load_file(path, threads, None, gpu)
 
 
 def to_module(

@@ -244,6 +244,11 @@ def load(
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"expected the path of a .kiln file as a str or a Path, got {type(path).__name__}")
+    return Executable(load_file(path, threads, target, gpu), threads, mpi)
+
+
+def load_file(
+    path: PathLike, threads: int | None, target: str | None, gpu: int | str | None
+) -> _runtime.Loaded:
     device = "" if gpu is None else str(gpu)
-    loaded = _runtime.load(os.fspath(path), threads or 0, target or "", device, registered_custom_ops())
-    return Executable(loaded, threads, mpi)
+    return _runtime.load(os.fspath(path), threads or 0, target or "", device, registered_custom_ops())
