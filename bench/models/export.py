@@ -18,12 +18,12 @@ def export(name: str, folder: Path) -> None:
         draft = Path(temporary, name)
         save_arrays(draft / "inputs", {key: tensor.numpy() for key, tensor in example.inputs.items()})
         save_arrays(draft / "expected", {example.output: example.model(**example.inputs).numpy()})
-        _save_onnx(example, draft / "model.onnx")
+        save_onnx(example, draft / "model.onnx")
         torch.export.save(torch.export.export(example.model, (), example.inputs), draft / "model.pt2")
         draft.rename(folder)
 
 
-def _save_onnx(example: Example, path: Path) -> None:
+def save_onnx(example: Example, path: Path) -> None:
     # Batch norms are left for the runtimes to fold. onnxscript 0.5.6 folded them wrongly where two
     # convolutions share an input.
     has_norms = any(isinstance(layer, torch.nn.BatchNorm2d) for layer in example.model.modules())

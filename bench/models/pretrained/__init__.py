@@ -1,0 +1,40 @@
+"""Pretrained models, each with samples to calibrate on and others that calibration never sees."""
+
+import importlib
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from bench.arrays import Arrays, load_arrays, save_arrays
+
+FAMILY_OF = {
+    "minilm": "text",
+    "distilbert-sst2": "text",
+    "resnet50": "pictures",
+    "vit-base": "pictures",
+    "whisper-encoder": "speech",
+    "ocr-rec": "printing",
+}
+"""Each is a module here, with `model(name, path, tools)` and `samples(name, part, tools)`."""
+
+CALIBRATION, UNSEEN = PARTS = ("calibration", "unseen")
+"""The two parts share no sentence and no photograph."""
+
+
+def write(name: str, folder: Path) -> None:
+    """Makes model.onnx and PART/NUMBER/INPUT.npy."""
+    tools = folder.parent / ".tools"
+    tools.mkdir(parents=True, exist_ok=True)
+    family = importlib.import_module(f"{__name__}.{FAMILY_OF[name]}")
+    # The folder appears only when it is complete, so an interrupted run starts again.
+    with TemporaryDirectory(dir=folder.parent) as temporary:
+        draft = Path(temporary, name)
+        for part in PARTS:
+            for number, inputs in enumerate(family.samples(name, part, tools)):
+                save_arrays(draft / part / f"{number:02}", inputs)
+        family.model(name, draft / "model.onnx", tools)
+        draft.rename(folder)
+
+
+def read_samples(folder: Path) -> Iterator[Arrays]:
+    return map(load_arrays, sorted(folder.iterdir()))
