@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench.machine import describe_machine
+from bench.models import pretrained
 from bench.models.llama import FORMATS
 from bench.models.published import FAMILY_OF
 from bench.programs import BUILD, KILN, ROOT
@@ -41,7 +42,14 @@ def parse_options() -> argparse.Namespace:
         help="instead of each section's own list: %(choices)s",
     )
     add("--architectures", nargs="+", default=[], metavar="NAME", help="the part of the sweep to run")
-    add("--files", nargs="+", default=[], choices=FAMILY_OF, metavar="NAME", help="for published and trees")
+    add(
+        "--files",
+        nargs="+",
+        default=[],
+        choices=FAMILY_OF | pretrained.FAMILY_OF,
+        metavar="NAME",
+        help="for published, trees and error-budget",
+    )
     add(
         "--formats",
         nargs="+",

@@ -65,6 +65,42 @@ def draw_budget_chart(
         _save(figure, paths)
 
 
+def draw_error_chart(
+    points: Mapping[str, Mapping[str, Mapping[str, tuple[float, float]]]], paths: Sequence[Path]
+) -> None:
+    """By level of CPU, model and contender: its error, and its speed against the faster peer in f32."""
+    least_error = 1e-5
+    models = list(dict.fromkeys(model for of_level in points.values() for model in of_level))
+    with matplotlib.rc_context(STYLE):
+        figure = Figure(figsize=(0.6 + 1.9 * len(models), 0.9 + 2 * len(points)), layout="constrained")
+        rows = figure.subplots(len(points), len(models), sharex=True, sharey="row", squeeze=False)
+        for panels, (level, of_level) in zip(rows, points.items(), strict=True):
+            panels[0].set_ylabel(f"speed on {level}")
+            for panel, model in zip(panels, models, strict=True):
+                placed = {
+                    label: (max(error, least_error), speed)
+                    for label, (error, speed) in of_level.get(model, {}).items()
+                }
+                ours = sorted(placed.pop(label) for label in list(placed) if label.startswith(KILN))
+                panel.plot(*zip(*ours, strict=True), "o-", color=COLOURS[KILN], label=KILN, zorder=3)
+                for (label, point), marker in zip(placed.items(), "s^D", strict=False):
+                    panel.plot(*point, marker, color=INK, markerfacecolor="none", label=label)
+                panel.axhline(1, color=COLOURS[OPENVINO], linewidth=0.9, linestyle=(0, (4, 2)), zorder=1)
+                panel.set_xscale("log")
+                panel.set_xticks([1e-5, 1e-3, 1e-1])
+                panel.minorticks_off()
+                panel.spines[["top", "right"]].set_visible(False)
+            panels[0].set_ylim(bottom=0)
+        for top, bottom, model in zip(rows[0], rows[-1], models, strict=True):
+            top.set_title(model, loc="left", fontsize=10)
+            bottom.set_xlabel("error")
+        figure.suptitle("Speed relative to the faster peer in f32, against error", weight="bold")
+        figure.legend(
+            *rows[0][0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
+        )
+        _save(figure, paths)
+
+
 def _save(figure: Figure, paths: Sequence[Path]) -> None:
     for path in paths:
         figure.savefig(path, dpi=144, metadata={"Date": None, "Creator": None})

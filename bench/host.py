@@ -1,5 +1,6 @@
 """Keeps one loaded model in a process of its own, where its threads and memory can't affect another's."""
 
+import ctypes
 import importlib
 import os
 import re
@@ -14,8 +15,8 @@ from typing import TypeVar
 from bench.arrays import Array, Arrays
 from bench.errors import BenchmarkError
 from bench.gpu.vulkan import Device
-from bench.programs import read_into_page_cache
-from bench.runtimes import MODULES
+from bench.programs import ONLY_AVX2, read_into_page_cache
+from bench.runtimes import MODULES, Run
 from bench.worker import Worker
 
 T = TypeVar("T")
@@ -33,6 +34,8 @@ class Entrant:
     """The code image that Kiln must take."""
     device: Device | None = None
     """The GPU that a peer must take."""
+    keeps_to_avx2: bool = False
+    """Whether the CPU's newer instructions are hidden from it."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,10 @@ class Host(Worker):
 
     def start(self, inputs: Arrays, threads: int) -> Start:
         return self._turn(partial(_start, self._entrant, inputs, threads))
+
+    def run(self, inputs: Arrays) -> Array:
+        """Once more, on other inputs."""
+        return self.call(partial(_run_on, inputs))
 
     def time_round(self) -> float:
         """Warms up, and gives the median milliseconds of a short burst of runs."""
@@ -77,11 +84,14 @@ def first_output(entrant: Entrant, inputs: Arrays, threads: int) -> Array:
 
 # The rest runs in the hosting process.
 
-_run_once: Callable[[], Array]
+_run: Run
+_inputs: Arrays
 
 
 def _start(entrant: Entrant, inputs: Arrays, threads: int) -> Start:
-    global _run_once
+    global _run, _inputs
+    if entrant.keeps_to_avx2 and not ctypes.CDLL(str(ONLY_AVX2)).keep_to_avx2():
+        raise BenchmarkError("this system cannot hide AVX-512 from a process")
     if entrant.target:
         os.environ["KILN_TARGET"] = entrant.target
     baseline_mib = _memory_mib("VmRSS")
@@ -91,12 +101,16 @@ def _start(entrant: Entrant, inputs: Arrays, threads: int) -> Start:
     read_into_page_cache(entrant.file)
 
     began = time.perf_counter()
-    _run_once = partial(load(entrant.file, threads), inputs)
+    _run, _inputs = load(entrant.file, threads), inputs
     loaded = time.perf_counter()
-    output = _run_once()
+    output = _run(inputs)
     ran = time.perf_counter()
 
     return Start(1e3 * (loaded - began), 1e3 * (ran - loaded), _memory_mib("VmHWM") - baseline_mib, output)
+
+
+def _run_on(inputs: Arrays) -> Array:
+    return _run(inputs)
 
 
 def _caveat(name: str) -> str | None:
@@ -115,7 +129,7 @@ def _time_runs(duration: float) -> list[float]:
     seconds: list[float] = []
     deadline = time.perf_counter() + duration
     while (began := time.perf_counter()) < deadline or not seconds:
-        _run_once()
+        _run(_inputs)
         seconds.append(time.perf_counter() - began)
     return seconds
 

@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 KILN = BUILD / "bin/kiln"
 KILN_RUN = BUILD / "bin/kiln-run"
+ONLY_AVX2 = BUILD / "lib/libonly_avx2.so"
 AVX2, AVX512 = "x86-64-v3", "x86-64-v4"
 VULKAN = "vulkan"
 

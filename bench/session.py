@@ -1,13 +1,13 @@
 """What the sections of one benchmark run share."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench.errors import BenchmarkError
-from bench.models import published
+from bench.models import pretrained, published
 from bench.programs import compile_model
 from bench.workload import Workload
 
@@ -28,6 +28,9 @@ class Session:
     def names(self, default: Sequence[str]) -> Sequence[str]:
         return self.chosen_workloads or default
 
+    def files(self, known: Iterable[str]) -> list[str]:
+        return [name for name in known if name in self.chosen_files or not self.chosen_files]
+
     def workload(self, name: str) -> Workload:
         folder = self.workloads_folder / name
         if not folder.exists():
@@ -40,10 +43,17 @@ class Session:
 
     def published(self, name: str) -> Path:
         """The folder of a published file."""
-        folder = self.workloads_folder / "published" / name
+        return self._made("published", name, published.write)
+
+    def pretrained(self, name: str) -> Path:
+        """The folder of a pretrained model and its samples."""
+        return self._made("pretrained", name, pretrained.write)
+
+    def _made(self, kind: str, name: str, write: Callable[[str, Path], None]) -> Path:
+        folder = self.workloads_folder / kind / name
         if not folder.exists():
             print(f"  making {folder}", file=sys.stderr)
-            published.write(name, folder)
+            write(name, folder)
         return folder
 
     def compile(self, model: Path, *options: str, name: str = "model") -> Path:

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kiln/compiler/budget/memory_plan.h"
+#include "kiln/compiler/calibration/calibration.h"
 #include "kiln/compiler/code_images.h"
 #include "kiln/compiler/distribution/distribution.h"
 #include "kiln/compiler/gpu_limits.h"
@@ -24,6 +25,7 @@ Distribution make_kernels(Module& module, const PassRunner& run, bool spills_sta
   if (run.options().check_numerics) run("check_numerics", module);
   check_exemptions(module, run.options().precision);
   canonicalize(module, run);
+  check_product_names(module, run.options().precision);
   distribution.split_training(module, run);
   form_kernels(module, run);
   distribution.split(module, run);
@@ -102,8 +104,9 @@ exec_format::Contents compile_within_budget(Module module, const PassRunner& run
 
 }  // namespace
 
-exec_format::Contents compile(Module module, const CompileOptions& options, Monitor& monitor) {
-  const Targets targets(options.targets);
+exec_format::Contents compile(Module module, const CompileOptions& given, Monitor& monitor) {
+  const Targets targets(given.targets);
+  const CompileOptions options = calibrated(module, given, targets, monitor);
   const auto compile_for = [&](Module own, const Targets& some) {
     return compile_within_budget(std::move(own), PassRunner(options, some, monitor),
                                  always_spills_stashes(options));
@@ -118,8 +121,9 @@ exec_format::Contents compile(Module module, const CompileOptions& options, Moni
   return contents;
 }
 
-exec_format::Contents compile(Module module, const CompileOptions& options,
-                              const std::vector<const Cpu*>& cpus, Monitor& monitor) {
+exec_format::Contents compile(Module module, const CompileOptions& given, const std::vector<const Cpu*>& cpus,
+                              Monitor& monitor) {
+  const CompileOptions options = calibrated(module, given, Targets(cpus), monitor);
   return compile_within_budget(std::move(module), PassRunner(options, Targets(cpus), monitor),
                                always_spills_stashes(options));
 }
@@ -133,10 +137,12 @@ void compile_to_file(Module module, const CompileOptions& options, const std::st
   exec_format::write_file(std::move(contents), path);
 }
 
-runtime::Executable compile_just_in_time(Module module, const CompileOptions& options,
+runtime::Executable compile_just_in_time(Module module, const CompileOptions& given,
                                          const runtime::CustomOps& custom_ops) {
   const char* forced = std::getenv("KILN_TARGET");
-  const PassRunner run(options, Targets({std::string(forced && *forced ? forced : "host")}), Monitor::none());
+  const Targets targets({std::string(forced && *forced ? forced : "host")});
+  const CompileOptions options = calibrated(module, given, targets);
+  const PassRunner run(options, targets, Monitor::none());
   if (options.memory.budget || options.memory.offload_weights == Switch::on)
     fail(
         "a memory budget and offloaded weights need a file, and the JIT writes none; compile the model "

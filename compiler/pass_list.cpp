@@ -54,8 +54,11 @@ std::span<const Pass> all_passes() {
        [](Graph& graph, Context context) { return widen_half_rows(graph, context.targets); }},
       {"use_integer_winograd",
        [](Graph& graph, Context context) { return use_integer_winograd(graph, context.targets); }},
+      Pass("name_products"),
       {"lower_precision",
-       [](Graph& graph, Context context) { return lower_precision(graph, context.options.precision); }},
+       [](Graph& graph, Context context) {
+         return lower_precision(graph, context.options.precision, context.targets);
+       }},
       {"keep_blocks_packed", keep_blocks_packed},
 
       // Packed weights.

@@ -41,17 +41,25 @@ void canonicalize(Module& module, const PassRunner& run) {
   if (is_for_cpu) run("tabulate_bytes", module);
   run("fold_output_scales", module);
   run("check_indices_first", module);
+  identify_products(module, run);
+}
+
+void identify_products(Module& module, const PassRunner& run) {
+  const PrecisionOptions& precision = run.options().precision;
+  if (precision.calibration || !precision.formats.empty() || !precision.channels.empty())
+    run("name_products", module, [&] { return name_products(module, precision); });
 }
 
 bool lower_precision(Module& module, const PassRunner& run) {
   const PrecisionOptions& precision = run.options().precision;
-  if (!precision.lowers()) fail("lower_precision has no effect without quantize or a precision of bf16");
+  if (!precision.lowers())
+    fail("lower_precision has no effect without quantize, format or a precision other than f32");
   const bool changed = run("lower_precision", module);
-  if (!changed && precision.exempt.empty())
-    fail("{} has no effect: the model has no {}", precision.quantize ? "quantize" : "a precision of bf16",
-         precision.quantize ? "product or table with float weights that fit blocks"
-                            : "product that can use it");
-  return changed;
+  if (changed || !precision.exempt.empty() || !precision.formats.empty()) return changed;
+  if (precision.quantize)
+    fail("quantize has no effect: the model has no product or table with float weights that fit blocks");
+  fail("a precision of {} has no effect: the model has no product that can use it",
+       format_name(format_of(precision.products)));
 }
 
 void form_kernels(Module& module, const PassRunner& run) {
@@ -79,6 +87,7 @@ void form_kernels(Module& module, const PassRunner& run) {
 void optimize(Module& module, const PassRunner& run) {
   check_exemptions(module, run.options().precision);
   canonicalize(module, run);
+  check_product_names(module, run.options().precision);
   form_kernels(module, run);
 }
 

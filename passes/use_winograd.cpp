@@ -9,6 +9,7 @@
 #include "kiln/passes/passes.h"
 #include "kiln/passes/rewrite.h"
 #include "kiln/passes/weights/unfolding.h"
+#include "kiln/passes/winograd.h"
 #include "kiln/target/cost_model.h"
 
 namespace kiln {
@@ -102,7 +103,18 @@ Source source_of(const Builder& build, const Node& node) {
   return {build.transpose(padded->operand(0), order), window};
 }
 
-Value* convolve_by_patches(const Targets& targets, const Builder& build, const Node& node) {
+/// [points, panels, inputs, panel_width] as [points, inputs, columns].
+Value* without_panels(const Builder& build, Value* panels, Dim columns) {
+  const Shape& shape = panels->shape();
+  Value* whole =
+      build.reshape(build.transpose(panels, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
+  return build.slice(whole, 2, 0, columns);
+}
+
+}  // namespace
+
+Value* convolve_by_patches(const Builder& build, const Node& node, const Targets& targets,
+                           const ProductOfPatches& multiply) {
   const auto* conv = node.as<Conv>();
   const DType dtype = node.result()->dtype();
   if (!conv || conv->groups != 1 || (dtype != DType::f32 && dtype != DType::f16) ||
@@ -113,7 +125,7 @@ Value* convolve_by_patches(const Targets& targets, const Builder& build, const N
   const Dim channels = node.operand(0)->shape().back();
   if (!channels.is_constant()) return nullptr;
   Value* filter = build.transpose(build.cast(node.operand(1), DType::f32), {2, 0, 1, 3});
-  Value* narrow = narrow_filter(build, filter);
+  Value* narrow = multiply ? nullptr : narrow_filter(build, filter);
   const FilterKind kind = narrow                        ? FilterKind::narrow
                           : filter->made_by<Constant>() ? FilterKind::constant
                                                         : FilterKind::variable;
@@ -131,22 +143,25 @@ Value* convolve_by_patches(const Targets& targets, const Builder& build, const N
   const WinogradOutput output{*tile, part(node.result()->shape(), 0, 3), window.pad_before};
   Value* patches = build.add(WinogradInput{*tile, window.pad_before, output.tiles(), dtype == DType::f16},
                              {image, found->gains});
-  const auto multiply = [&] {
+  const auto multiply_points = [&] {
     if (narrow)
       return with_marks(build, build.add(WinogradProduct{*tile, columns}, {patches, panels}), found->marked);
-    Value* transformed = build.add(Unpack{1, 1, columns}, {build.add(WinogradFilter{*tile}, {panels})});
-    return build.transpose(build.add(Matmul{}, {build.transpose(patches, {1, 0, 2}), transformed}),
+    Value *rows = build.transpose(patches, {1, 0, 2}),
+          *transformed = build.add(WinogradFilter{*tile}, {panels});
+    return build.transpose(multiply
+                               ? multiply(rows, without_panels(build, transformed, columns))
+                               : build.add(Matmul{}, {rows, build.add(Unpack{1, 1, columns}, {transformed})}),
                            {1, 0, 2});
   };
-  Value* products = multiply();
+  Value* products = multiply_points();
   Value* plain = build.add(Unpack{0, 1, columns}, {panels});
   return build.cast(build.add(output, {products, plain, image}), dtype);
 }
 
-}  // namespace
-
 bool use_winograd(Graph& graph, const Targets& targets) {
-  const bool changed = rewrite(graph, std::bind_front(convolve_by_patches, std::cref(targets)));
+  const bool changed = rewrite(graph, [&](const Builder& build, const Node& node) {
+    return convolve_by_patches(build, node, targets);
+  });
   // A filter that turned out not to suit has left its panels behind.
   remove_dead_code(graph);
   return changed;

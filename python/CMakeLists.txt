@@ -44,7 +44,7 @@ kiln_extension(_runtime native/runtime_module.cpp native/arrays.cpp native/outpu
 target_link_libraries(_runtime PRIVATE kiln_runtime_static)
 
 kiln_extension(_compiler native/compiler_module.cpp native/arrays.cpp native/output_pool.cpp native/conversions.cpp
-               native/interruptible.cpp native/pytorch.cpp native/tracing.cpp native/training.cpp op_table.cpp)
+               native/calibration.cpp native/interruptible.cpp native/pytorch.cpp native/tracing.cpp native/training.cpp op_table.cpp)
 target_link_libraries(_compiler PRIVATE kiln_compiler)
 # It only forwards, and is rebuilt whenever an op is added.
 target_compile_options(_compiler PRIVATE -O0)

@@ -25,7 +25,7 @@ struct ProductInstruction {
 
 /// The kinds of narrow numbers that a model multiplies.
 struct NarrowProducts {
-  bool of_integers = false;  // bytes and block formats
+  bool of_integers = false;  // bytes, i16 and block formats
   bool of_bf16 = false;
 };
 inline constexpr NarrowProducts all_narrow_products{.of_integers = true, .of_bf16 = true};

@@ -8,8 +8,9 @@ namespace kiln {
 namespace {
 
 template <class P>
-concept OfWinograd = std::same_as<P, WinogradInput> || std::same_as<P, WinogradFilter> ||
-                     std::same_as<P, WinogradProduct> || std::same_as<P, WinogradOutput>;
+concept OnlyForCpus =
+    std::same_as<P, RoundRows> || std::same_as<P, WinogradInput> || std::same_as<P, WinogradFilter> ||
+    std::same_as<P, WinogradProduct> || std::same_as<P, WinogradOutput>;
 
 /// A broadcast or a block format lets an expression have more elements than any buffer has bytes.
 Dim largest_count(const KernelBody& body) {
@@ -27,7 +28,7 @@ Dim largest_count(const KernelBody& body) {
 GpuSchedule shaders_of(const KernelBody& body, const Gpu& gpu) {
   if (!body.anchor) return body.scatter ? scatter_shaders(body) : map_shaders(body);
   return visit_primitive(body.anchor->op(), [&]<class P>(const P& op) -> GpuSchedule {
-    if constexpr (Anchor<P> && !OfWinograd<P>)
+    if constexpr (Anchor<P> && !OnlyForCpus<P>)
       return shaders_for(op, body, gpu);
     else
       throw std::logic_error("a kernel is built around a primitive that has no shader");
@@ -41,7 +42,8 @@ std::string_view ShaderSchedule::family_name() const {
 }
 
 std::optional<std::string> why_not_on_gpu(const Node& node) {
-  const bool is_for_cpus = visit_primitive(node.op(), []<class P>(const P&) { return OfWinograd<P>; }) ||
+  const bool is_for_cpus = visit_primitive(node.op(), []<class P>(const P&) { return OnlyForCpus<P>; }) ||
+                           (node.as<Widen>() && node.operand(0)->dtype() == DType::i16) ||
                            (node.as<Update>() && node.as<Update>()->tracks_range);
   if (!is_for_cpus) return std::nullopt;
   return fmt::format("this {} has been optimised for CPUs; compile the model that it came from",

@@ -190,6 +190,20 @@ struct RowPackSchedule {
   static constexpr std::string_view name = "row pack";
 };
 
+/// `round_rows`, where no other kernel makes the rows whole. The lanes lie along the row.
+/// A work item is `block_rows` rows, which scratch holds as f32.
+struct RoundingSchedule {
+  static constexpr std::string_view name = "rounding";
+  static constexpr int rows_together = 4;  // whose steps any kernel finds at once
+
+  Loops rows;
+  Loops outer;  // within a row
+  Loop inner;
+  int lanes;
+  int64_t block_rows;
+  bool reads_in_place;
+};
+
 /// `pool` and depthwise `conv`. The lanes lie along the channels.
 /// A work item is one line of the result along its last spatial axis.
 struct WindowSchedule {
@@ -218,6 +232,7 @@ struct FewQueriesSchedule {
 struct AttentionSchedule {
   static constexpr std::string_view name = "attention";
 
+  std::optional<ProductInstruction> instruction;  // for pairs of i16, if it rounds its operands
   RegisterTile tile;
   Dim query_tiles;
   Dim query_blocks;
@@ -307,7 +322,7 @@ struct KernelSchedule {
       std::variant<MapSchedule, RowSchedule, ContractionSchedule, WindowSchedule, AttentionSchedule,
                    PackSchedule, WinogradSchedule, BlockProductSchedule, RowPackSchedule, FewQueriesSchedule,
                    ScatterSchedule, SortSchedule, DecodedProductSchedule, ForestSchedule, SuppressionSchedule,
-                   StagedProductSchedule, FourierSchedule, WinogradProductSchedule>;
+                   StagedProductSchedule, FourierSchedule, WinogradProductSchedule, RoundingSchedule>;
 
   Family family;
   Dim items;          // that the loader shares out between threads

@@ -6,6 +6,7 @@
 #include "kiln/ir/analysis/walk.h"
 #include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/primitives/packing.h"
+#include "kiln/ir/primitives/products.h"
 #include "kiln/ir/primitives/row_packing.h"
 #include "kiln/ir/primitives/winograd.h"
 #include "kiln/os/cpu_features.h"
@@ -102,9 +103,11 @@ NarrowProducts narrow_products_in(const Module& module) {
     });
   };
   const bool rounds_rows_or_patches = has_node(module, [](const Node& node) {
-    return node.as<UnpackRows>() || (node.as<WinogradProduct>() && is_integer(node.result()->dtype()));
+    return node.as<UnpackRows>() || (node.as<Attention>() && node.as<Attention>()->in_i16) ||
+           (node.as<WinogradProduct>() && is_integer(node.result()->dtype()));
   });
-  return {.of_integers = rounds_rows_or_patches || multiplies(DType::i8), .of_bf16 = multiplies(DType::bf16)};
+  return {.of_integers = rounds_rows_or_patches || multiplies(DType::i8) || multiplies(DType::i16),
+          .of_bf16 = multiplies(DType::bf16)};
 }
 
 }  // namespace kiln

@@ -1,39 +1,50 @@
-"""Workloads as ONNX Runtime's own tools quantise them."""
+"""Models as ONNX Runtime's own tools quantise them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from types import SimpleNamespace
 
+import onnx
 from onnxruntime import quantization
 
-from bench.workload import Workload
+from bench.arrays import Arrays
 
 
-def quantize_dynamically(workload: Workload, target: Path) -> None:
+def quantize_dynamically(model: Path, target: Path) -> None:
     """MatMulInteger, with each input's range found as it runs. It is the advice for transformers."""
-    quantization.quantize_dynamic(workload.model, target, weight_type=quantization.QuantType.QInt8)
+    quantization.quantize_dynamic(
+        model, target, ["MatMul", "Gather"], weight_type=quantization.QuantType.QInt8
+    )
 
 
-def quantize_statically(workload: Workload, target: Path) -> None:
+def quantize_statically(model: Path, samples: Sequence[Arrays], target: Path) -> None:
     """QDQ with u8 activations and a scale for each channel, batch norms folded: the advice for CNNs."""
     prepared = target.with_suffix(".prepared")
-    quantization.quant_pre_process(workload.model, prepared, skip_symbolic_shape=True)
-    samples = iter([workload.inputs])
+    # Older operator sets have no scale for each channel.
+    source = onnx.load(model)
+    if max(each.version for each in source.opset_import if each.domain == "") < 13:
+        source = onnx.version_converter.convert_version(source, 13)
+    quantization.quant_pre_process(source, prepared, skip_symbolic_shape=True)
+    remaining = iter(samples)
     quantization.quantize_static(
         prepared,
         target,
-        SimpleNamespace(get_next=lambda: next(samples, None)),
+        SimpleNamespace(get_next=lambda: next(remaining, None)),
         per_channel=True,
         activation_type=quantization.QuantType.QUInt8,
     )
     prepared.unlink()
 
 
-def int8_model(workload: Workload) -> Path:
+def int8_model(model: Path, samples: Sequence[Arrays]) -> Path:
     """It is made once, beside the original."""
-    target = workload.model.with_suffix(".int8.onnx")
+    target = model.with_suffix(".int8.onnx")
     if not target.exists():
-        takes_tokens = any(array.dtype.kind == "i" for array in workload.inputs.values())
+        kinds = [node.op_type for node in onnx.load(model).graph.node]
         draft = target.with_suffix(".part.onnx")
-        (quantize_dynamically if takes_tokens else quantize_statically)(workload, draft)
+        if kinds.count("Conv") > kinds.count("MatMul"):
+            quantize_statically(model, samples, draft)
+        else:
+            quantize_dynamically(model, draft)
         draft.rename(target)
     return target

@@ -6,6 +6,7 @@ from bench.sections.architectures import architectures
 from bench.sections.budget import budget
 from bench.sections.compile_time import compile_time
 from bench.sections.determinism import determinism
+from bench.sections.error_budget import error_budget
 from bench.sections.free_shapes import free_shapes
 from bench.sections.gpu import gpu
 from bench.sections.gpu_results import gpu_results
@@ -50,6 +51,7 @@ SECTIONS: dict[str, Callable[[Session], Iterator[Table]]] = {
     "training-budget": training_budget,
     "images": images,
     "precision": precision,
+    "error-budget": error_budget,
     "int8": int8,
     "language": language,
     "quantizers": quantizers,

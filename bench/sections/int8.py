@@ -38,7 +38,7 @@ def int8(session: Session) -> Iterator[Table]:
     for name, target in product(session.names(["minilm", "resnet50"]), targets):
         with session.measuring(name):
             workload = replace(session.workload(name), tolerance=QUANTIZATION_NOISE)
-            model = int8_model(workload)
+            model = int8_model(workload.model, [workload.inputs])
             entrants = [
                 Entrant(KILN, session.compile(model, f"--target={target}")),
                 Entrant(ONNX_RUNTIME, model),

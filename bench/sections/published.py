@@ -53,7 +53,7 @@ def published(session: Session) -> Iterator[Table]:
     columns = {"File": None, **{f"{name} ms": figure for name in RUNTIMES}, "Against the fastest": ratio}
     times = {n: Table(f"Published files at {n} thread{'s' * (n > 1)}", columns) for n in session.threads}
     speeds: dict[int, list[float]] = {threads: [] for threads in session.threads}
-    for name in session.chosen_files or PUBLISHED:
+    for name in session.files(PUBLISHED):
         with session.measuring(name):
             folder = session.published(name)
             model, inputs = folder / "model.onnx", load_arrays(folder / "inputs")
@@ -78,7 +78,7 @@ def trees(session: Session) -> Iterator[Table]:
 
     times = {"Kiln ms": figure, "ONNX Runtime ms": figure, "Speed": ratio}
     table = Table("Tree ensembles", {"File": None, "Rows": count, "Threads": count, **times})
-    for name in session.chosen_files or FAMILIES["trees"]:
+    for name in session.files(FAMILIES["trees"]):
         with session.measuring(name):
             folder = session.published(name)
             model, inputs = folder / "model.onnx", load_arrays(folder / "inputs")

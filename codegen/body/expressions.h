@@ -53,6 +53,7 @@ class Expressions {
   /// `buffers` are the body's inputs, and then its output.
   Expressions(const KernelBody& body, const std::vector<Pointer>& buffers);
   ~Expressions() = default;
+  void redirect_output(Pointer output) { output_ = output; }
 
  private:
   virtual void fail_when(Expr condition, kiln_kernel_status status,

@@ -23,6 +23,9 @@ class Kernel final : public Expressions {
 
   Pointer scratch(DType dtype) const { return arguments_.scratch.as(dtype); }
   void for_each_item(const LoopBody& work);
+  /// `work` finishes these rows of the result and no others. If the body rounds them, they go to the start of
+  /// scratch first.
+  void in_whole_rows(Expr first, Expr count, const Block& work);
 
  private:
   void fail_when(Expr condition, kiln_kernel_status status,

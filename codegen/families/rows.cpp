@@ -229,7 +229,7 @@ void emit_family(Kernel& kernel, const RowSchedule& schedule) {
     Index index = zero_index(kernel.anchor().result()->rank());
     if (!schedule.across_rows) {
       place(index, schedule.kept, item);
-      return emit_row({index});
+      return kernel.in_whole_rows(item, 1, [&] { emit_row({index}); });
     }
     const Loop& across = schedule.vector_loop;
     const auto [trip, vector] = split_index(item, ceil_div(across.extent, schedule.lanes));

@@ -40,13 +40,16 @@ class WindowKernel {
       place(index, leading_loops(shape_, line_axis_), item);
       const auto pixels = [&](Expr first, bool at_border) {
         index[line_axis_] = first;
-        vector_loop(
-            0, shape_.back(), schedule_.lanes,
-            [&](Expr channel, const Lanes& lanes) {
-              index.back() = channel;
-              emit_pixels(index, lanes, at_border);
-            },
-            known_remainder(shape_.back(), schedule_.lanes));
+        const Dim width = shape_[line_axis_];
+        kernel_.in_whole_rows(item * width + first, lesser(Expr(width) - first, schedule_.pixels), [&] {
+          vector_loop(
+              0, shape_.back(), schedule_.lanes,
+              [&](Expr channel, const Lanes& lanes) {
+                index.back() = channel;
+                emit_pixels(index, lanes, at_border);
+              },
+              known_remainder(shape_.back(), schedule_.lanes));
+        });
       };
       for_each_run(pixels);
     });

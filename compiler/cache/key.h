@@ -15,4 +15,7 @@ struct CacheKey {
 /// A hash of all that goes into an executable. Frozen inputs are part of the module by now.
 CacheKey cache_key(const Module& module, const CompileOptions& options);
 
+/// A hash of these two alone, which any build of the compiler finds again.
+std::string fingerprint(const Module& module, const std::string& settings);
+
 }  // namespace kiln

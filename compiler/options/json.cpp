@@ -22,8 +22,10 @@ std::string as_text(const json& value, std::string_view separator) {
 }
 
 void apply_value(const Option& option, const json& value) {
-  if (value.is_null() && option.kind == Option::Kind::single) return;
-  if (option.kind == Option::Kind::flag) {
+  if (value.is_null() && (option.kind == Option::Kind::single || option.kind == Option::Kind::record)) return;
+  if (option.kind == Option::Kind::record) {
+    option.set(value.dump());
+  } else if (option.kind == Option::Kind::flag) {
     if (!value.is_boolean()) fail("expected true or false, got {}", value.dump());
     option.set(value.dump());
   } else if (option.kind == Option::Kind::single) {
@@ -74,9 +76,12 @@ void apply_json(const OptionTable& table, std::string_view text) {
 
 std::string to_json(const OptionTable& table, const OptionTable& defaults) {
   json settings = json::object();
-  for (size_t i = 0; i < table.size(); ++i)
-    if (const Option::Value value = table[i].get(); table[i].is_always_recorded || value != defaults[i].get())
-      std::visit([&](const auto& each) { settings[table[i].name] = each; }, value);
+  for (size_t i = 0; i < table.size(); ++i) {
+    const Option::Value value = table[i].get();
+    if (!table[i].is_always_recorded && value == defaults[i].get()) continue;
+    json& setting = settings[table[i].name] = std::visit([](const auto& each) { return json(each); }, value);
+    if (table[i].kind == Option::Kind::record) setting = json::parse(setting.get<std::string>());
+  }
   return settings.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 

@@ -15,9 +15,11 @@ struct Option {
     flag,     // "true" or "false"
     single,   // a later value replaces an earlier one
     by_name,  // NAME or NAME=VALUE, once for each name
+    record,   // a JSON object that the compiler has written, which only JSON can give back
   };
   /// In the shape that it has in JSON.
-  using Value = std::variant<bool, std::string, std::vector<std::string>, std::map<std::string, Ints>>;
+  using Value = std::variant<bool, std::string, std::vector<std::string>, std::map<std::string, Ints>,
+                             std::map<std::string, std::string>>;
 
   std::string name;
   Kind kind;

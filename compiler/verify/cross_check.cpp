@@ -66,9 +66,7 @@ double relative_error(const Array& expected, const Array& actual) {
 }
 
 std::vector<Array> run_once(runtime::Context& context, const std::vector<Array>& inputs) {
-  for (size_t i = 0; i < inputs.size(); ++i)
-    context.set_input(
-        i, {static_cast<kiln_dtype>(inputs[i].dtype()), inputs[i].shape(), inputs[i].bytes().data()});
+  for (size_t i = 0; i < inputs.size(); ++i) context.set_input(i, view_of(inputs[i]));
   context.run();
   std::vector<Array> outputs(context.entry().outputs().size());
   for (size_t i = 0; i < outputs.size(); ++i) {

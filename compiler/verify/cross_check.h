@@ -22,6 +22,10 @@ double tolerance_for(DType dtype);
 /// differ, or if NaNs and infinities are not in the same places.
 double relative_error(const Array& expected, const Array& actual);
 
+inline runtime::TensorView view_of(const Array& array) {
+  return {static_cast<kiln_dtype>(array.dtype()), array.shape(), array.bytes().data()};
+}
+
 /// Runs the context's entry point once, and copies its outputs.
 std::vector<Array> run_once(runtime::Context& context, const std::vector<Array>& inputs);
 

@@ -16,9 +16,12 @@
 #include "kiln/ir/primitives/row_packing.h"
 #include "kiln/ir/primitives/widen.h"
 #include "kiln/ir/primitives/windows.h"
+#include "kiln/passes/formats/formats.h"
 
 namespace kiln {
 namespace {
+
+constexpr double tolerance_of_i16 = 5e-3;
 
 double root_mean_square_error(const Array& expected, const Array& actual) {
   if (expected.type() != actual.type()) return HUGE_VAL;
@@ -80,17 +83,26 @@ std::optional<DType> format_of_weights(const Module& layer) {
 
 std::optional<RoundingError> check_layer(const Node& node, const Trace& results, const PassRunner& run,
                                          const std::string& level) {
-  if (!(node.as<Matmul>() || node.as<Conv>() || node.as<Gather>()) || !free_symbols(node.op()).empty())
+  if (!(is_float_product(node) || node.as<Matmul>() || node.as<Conv>() || node.as<Gather>()) ||
+      !free_symbols(node.op()).empty())
     return std::nullopt;
   Layer layer(node, results);
-  run("lower_precision", layer.module);
-  const std::optional<DType> format = format_of_weights(layer.module);
+  const bool is_lowered = run("lower_precision", layer.module);
+  // Some formats leave no trace among the nodes.
+  const PrecisionOptions& precision = run.options().precision;
+  std::optional<DType> format = format_of_weights(layer.module);
+  if (!format && is_lowered)
+    format = precision.formats.contains(node.source()) ? precision.formats.at(node.source())
+                                                       : format_of(precision.products);
   if (!format) return std::nullopt;
   const Array rounded = Interpreter(layer.module).run(layer.inputs)[0];
-  const double compiled =
-      relative_error(rounded, run_linked(std::move(layer.module), layer.inputs, {}, level)[0]);
-  return RoundingError{node.source(), format, root_mean_square_error(results.at(node.result()), rounded),
-                       compiled, compiled <= tolerance_for(rounded.dtype())};
+  const Array actual = run_linked(std::move(layer.module), layer.inputs, {}, level)[0];
+  const double compiled = relative_error(rounded, actual);
+  // The last bit of a length can move a whole row's step, and the interpreter's attention rounds nothing.
+  const double tolerance =
+      std::max(tolerance_for(rounded.dtype()), format == DType::i16 ? tolerance_of_i16 : 0);
+  return RoundingError{node.source(), format, root_mean_square_error(results.at(node.result()), actual),
+                       compiled, compiled <= tolerance};
 }
 
 double rounding_step(const Node& node) {
@@ -129,7 +141,9 @@ Tolerances rounding_steps(const Graph& graph) {
 
 RoundingCheck check_rounding(const Module& module, size_t entry, const std::vector<Array>& inputs,
                              const CompileOptions& options, const std::string& level) {
-  const PassRunner run(options);
+  const Targets all(options.targets);
+  const PassRunner run(options, Targets({level}).has_gpus() ? all.only_gpus() : all.only_cpus(),
+                       Monitor::none());
   const int replicas = options.distribution.replicas;
   Module exact = only_entry(module, entry, bind_symbols(module.entries[entry], inputs));
   canonicalize(exact, run);
@@ -158,7 +172,7 @@ RoundingCheck check_rounding(const Module& module, size_t entry, const std::vect
     // A step of an 8-bit input is about that of a bf16. One such step can change an index altogether.
     const bool agrees = !is_float(actual[i].dtype()) || compiled <= tolerance_for(DType::bf16);
     report.outputs.push_back({module.entries[entry].output_names[i], std::nullopt,
-                              root_mean_square_error(wanted[i], rounded[i]), compiled, agrees});
+                              root_mean_square_error(wanted[i], actual[i]), compiled, agrees});
   }
   return report;
 }

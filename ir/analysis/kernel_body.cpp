@@ -8,14 +8,19 @@
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/movement.h"
 #include "kiln/ir/primitives/packing.h"
+#include "kiln/ir/primitives/round_rows.h"
 #include "kiln/ir/primitives/scatter.h"
 
 namespace kiln {
 
 KernelBody::KernelBody(const Graph& graph) : graph(graph) {
   for (const Node* node : graph.nodes())
-    if (is_anchor(node->op())) anchor = node;
+    if (is_anchor(node->op()) && !anchor) anchor = node;
   result = graph.outputs().front();
+  if (result->made_by<RoundRows>() && result != anchor->result()) {
+    rounding = result->producer();
+    result = result->operand(0);
+  }
   store = IndexMap::dense(result->shape());
   if (const auto* update = result->made_by<Update>()) {
     if (const Value* start = result->operand(0); !start->producer()) destination = start->index();
@@ -74,7 +79,7 @@ int KernelBody::cost_of(const Value* expression) const {
 bool KernelBody::may_overwrite(int input) const {
   const Value* value = graph.inputs()[input];
   if (destination) return input == destination && value->use_count() == 1;
-  if (size_of(value->dtype()) != size_of(result->dtype())) return false;
+  if (rounding || size_of(value->dtype()) != size_of(result->dtype())) return false;
   // A row kernel has read a whole row before it writes any of it. Other anchors read all over.
   std::vector<const Node*> read_elsewhere;
   if (anchor && !anchor->as<Softmax>() && !anchor->as<Normalize>())

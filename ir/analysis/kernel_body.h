@@ -8,15 +8,16 @@ namespace kiln {
 /// The parts of a `fused` node's body. The body reads its inputs only through `view` and `gather`, which
 /// with `iota` are the leaves of pointwise expressions. Each operand of the anchor, if there is one, is
 /// such an expression, and so is the result, which may also use the anchor. An `update` may store it,
-/// or, where there is no anchor, a `scatter` whose indices are one more such expression. A `dequantize` may
-/// stand between an input and the leaf that reads it, and a product's weights may have an `unpack` for a
-/// leaf.
+/// or, where there is no anchor, a `scatter` whose indices are one more such expression. Where an anchor
+/// makes whole rows at a time, a `round_rows` may take the place of those two. A `dequantize` may stand
+/// between an input and the leaf that reads it, and a product's weights may have an `unpack` for a leaf.
 struct KernelBody {
   explicit KernelBody(const Graph& graph);
 
   const Graph& graph;
   const Node* anchor = nullptr;
   const Node* scatter = nullptr;
+  const Node* rounding = nullptr;  // of the result, after another anchor
   const Value* result = nullptr;
   IndexMap store;                  // where `result` goes in the output
   std::optional<int> destination;  // the input that the output must start as

@@ -12,10 +12,12 @@ TensorType numbers_in(const TensorType& blocks);
 bool fits_blocks(const Shape& shape, DType format);
 
 Array dequantize(const Array& blocks);
-/// Chooses the scales that give the least squared error. An error for numbers that no block can hold.
-Array quantize(const Array& numbers, DType format);
+/// Chooses the scales that give the least squared error, in which each position of a row counts by its
+/// positive `importance`. An error for numbers that no block can hold.
+Array quantize(const Array& numbers, DType format, const std::optional<Array>& importance = std::nullopt);
 /// The same as a recipe. Its errors start with `source`.
-Literal quantize(const Literal& numbers, DType format, const std::string& source);
+Literal quantize(const Literal& numbers, DType format, const std::string& source,
+                 const std::optional<Array>& importance = std::nullopt);
 
 /// Sets the bits of a list of integers, which must still be zero. `stored` includes the list's `zero`.
 void write_integers(const PackedIntegers& list, std::span<const int> stored, std::byte* block);

@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <ranges>
 
 #include "kiln/ir/data/blocks.h"
 #include "kiln/ir/data/half.h"
@@ -13,7 +14,11 @@
 namespace kiln {
 namespace {
 
-using Numbers = std::span<const double>;
+struct Number {
+  double value;
+  double importance;  // of its error
+};
+using Numbers = std::span<const Number>;
 
 constexpr int most_numbers = 256, most_groups = 16;
 
@@ -44,7 +49,7 @@ class Quantizer {
   }
 
   void encode(Numbers numbers, std::byte* block) const {
-    if (!std::ranges::all_of(numbers, [](double x) { return std::isfinite(x); }))
+    if (!std::ranges::all_of(numbers, [](Number x) { return std::isfinite(x.value); }))
       fail("a block cannot hold a NaN or an infinity");
     std::array<Line, most_groups> storage;
     const std::span lines = std::span(storage).first(format_.numbers / format_.group);
@@ -58,8 +63,8 @@ class Quantizer {
     std::array<int, most_numbers> codes;
     for (int* code = codes.data(); const Line& line : lines) {
       const double inverse = inverse_or_zero(line.scale);
-      for (const double x : group(numbers, &line - lines.data()))
-        *code++ = code_of((x - line.offset) * inverse);
+      for (const Number x : group(numbers, &line - lines.data()))
+        *code++ = code_of((x.value - line.offset) * inverse);
     }
     write_integers(format_.codes, std::span(codes).first(format_.numbers), block);
   }
@@ -88,23 +93,24 @@ class Quantizer {
   double error_of(Numbers numbers, Line line) const {
     const double inverse = inverse_or_zero(line.scale);
     double error = 0;
-    for (const double x : numbers) {
+    for (const auto [x, importance] : numbers) {
       const double miss = x - line.offset - line.scale * levels_[code_of((x - line.offset) * inverse)];
-      error += miss * miss;
+      error += importance * miss * miss;
     }
     return error;
   }
 
   /// The least-squares line through the levels that `line` gives, and its error less a constant.
   std::pair<double, Line> refit(Numbers numbers, Line line) const {
-    const double inverse = inverse_or_zero(line.scale), n = format_.group;
-    double x = 0, q = 0, xq = 0, qq = 0;
-    for (const double number : numbers) {
+    const double inverse = inverse_or_zero(line.scale);
+    double n = 0, x = 0, q = 0, xq = 0, qq = 0;
+    for (const auto [number, importance] : numbers) {
       const double level = levels_[code_of((number - line.offset) * inverse)];
-      x += number;
-      q += level;
-      xq += number * level;
-      qq += level * level;
+      n += importance;
+      x += importance * number;
+      q += importance * level;
+      xq += importance * number * level;
+      qq += importance * level * level;
     }
     Line best{xq * inverse_or_zero(qq), 0};
     if (format_.m) {
@@ -116,7 +122,7 @@ class Quantizer {
 
   /// Tries to put the extreme numbers a little inside and outside the extreme levels.
   Line fit(Numbers numbers) const {
-    const auto [low, high] = std::ranges::minmax(numbers);
+    const auto [low, high] = std::ranges::minmax(numbers | std::views::transform(&Number::value));
     const double extreme = -low > high ? low : high;
     if (format_.codes.bits() == 8) return {std::abs(extreme) / highest_, 0};
     const double offset = format_.minima.exists() ? std::min(low, 0.0) : low;
@@ -177,29 +183,36 @@ TensorType blocks_for(const TensorType& numbers, DType format) {
 
 }  // namespace
 
-Array quantize(const Array& numbers, DType format) {
+Array quantize(const Array& numbers, DType format, const std::optional<Array>& importance) {
   Array blocks(format, evaluate(blocks_for(numbers.type(), format).shape));
   const BlockFormat& layout = block_format(format);
   const Quantizer quantizer(layout);
-  std::vector<double> block(layout.numbers);
+  const std::vector<double> of_row =
+      importance ? importance->values<double>() : std::vector<double>(layout.numbers, 1);
+  std::vector<double> values(layout.numbers);
+  std::vector<Number> block(layout.numbers);
   for (int64_t i = 0, count = blocks.size(); i < count; ++i) {
-    numbers.read<double>(i * layout.numbers, block);
+    numbers.read<double>(i * layout.numbers, values);
+    const double* of_block = &of_row[i * layout.numbers % of_row.size()];
+    for (size_t j = 0; j < block.size(); ++j) block[j] = {values[j], of_block[j]};
     quantizer.encode(block, blocks.writable_bytes() + i * layout.bytes);
   }
   return blocks;
 }
 
-Literal quantize(const Literal& numbers, DType format, const std::string& source) {
+Literal quantize(const Literal& numbers, DType format, const std::string& source,
+                 const std::optional<Array>& importance) {
   const auto recipe = [=] {
     const Array array = numbers.array();
     try {
-      return quantize(array, format);
+      return quantize(array, format, importance);
     } catch (const Error& error) {
       fail("{}: cannot quantize {} to {}: {}", source, numbers.type(), format, error.what());
     }
   };
   // No other recipe is a cast to blocks, so this makes the quantisations of one weight equal.
-  return {blocks_for(numbers.type(), format), recipe, Cast{format}, {numbers}};
+  return {blocks_for(numbers.type(), format), recipe, Cast{format},
+          importance ? std::vector<Literal>{numbers, *importance} : std::vector{numbers}};
 }
 
 }  // namespace kiln

@@ -39,8 +39,8 @@ void for_each_piece(const Array& plain, const Pack& pack, const Copy& copy) {
 }
 
 void expect_whole_words(const TensorType& plain, int64_t batch_rank) {
-  if (plain.dtype != DType::i8 && plain.dtype != DType::bf16)
-    fail("words hold i8 or bf16, got {}", plain.dtype);
+  if (plain.dtype != DType::i8 && plain.dtype != DType::i16 && plain.dtype != DType::bf16)
+    fail("words hold i8, i16 or bf16, got {}", plain.dtype);
   const Dim rows = plain.rank() < batch_rank + 2 ? Dim(1) : plain.shape[plain.rank() - 2];
   if (!rows.is_constant() || rows.constant() % elements_in_word(plain.dtype) != 0)
     fail("{} rows of {} are not whole words", rows, plain.dtype);

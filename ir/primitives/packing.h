@@ -14,7 +14,7 @@ inline constexpr int64_t panel_width = 16;
 struct Pack {
   int64_t batch_rank = 0;
   int64_t groups = 1;
-  bool in_words = false;  // a column keeps its i8 or bf16 of consecutive rows together, four bytes at a time
+  bool in_words = false;  // a column keeps narrow numbers of consecutive rows together, four bytes at a time
 
   static std::string_view name() { return "pack"; }
   static constexpr OpKind kind = OpKind::packing_anchor;

@@ -35,6 +35,7 @@ struct Attention {
   bool causal = false;  // query i sees only the keys up to i + diagonal
   Dim diagonal;
   UndefinedRows undefined_rows = UndefinedRows::nan;
+  bool in_i16 = false;  // a kernel may round the operands of both products, which the interpreter does not
 
   static std::string_view name() { return "attention"; }
   static constexpr OpKind kind = OpKind::strided_anchor;
@@ -43,7 +44,8 @@ struct Attention {
     return {{"scale", &scale},
             {"causal", &causal},
             {"diagonal", &diagonal},
-            {"undefined_rows", Choice(&undefined_rows, undefined_rows_names)}};
+            {"undefined_rows", Choice(&undefined_rows, undefined_rows_names)},
+            {"in_i16", &in_i16}};
   }
   TensorType infer(Inference& in) const;
   Array evaluate(const Evaluation& in) const;

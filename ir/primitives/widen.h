@@ -10,8 +10,8 @@ inline int64_t elements_in_word(DType dtype) { return 4 / size_of(dtype); }
 /// Two bytes up to this size, times any two i8, have a sum that fits 16 bits.
 inline constexpr int largest_clipped_byte = 127;
 
-/// A cast from bytes to i32, or from bf16 to f32, that is never folded. It shows a matmul or convolution that
-/// it may multiply the narrow numbers themselves.
+/// A cast from bytes or i16 to i32, or from bf16 to f32, that is never folded. It shows a matmul or
+/// convolution that it may multiply the narrow numbers themselves.
 struct Widen {
   /// A hint, which changes no result: few of the bytes are above `largest_clipped_byte`, as after a ReLU.
   bool mostly_small = false;
@@ -21,8 +21,8 @@ struct Widen {
   static constexpr OpKind kind = OpKind::unpacking;
   static constexpr bool has_gradient = false;
   static DType type_of(DType narrow) {
-    if (narrow != DType::u8 && narrow != DType::i8 && narrow != DType::bf16)
-      fail("expected u8, i8 or bf16, got {}", narrow);
+    if (narrow != DType::u8 && narrow != DType::i8 && narrow != DType::i16 && narrow != DType::bf16)
+      fail("expected u8, i8, i16 or bf16, got {}", narrow);
     return narrow == DType::bf16 ? DType::f32 : DType::i32;
   }
   static Array apply(const Array& narrow) {

@@ -21,7 +21,7 @@ class KernelBuilder {
   /// first.
   Value* build(Graph& graph, const Node& last) {
     const Epilogue* epilogue = groups_.epilogue_ending_in(last.result());
-    const Path path = epilogue ? epilogue->paths_back.at(last.result()) : Path{};
+    const Path path = epilogue && !last.as<RoundRows>() ? epilogue->paths_back.at(last.result()) : Path{};
     const auto* update = last.as<Update>();
     Value* result = epilogue ? add_epilogue(*epilogue) : compute(last, {});
     if (obstacle_) return nullptr;
@@ -152,6 +152,7 @@ class KernelBuilder {
     Value* newest = add(anchor.op(), operands, anchor);
     std::unordered_map<const Value*, Value*> inside{{anchor.result(), newest}};
     for (const Node* node : epilogue.nodes) {
+      if (node->as<RoundRows>()) return add(node->op(), {newest}, *node);
       operands.clear();
       for (Value* operand : node->operands() | std::views::drop(node->as<Update>() ? 1 : 0)) {
         Path path = epilogue.paths_back.at(node->result());

@@ -9,9 +9,12 @@
 #include "kiln/ir/primitives/movement.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/products.h"
+#include "kiln/ir/primitives/round_rows.h"
 #include "kiln/ir/primitives/row_packing.h"
 #include "kiln/ir/primitives/scatter.h"
 #include "kiln/ir/primitives/windows.h"
+#include "kiln/ir/primitives/winograd.h"
+#include "kiln/passes/precision/views.h"
 #include "kiln/passes/rewrite.h"
 #include "kiln/target/cost_model.h"
 
@@ -87,6 +90,18 @@ bool slides_a_window(const Node& anchor) {
          (anchor.as<Conv>() && anchor.as<Conv>()->is_depthwise(anchor.operand(1)->shape()));
 }
 
+/// Whether the anchor's kernel has whole rows of its result at a time, and can therefore round them too.
+bool can_round(const Node& anchor, const Node& rounding, const Path& path_back) {
+  const Value *sums = anchor.result(), *rows = rounding.operand(0);
+  const bool is_along_rows = (anchor.as<Normalize>() || anchor.as<Softmax>()) &&
+                             anchor.operand(0)->dtype() == DType::f32 &&
+                             *anchor.op().row_axes() == Ints{sums->rank() - 1};
+  const auto store = follow(IndexMap::dense(rows->shape()), path_back);
+  return (is_along_rows || slides_a_window(anchor) || anchor.as<WinogradInput>()) &&
+         rounding.as<RoundRows>()->rank == 1 && rows->shape().back() == sums->shape().back() &&
+         std::holds_alternative<IndexMap>(store) && std::get<IndexMap>(store).is_dense();
+}
+
 std::optional<Op> inverse_view(const Node& node) {
   if (node.as<Reshape>()) return Reshape{node.operand(0)->shape()};
   if (const auto* transpose = node.as<Transpose>())
@@ -148,7 +163,7 @@ Groups::Groups(const Graph& graph) {
     for (const Value* result : node->results()) store(result);
   }
   for (const Node* node : graph.nodes())
-    if (is_anchor(node->op())) grow_epilogue(*node);
+    if (is_anchor(node->op()) && !anchors_.contains(node)) grow_epilogue(*node);
   store_shared_work(graph);
   store_long_expressions(graph);
 }
@@ -187,6 +202,8 @@ void Groups::store_operands(const Node& node) {
   if (node.as<Gather>() && before_reshapes(node.operand(0))->made_by<Dequantize>()) return;
   if (node.as<Gather>() || node.as<Update>() || node.as<Scatter>() || node.as<Dequantize>())
     return store(node.operand(0));
+  // Stored, views that no index map follows become part of the kernel before.
+  if (node.as<RoundRows>() && !map_of_views(node.operand(0))) return store(node.operand(0));
   if (is_inlinable(node.op()) || (is_anchor(node.op()) && !rereads(node))) return;
   for (size_t i = 0; i < node.operands().size(); ++i)
     if (!is_anchor(node.op()))
@@ -202,7 +219,7 @@ void Groups::grow_epilogue(const Node& anchor) {
   Epilogue epilogue{&anchor, {}, {{anchor.result(), {}}}};
   std::map<size_t, const Node*> waiting;
   size_t length = 0;
-  for (const Node* newest = &anchor; !packs(anchor) && !is_stored(newest->result());) {
+  for (const Node* newest = &anchor; !packs(*newest) && !is_stored(newest->result());) {
     for (const Node* user : newest->result()->users()) waiting.emplace(positions_.at(user), user);
     if (waiting.empty() || epilogue.nodes.size() == longest_epilogue) break;
     newest = waiting.extract(waiting.begin()).mapped();
@@ -224,6 +241,10 @@ void Groups::grow_epilogue(const Node& anchor) {
 
 bool Groups::absorb(Epilogue& epilogue, const Node& node) const {
   const auto is_inside = [&](const Value* value) { return epilogue.paths_back.contains(value); };
+  if (node.as<RoundRows>() && can_round(*epilogue.anchor, node, epilogue.paths_back.at(node.operand(0)))) {
+    epilogue.nodes.push_back(&node);
+    return true;
+  }
   const auto inverse = inverse_view(node);
   if (anchors_.contains(&node) ||
       !(inverse || is_pointwise(node.op()) || (node.as<Update>() && !is_inside(node.operand(0)))))

@@ -238,7 +238,8 @@ Node* fetch_by_rows(Graph& graph, Node& kernel, size_t operand) {
 bool fetch_in_slices(Graph& graph, Node& kernel, size_t operand, int64_t slice_bytes) {
   const KernelBody body(*kernel.as<Fused>()->body);
   const Node* view = body.graph.inputs()[operand]->only_user();
-  const auto division = view && view->as<View>() && !body.scatter ? find_division(body, *view) : std::nullopt;
+  const auto division =
+      view && view->as<View>() && !body.scatter && !body.rounding ? find_division(body, *view) : std::nullopt;
   if (!division) return false;
   const auto [axis, unit, stride] = *division;
   const int64_t length = body.result->shape()[axis].constant(), units = ceil_div(length, unit).constant();

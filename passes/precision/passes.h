@@ -26,14 +26,4 @@ bool widen_half_rows(Graph& graph, const Targets& targets);
 /// Gives products and lookups the blocks behind a `dequantize`, so that its result is never stored.
 bool keep_blocks_packed(Graph& graph);
 
-// These two change results by more than rounding, and so run only when they are asked for.
-
-/// Whether a pass may change a node.
-using NodeFilter = std::function<bool(const Node&)>;
-
-/// Stores the constant weights of products, and large tables, in blocks of `format`.
-bool quantize_weights(Graph& graph, DType format, const NodeFilter& is_allowed);
-/// Rounds both operands of each matmul and convolution to bf16. Sums stay f32.
-bool use_bf16_products(Graph& graph, const NodeFilter& is_allowed);
-
 }  // namespace kiln

@@ -1,4 +1,4 @@
-// Matmuls and convolutions that multiply four bytes or two bf16 at a time.
+// Matmuls and convolutions that multiply four bytes, two i16 or two bf16 at a time.
 #pragma once
 
 #include "kiln/ir/builder.h"
@@ -10,7 +10,7 @@ namespace kiln {
 /// Whether the node is a matmul or convolution whose depth can be made whole words.
 bool suits_words(const Node& node);
 
-/// `product`, a matmul or convolution that suits words, of u8 and i8 or of bf16. It gives i32 or f32.
+/// `product`, a matmul or convolution that suits words, of u8 and i8, of i16 or of bf16. It gives i32 or f32.
 Value* word_product(const Builder& build, const Op& product, Value* input, Value* weights,
                     const Widen& of_input = {});
 

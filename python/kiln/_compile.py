@@ -3,11 +3,13 @@
 import os
 import sys
 import tempfile
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from kiln import _compiler, _runtime
+from kiln._calibration import Calibration, with_samples
 from kiln._errors import CompileError
 from kiln._examples import Call, describe_examples
 from kiln._executable import Executable, PathLike, load_file
@@ -64,6 +66,7 @@ def compile(
     *,
     dims: Dims | None = None,
     constants: Mapping[str, object] | None = None,
+    calibration: Calibration | None = None,
     cache: bool = True,
     threads: int | None = None,
     gpu: int | str | None = None,
@@ -79,6 +82,8 @@ def compile(
     dims: Fixes free dimensions (`8`) or bounds them (`(1, 32)`, `(1, None)`). "batch" frees the first axis
         of the first example array, and of each as long as it; a TensorSpec names any other.
     constants: Freezes inputs at these values.
+    calibration: Real inputs for `max_error`, int8 or `quantize` to measure on. It is any iterable, whose
+        items are arrays, or tuples or dicts of them. For several entry points, a dict of those.
     cache: Whether to use the compile cache.
     threads: The most that a call uses, as for `kiln.load`.
     gpu: The Vulkan device, as for `kiln.load`. It needs `target="vulkan"`.
@@ -96,8 +101,19 @@ def compile(
         memory_orders.update(orders | memory_orders)
         return module
 
-    loaded = compile_module(to_module(model, examples, parsed, load), parsed, cache, threads, gpu)
-    return OrderedExecutable(loaded, memory_orders, threads) if memory_orders else Executable(loaded, threads)
+    module = to_module(model, examples, parsed, load)
+    if calibration is not None:
+        parsed = with_samples(parsed, module, calibration)
+    loaded = compile_module(module, parsed, cache, threads, gpu)
+    executable = (
+        OrderedExecutable(loaded, memory_orders, threads) if memory_orders else Executable(loaded, threads)
+    )
+    if options.get("max_error") is not None and "format" not in (chosen := executable.options):
+        reason = (
+            "only f32 meets it" if chosen["measured"]["has_faster_formats"] else "no format would be faster"
+        )
+        warnings.warn(f"max_error leaves every product as it was, since {reason}", stacklevel=2)
+    return executable
 
 
 compile.__doc__ = (compile.__doc__ or "") + "\n    ".join(

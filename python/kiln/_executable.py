@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
@@ -212,6 +213,17 @@ class Executable(Entry):
     def metadata(self) -> dict[str, str]:
         """What the source model says about itself, such as an ONNX file's `metadata_props`."""
         return decode_metadata(self._loaded.metadata())
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What it was compiled with, as keywords for `kiln.compile`.
+
+        After `max_error`, "format" has each product's format and "measured" the errors.
+        """
+        recorded = json.loads(self._loaded.options())
+        return {
+            "dims" if name == "dim" else name.replace("-", "_"): value for name, value in recorded.items()
+        }
 
     @property
     def mpi_rank(self) -> int:

@@ -4,7 +4,9 @@ import json
 import operator
 import os
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from kiln import _compiler
 from kiln._errors import CompileError
@@ -12,6 +14,10 @@ from kiln._errors import CompileError
 Dims: TypeAlias = Mapping[str, int | tuple[int, int | None]]
 # Reads a model's file under some options.
 Loader: TypeAlias = Callable[[str, _compiler.Options], _compiler.Module]
+
+
+def as_json(number: Any) -> int | float:
+    return float(number) if isinstance(number, np.floating) else operator.index(number)
 
 
 def parse_options(
@@ -26,5 +32,5 @@ def parse_options(
     # The default targets are CPUs, so the loader could not obey a variable that asks for a GPU.
     forced = os.environ.get("KILN_TARGET", "")
     defaults = {"target": forced} if forced.startswith("vulkan") else {}
-    text = json.dumps({**defaults, **options, "dim": ranges}, default=operator.index)
+    text = json.dumps({**defaults, **options, "dim": ranges}, default=as_json)
     return _compiler.parse_options(text, dict(constants or {}))

@@ -7,6 +7,7 @@
 #include "kiln/compiler/load_model.h"
 #include "kiln/ir/kir.h"
 #include "kiln/ir/text.h"
+#include "kiln/python/native/calibration.h"
 #include "kiln/python/native/conversions.h"
 #include "kiln/python/native/gil.h"
 #include "kiln/python/native/interruptible.h"
@@ -39,7 +40,7 @@ nb::list describe_options() {
   CompileOptions unused;
   nb::list described;
   for (const Option& option : option_table(unused))
-    described.append(nb::make_tuple(option.name, option.help));
+    if (option.kind != Option::Kind::record) described.append(nb::make_tuple(option.name, option.help));
   return described;
 }
 
@@ -83,7 +84,8 @@ void compile_file(const SharedModule& self, const CompileOptions& options, const
                   bool uses_cache) {
   const CompileCache cache = uses_cache ? CompileCache::from_environment() : CompileCache();
   run_interruptibly(
-      [=](Monitor& monitor) { cache.compile_to_file(clone(*self.module), options, path, monitor); });
+      [=](Monitor& monitor) { cache.compile_to_file(clone(*self.module), options, path, monitor); },
+      /*shows_progress=*/options.precision.calibration != nullptr);
 }
 
 runtime::Executable compile_in_memory(const SharedModule& self, const runtime::CustomOps& custom_ops) {
@@ -137,7 +139,8 @@ void define(nb::module_& module) {
   define_training(module);
   define_pytorch(module);
 
-  nb::class_<CompileOptions>(module, "Options").def("bounds", bounds_of);
+  nb::class_<CompileOptions> options(module, "Options");
+  define_calibration(module, options.def("bounds", bounds_of));
   module.def("parse_options", parse_options);
   module.def("describe_options", describe_options);
 

@@ -9,6 +9,7 @@
 #include <thread>
 #include <utility>
 
+#include "kiln/compiler/progress_bar.h"
 #include "kiln/os/forks.h"
 #include "kiln/python/native/gil.h"
 
@@ -25,16 +26,24 @@ ProcessId working_in = 0;
 
 class Stopper final : public Monitor {
  public:
+  explicit Stopper(bool shows_progress) : shows_progress_(shows_progress) {}
+
   void stop() { is_stopped_ = true; }
+  void finish() { bar_.clear(); }
 
  private:
-  void progress(std::string_view /*activity*/, double /*fraction*/) override { look(); }
+  void progress(std::string_view activity, double fraction) override {
+    look();
+    if (shows_progress_) bar_.show(activity, fraction);
+  }
   void after_pass(std::string_view /*pass*/, const Module& /*module*/) override { look(); }
   void before_codegen(const Kernels& /*kernels*/, const Cpu& /*cpu*/) override { look(); }
   void look() const {
     if (is_stopped_) fail("the compile has been interrupted");
   }
 
+  bool shows_progress_;
+  ProgressBar bar_;
   std::atomic<bool> is_stopped_ = false;
 };
 
@@ -45,11 +54,11 @@ void wait_at_exit() {
 
 }  // namespace
 
-void run_interruptibly(std::function<void(Monitor&)> work) {
+void run_interruptibly(std::function<void(Monitor&)> work, bool shows_progress) {
   if (working > 0 && working_in != this_process())
     fail("another thread was compiling when this process was forked, and may have left a lock taken");
   working_in = this_process();
-  const auto stopper = std::make_shared<Stopper>();
+  const auto stopper = std::make_shared<Stopper>(shows_progress);
   const auto end = std::make_shared<std::promise<void>>();
   std::future<void> done = end->get_future();
   std::shared_ptr<void> counted((++working, nullptr), [](void* /*none*/) { --working; });
@@ -60,6 +69,7 @@ void run_interruptibly(std::function<void(Monitor&)> work) {
     } catch (...) {
       failure = std::current_exception();
     }
+    stopper->finish();
     counted.reset();
     failure ? end->set_exception(failure) : end->set_value();
   }).detach();

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 
 #include "kiln/exec_format/container.h"
+#include "kiln/exec_format/reader.h"
 #include "kiln/python/native/caller.h"
 #include "kiln/python/native/custom_ops.h"
 #include "kiln/python/native/gil.h"
@@ -102,6 +103,7 @@ void define(nb::module_& module) {
       .def("target", &Executable::target)
       .def("gpu", &Executable::gpu)
       .def("metadata", metadata_of)
+      .def("options", [](const Executable& self) { return description(self).options()->str(); })
       .def("entry_count", [](const Executable& self) { return self.entries().size(); })
       .def("variables", [](const Executable& self) { return describe(self.variables()); })
       .def("save", save, WithoutGil());

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "kiln/ir/primitives/products.h"
+#include "kiln/ir/primitives/round_rows.h"
 #include "kiln/target/cost_model.h"
 #include "kiln/target/families/families.h"
 
@@ -23,6 +24,17 @@ bool suits_few_queries(const Node& attention, const Cpu& cpu) {
   };
   return compute_type(attention.result()->dtype()) == DType::f32 &&
          std::ranges::all_of(part(attention.operands(), 0, 3), has_whole_vectors);
+}
+
+/// One that takes pairs of i16, if the attention may round and its heads are whole pairs.
+std::optional<ProductInstruction> instruction_for_i16(const Node& attention, const Cpu& cpu) {
+  const Dim depth = attention.operand(0)->shape().back(), width = attention.result()->shape().back();
+  const auto instruction = cpu.product_of(DType::i16, DType::i16);
+  const bool suits = attention.as<Attention>()->in_i16 &&
+                     compute_type(attention.result()->dtype()) == DType::f32 && is_static({depth, width}) &&
+                     depth != 0 && is_multiple(depth, 2) && depth.constant() <= RoundRows::longest_row &&
+                     instruction->depth == 2;
+  return suits ? instruction : std::nullopt;
 }
 
 /// It takes up to `most` queries, `queries` at a time.
@@ -56,9 +68,11 @@ KernelSchedule schedule_anchor(const Attention& /*op*/, const KernelBody& body, 
   const int64_t keys = typical_value(key_count);
   const DType dtype = compute_type(queries->dtype());
 
-  AttentionSchedule s{
-      .tile = choose_register_tile(cpu, dtype, typical_value(width), keys, typical_value(count)),
-      .unroll = usual_unroll};
+  AttentionSchedule s{.instruction = instruction_for_i16(*body.anchor, cpu), .unroll = usual_unroll};
+  // Pairs need a whole register.
+  const int64_t columns = std::max<int64_t>(typical_value(count), s.instruction ? cpu.lanes(dtype) : 0);
+  s.tile = choose_register_tile(cpu, dtype, typical_value(width), keys, columns,
+                                s.instruction && !s.instruction->accumulates ? 1 : 0);
   if (may_be_few)
     s.for_few_queries = {schedule_few_queries(*body.anchor, 1, 1, cpu),
                          schedule_few_queries(*body.anchor, 4, most_few_queries, cpu)};
@@ -79,8 +93,12 @@ KernelSchedule schedule_anchor(const Attention& /*op*/, const KernelBody& body, 
   // twice.
   s.tile_scratch =
       (depth + s.tile.lanes + (width + s.tile.lanes + 2) * (s.has_runs ? 2 : 1)) * s.tile.width();
+  // Values and their steps, padded to whole vectors, and then keys with theirs.
+  const Dim rounded_words = s.instruction ? (width + s.tile.lanes) * (s.block_keys / 2 + 2) +
+                                                (floor_div(depth, 2) + 1) * s.block_keys
+                                          : 0;
   const Dim scratch = s.query_tiles * s.tile_scratch + (s.block_keys + s.tile.rows) * s.tile.width() +
-                      (depth + width) * s.block_keys;
+                      (depth + width) * s.block_keys + rounded_words;
   return {s, product(part(result, 0, -2)) * s.query_blocks, scratch * size_of(dtype)};
 }
 

@@ -19,6 +19,9 @@ KernelSchedule schedule_window(const Window& window, const KernelBody& body, con
 
 KernelSchedule schedule_staged_product(const KernelBody& body, const ProductSizes& sizes, const Cpu& cpu);
 
+/// For the rows that a kernel makes at a time, if it then rounds them.
+Dim rounding_scratch(const KernelBody& body, int64_t rows);
+
 /// The passes pack a product's operands to match, and no other anchor's. GraphIr that was written by hand may
 /// not.
 [[noreturn]] void refuse_packing(const Node& anchor);

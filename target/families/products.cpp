@@ -16,8 +16,8 @@ namespace {
 /// Whether a row of one batch lies beside the same row of the next, as in Winograd's method.
 bool has_interleaved_batches(const Node& anchor) {
   const IndexMap map = StridedOperand(anchor.operand(0)).map;
-  return anchor.as<Matmul>() && map.shape.size() == 3 && map.strides[0] == map.shape[2] &&
-         map.strides[2] == 1;
+  return anchor.as<Matmul>() && map.shape.size() == 3 && map.strides[2] == 1 &&
+         map.strides[1] == map.strides[0] * map.shape[0];
 }
 
 KernelSchedule schedule_contraction(const KernelBody& body, const ProductSizes& sizes,
@@ -80,10 +80,10 @@ std::optional<ProductInstruction> instruction_in_place(const Node& anchor, const
   const Unpack* packing = weights->made_by<Unpack>();
   if (!packing || is_half(weights->dtype())) return std::nullopt;
   if (!packing->in_words) return ProductInstruction::plain(weights->dtype());
-  const bool has_matrices = cpu.products.front().rows > 1 && weights->dtype() == DType::i32;
-  const auto instruction =
-      cpu.product_of(StridedOperand(anchor.operand(0)).base->dtype(), weights->operand(0)->dtype());
-  if (!instruction || instruction->saturates()) return std::nullopt;
+  const DType stored = weights->operand(0)->dtype();
+  const bool has_matrices = cpu.products.front().rows > 1 && stored == DType::i8;
+  const auto instruction = cpu.product_of(StridedOperand(anchor.operand(0)).base->dtype(), stored);
+  if (!instruction || instruction->depth != elements_in_word(stored)) return std::nullopt;
   return has_matrices && !provably_at_most(sizes.rows, 1) ? std::nullopt : instruction;
 }
 

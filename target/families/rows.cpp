@@ -54,9 +54,9 @@ KernelSchedule schedule_rows(const RowSchedule::RowOp& op, const KernelBody& bod
   const auto scattered_reads = [&](const Loop& loop) {
     return count_strided(loop, reads) + body.gathers_along(input, loop.axis);
   };
-  rows.across_rows =
-      !rows.kept.empty() && (rows.reduced.empty() || rows.lanes_of_a_row > 1 ||
-                             scattered_reads(rows.kept.back()) < scattered_reads(rows.reduced.back()));
+  rows.across_rows = !rows.kept.empty() && !body.rounding &&
+                     (rows.reduced.empty() || rows.lanes_of_a_row > 1 ||
+                      scattered_reads(rows.kept.back()) < scattered_reads(rows.reduced.back()));
   const Dim length = trip_count(rows.reduced);
   rows.vector_loop = take_innermost(rows.across_rows ? rows.kept : rows.reduced);
   rows.lanes = lanes_for(rows.vector_loop.extent,
@@ -66,7 +66,9 @@ KernelSchedule schedule_rows(const RowSchedule::RowOp& op, const KernelBody& bod
   const Dim items =
       trip_count(rows.kept) * (rows.across_rows ? ceil_div(rows.vector_loop.extent, rows.lanes) : 1);
   const Dim kept_elements = rows.across_rows ? length * rows.lanes : length + rows.lanes;
-  return {rows, items, rows.keeps_row ? kept_elements * size_of(compute_type(input->dtype())) : 0};
+  return {rows, items,
+          max(rows.keeps_row ? kept_elements * size_of(compute_type(input->dtype())) : 0,
+              rounding_scratch(body, 1))};
 }
 
 }  // namespace

@@ -56,7 +56,8 @@ ProductMethod choose_method(const Node& anchor, const Cpu& cpu, Dim depth, bool 
                        .step = 1};
   if (packing && packing->in_words && rows == DType::u8)
     method = method_for_bytes(anchor, cpu, depth, is_staged);
-  if (packing && packing->in_words && is_float(rows)) method.step = 2;
+  if (packing && packing->in_words && rows == DType::i16) method.instruction = *cpu.product_of(rows, rows);
+  if (packing && packing->in_words && rows != DType::u8) method.step = 2;
   method.stages_rows = method.clips_rows || rows != method.instruction.first || !has_contiguous_rows(anchor);
   return method;
 }

@@ -24,7 +24,7 @@ KernelSchedule schedule_window(const Window& window, const KernelBody& body, con
       .lanes = lanes,
       .unrolled_taps = Blocks(window.size.back(), most_unrolled_taps).size.constant(),
       .most_border_runs = 3};
-  return {schedule, product(part(shape, 0, -2)), 0};
+  return {schedule, product(part(shape, 0, -2)), rounding_scratch(body, pixels)};
 }
 
 template <>

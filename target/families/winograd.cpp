@@ -26,7 +26,9 @@ ProductInstruction instruction_for(const Value* patches, const Cpu& cpu) {
 template <>
 KernelSchedule schedule_anchor(const WinogradInput& op, const KernelBody& body, const Cpu& cpu) {
   expect_unpacked_operands(*body.anchor);
-  return schedule_transform({.transform = op}, body.anchor->result(), cpu);
+  KernelSchedule schedule = schedule_transform({.transform = op}, body.anchor->result(), cpu);
+  schedule.scratch_bytes = rounding_scratch(body, winograd_points(op.tile));
+  return schedule;
 }
 
 template <>

@@ -7,6 +7,7 @@
 
 #include "kiln/support/concat.h"
 #include "kiln/tools/inspect/description.h"
+#include "kiln/tools/inspect/error_budget.h"
 #include "kiln/tools/inspect/html_timeline.h"
 
 namespace kiln::tools {
@@ -175,6 +176,17 @@ Html savings(const Json& report) {
                   rows.size() > 1 ? Html::table("><<", rows) : Html::of("<p>Nothing.</p>\n"));
 }
 
+Html error_budget(const Json& report) {
+  const std::optional<ErrorBudget> budget = ErrorBudget::of(report);
+  if (!budget) return {};
+  Html section = Html::of("<h2>{}</h2>\n", budget->title);
+  for (const std::string& sentence : budget->sentences) section += Html::of("<p>{}</p>\n", sentence);
+  if (!budget->formats.empty())
+    section += Html::of("{}<br>{}<br>{}", Html::table("<>>>", budget->formats),
+                        Html::table("><", budget->errors), Html::table("<>>><", budget->products));
+  return section;
+}
+
 Html kernels(const Json& report) {
   Rows rows{{"Kernel", "Launches", "MFLOP", "Sources of its first launch"}};
   for (const Json& kernel : largest_first(report["launches"], "flops"))
@@ -188,8 +200,8 @@ Html kernels(const Json& report) {
 
 std::string html_report(const std::string& file_name, const Json& description) {
   Html body;
-  for (const auto section :
-       {summary, pipeline_section, live_memory, arena_layout, tensors_at_peak, savings, kernels})
+  for (const auto section : {summary, error_budget, pipeline_section, live_memory, arena_layout,
+                             tensors_at_peak, savings, kernels})
     body += section(description);
   return Html::of(page, file_name, body).markup();
 }

@@ -13,6 +13,7 @@
 #include "kiln/support/concat.h"
 #include "kiln/support/dimension_names.h"
 #include "kiln/tools/inspect/description.h"
+#include "kiln/tools/inspect/error_budget.h"
 #include "kiln/tools/inspect/html_report.h"
 #include "kiln/tools/inspect/steps.h"
 
@@ -176,13 +177,37 @@ void print_budget(const Json& report) {
   savings.print("Not kept in memory");
 }
 
+void print_error_budget(const Json& report, bool lists_products) {
+  const std::optional<ErrorBudget> budget = ErrorBudget::of(report);
+  if (!budget) return;
+  const auto print = [](const std::string& title, const char* alignments, ErrorBudget::Rows rows) {
+    Table table(alignments);
+    for (std::vector<std::string>& row : rows) {
+      std::ranges::transform(row, row.begin(), printable);
+      table.add(row);
+    }
+    table.print(title, terminal_columns);
+  };
+  fmt::print("\n{}\n", budget->title);
+  for (const std::string& sentence : budget->sentences) fmt::print("  {}\n", sentence);
+  print("Formats", "<>>>", budget->formats);
+  print("Measured errors", "><", budget->errors);
+  if (lists_products && !budget->formats.empty()) print("Products", "<>>><", budget->products);
+}
+
 }  // namespace
+
+std::string recorded_options(const std::string& path) {
+  const MappedFile file(path);
+  return exec_format::Reader(file.bytes(), path).description().options()->str();
+}
 
 void print_choices(const std::string& path) {
   const MappedFile file(path);
   const Json report = describe_executable(exec_format::Reader(file.bytes(), path), "", {});
   print_stages(report);
   print_budget(report);
+  print_error_budget(report, /*lists_products=*/false);
 }
 
 void inspect(const InspectOptions& options) {
@@ -220,6 +245,7 @@ void inspect(const InspectOptions& options) {
   print_stages(report);
   print_memory_plan(report);
   print_budget(report);
+  print_error_budget(report, /*lists_products=*/true);
 }
 
 }  // namespace kiln::tools

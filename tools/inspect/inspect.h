@@ -23,4 +23,7 @@ void inspect(const InspectOptions& options);
 /// offloads.
 void print_choices(const std::string& path);
 
+/// Those that a .kiln file was compiled with, as JSON.
+std::string recorded_options(const std::string& path);
+
 }  // namespace kiln::tools

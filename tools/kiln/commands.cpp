@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "kiln/compiler/cache/cache.h"
+#include "kiln/compiler/calibration/calibration.h"
 #include "kiln/compiler/compile.h"
 #include "kiln/compiler/load_model.h"
 #include "kiln/compiler/pipeline.h"
@@ -12,6 +13,7 @@
 #include "kiln/ir/kir.h"
 #include "kiln/ir/text.h"
 #include "kiln/os/mapped_file.h"
+#include "kiln/os/output_file.h"
 #include "kiln/tools/inspect/inspect.h"
 #include "kiln/tools/npy/npy.h"
 
@@ -41,13 +43,18 @@ void expect_dumps_have_targets(const Diagnostics& diagnostics, const Targets& ta
 void run_listed(const std::vector<std::string>& passes, Module& module, const PassRunner& run) {
   const PrecisionOptions& precision = run.options().precision;
   if (precision.lowers() && std::ranges::count(passes, "lower_precision") == 0)
-    fail("--precision and --quantize need the pass lower_precision, or the whole pipeline");
+    fail(
+        "--precision, --quantize, --format and --max-error need the pass lower_precision, or the whole "
+        "pipeline");
   check_exemptions(module, precision);
   for (const std::string& name : passes) {
-    if (name == "lower_precision")
+    if (name == "lower_precision") {
+      identify_products(module, run);
+      check_product_names(module, precision);
       lower_precision(module, run);
-    else if (name != "none")
+    } else if (name != "none") {
       run(name, module);
+    }
   }
 }
 
@@ -64,7 +71,7 @@ std::optional<Ints> given_shape(const CallOptions& options, const std::string& i
   return part(shape, options.streams ? 1 : 0);
 }
 
-OptionTable command_line_options(CompileOptions& options) {
+OptionTable command_line_options(CommandOptions& options) {
   OptionTable table = option_table(options);
   const auto set = [&](const std::string& text) {
     const auto [name, path] = split_assignment(text, false);
@@ -77,6 +84,13 @@ OptionTable command_line_options(CompileOptions& options) {
                                    .help = "Freeze an input",
                                    .set = set,
                                    .shapes_graph = true});
+  table.insert(std::ranges::find(table, "max-error", &Option::name) + 1,
+               {.name = "calibration",
+                .kind = Option::Kind::single,
+                .value_name = "DIR",
+                .help = "Real inputs to measure on: a folder like that of --inputs, or one of several such",
+                .set = [&](const std::string& folder) { options.calibration_folder = folder; },
+                .shapes_graph = true});
   return table;
 }
 
@@ -89,7 +103,7 @@ void apply_config_file(const OptionTable& table, const std::string& path) {
   }
 }
 
-void compile_command(const std::string& model, const std::string& output, const CompileOptions& options,
+void compile_command(const std::string& model, const CompileOutputs& outputs, const CommandOptions& options,
                      const Diagnostics& diagnostics, bool skips_cache) {
   expect_dumps_have_targets(diagnostics, Targets(options.targets));
   ConsoleMonitor monitor(diagnostics);
@@ -99,19 +113,27 @@ void compile_command(const std::string& model, const std::string& output, const 
     const TimedPhase phase(monitor, "import");
     module = load_model(model, import_options(options));
   }
-  for (const std::string& path : joined({output}, diagnostics.files())) expect_spare(path, model);
+  for (const std::string& path : joined({outputs.executable, outputs.config}, diagnostics.files()))
+    expect_spare(path, model);
+  if (!outputs.config.empty() &&
+      std::filesystem::weakly_canonical(std::filesystem::absolute(outputs.config)) ==
+          std::filesystem::weakly_canonical(std::filesystem::absolute(outputs.executable)))
+    fail("{}: the options would replace the executable", outputs.config);
+  const CompileOptions complete = with_samples(options, module);
   const CompileCache cache =
       skips_cache || diagnostics.any() ? CompileCache() : CompileCache::from_environment();
-  cache.compile_to_file(std::move(module), options, output, monitor);
+  cache.compile_to_file(std::move(module), complete, outputs.executable, monitor);
   monitor.finish();
-  print_choices(output);
+  print_choices(outputs.executable);
+  if (!outputs.config.empty()) write_text(outputs.config, recorded_options(outputs.executable) + '\n');
 }
 
-void opt_command(const std::string& model, const CompileOptions& options,
+void opt_command(const std::string& model, const CommandOptions& given,
                  const std::optional<std::vector<std::string>>& passes, bool elides_constants,
                  const std::string& kir_output) {
-  Module module = load_model(model, import_options(options));
+  Module module = load_model(model, import_options(given));
   expect_spare(kir_output, model);
+  const CompileOptions options = calibrated(module, with_samples(given, module), Targets(given.targets));
   const PassRunner run(options);
   if (run.targets().has_cpus() && run.targets().has_gpus())
     fail("CPUs and GPUs get different graphs, so give targets of only one kind");

@@ -1,8 +1,8 @@
 // The commands that need the compiler, apart from how their arguments are parsed.
 #pragma once
 
-#include "kiln/compiler/options/options.h"
 #include "kiln/tools/kiln/console_monitor.h"
+#include "kiln/tools/kiln/samples.h"
 #include "kiln/tools/run/run.h"
 
 namespace kiln::tools {
@@ -11,15 +11,19 @@ kiln::Array read_array(const std::string& path, std::optional<DType> wanted = st
 /// Of one call, if there is a file for the input.
 std::optional<Ints> given_shape(const CallOptions& options, const std::string& input);
 
-/// The compiler's own options, and --const, which reads .npy files.
-OptionTable command_line_options(CompileOptions& options);
+/// The compiler's own options, and --const and --calibration, which read .npy files.
+OptionTable command_line_options(CommandOptions& options);
 void apply_config_file(const OptionTable& table, const std::string& path);
 
-void compile_command(const std::string& model, const std::string& output, const CompileOptions& options,
+struct CompileOutputs {
+  std::string executable;
+  std::string config;  // the options that make the same executable again; none if empty
+};
+void compile_command(const std::string& model, const CompileOutputs& outputs, const CommandOptions& options,
                      const Diagnostics& diagnostics, bool skips_cache);
-void verify_command(const CallOptions& call, const CompileOptions& options);
+void verify_command(const CallOptions& call, const CommandOptions& options);
 /// Runs the whole pipeline if `passes` is not given.
-void opt_command(const std::string& model, const CompileOptions& options,
+void opt_command(const std::string& model, const CommandOptions& options,
                  const std::optional<std::vector<std::string>>& passes, bool elides_constants,
                  const std::string& kir_output);
 

@@ -1,7 +1,5 @@
 #include "kiln/tools/kiln/console_monitor.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "kiln/ir/text.h"
@@ -40,21 +38,6 @@ void print_schedules(const Shaders& shaders, const Gpu& gpu) {
 
 ConsoleMonitor::ConsoleMonitor(Diagnostics diagnostics) : diagnostics_(std::move(diagnostics)) {}
 
-ConsoleMonitor::~ConsoleMonitor() { clear_bar(); }
-
-void ConsoleMonitor::progress(std::string_view activity, double fraction) {
-  constexpr int width = 30;
-  if (isatty(STDERR_FILENO) == 0) return;
-  const std::string bar = fmt::format("[{:<{}}] {:3.0f}% {}", std::string(fraction * width, '#'), width,
-                                      100 * fraction, activity);
-  if (bar != bar_) fmt::print(stderr, "\r{}\033[K", bar_ = bar);
-}
-
-void ConsoleMonitor::clear_bar() {
-  if (!bar_.empty()) std::fputs("\r\033[K", stderr);
-  bar_.clear();
-}
-
 void ConsoleMonitor::timed(std::string_view phase, std::chrono::duration<double> time) {
   auto total =
       std::ranges::find(seconds_, phase, [](const auto& entry) { return std::string_view(entry.first); });
@@ -64,13 +47,13 @@ void ConsoleMonitor::timed(std::string_view phase, std::chrono::duration<double>
 
 void ConsoleMonitor::after_pass(std::string_view pass, const Module& module) {
   if (std::ranges::count(diagnostics_.dump_after, pass) == 0) return;
-  clear_bar();
+  bar_.clear();
   fmt::print("// after {}\n{}", pass, to_text(module, {.large_constants = false}));
 }
 
 void ConsoleMonitor::before_codegen(const Kernels& kernels, const Cpu& cpu) {
   if (diagnostics_.dumps_schedules) {
-    clear_bar();
+    bar_.clear();
     print_schedules(kernels, cpu);
   }
   if (!diagnostics_.llvm_file.empty())
@@ -81,7 +64,7 @@ void ConsoleMonitor::before_codegen(const Kernels& kernels, const Cpu& cpu) {
 
 void ConsoleMonitor::before_shaders(const Shaders& shaders, const Gpu& gpu) {
   if (diagnostics_.dumps_schedules) {
-    clear_bar();
+    bar_.clear();
     print_schedules(shaders, gpu);
   }
   if (!gpu.matrices.empty()) return;
@@ -90,7 +73,7 @@ void ConsoleMonitor::before_shaders(const Shaders& shaders, const Gpu& gpu) {
 }
 
 void ConsoleMonitor::finish() {
-  clear_bar();
+  bar_.clear();
   if (!diagnostics_.glsl_file.empty()) write_text(diagnostics_.glsl_file, glsl_);
   if (!diagnostics_.metal_file.empty()) write_text(diagnostics_.metal_file, metal_);
   if (!diagnostics_.llvm_file.empty()) write_text(diagnostics_.llvm_file, llvm_);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/compiler/monitor.h"
+#include "kiln/compiler/progress_bar.h"
 
 namespace kiln::tools {
 
@@ -24,9 +25,8 @@ struct Diagnostics {
 class ConsoleMonitor : public Monitor {
  public:
   explicit ConsoleMonitor(Diagnostics diagnostics);
-  ~ConsoleMonitor() override;
 
-  void progress(std::string_view activity, double fraction) override;
+  void progress(std::string_view activity, double fraction) override { bar_.show(activity, fraction); }
   void timed(std::string_view phase, std::chrono::duration<double> time) override;
   void after_pass(std::string_view pass, const Module& module) override;
   void before_codegen(const Kernels& kernels, const Cpu& cpu) override;
@@ -36,10 +36,8 @@ class ConsoleMonitor : public Monitor {
   void finish();
 
  private:
-  void clear_bar();
-
   Diagnostics diagnostics_;
-  std::string bar_;
+  ProgressBar bar_;
   std::vector<std::pair<std::string, double>> seconds_;
   std::string llvm_, assembly_, glsl_, metal_;
 };

@@ -20,20 +20,20 @@ class CompileArguments {
       std::erase_if(table_, [](const Option& option) { return !option.shapes_graph; });
     for (const Option& option : table_) {
       const std::string name = "--" + option.name;
-      if (option.kind == Option::Kind::flag) {
-        given_.push_back(command.add_flag(name, option.help));
-        continue;
-      }
-      given_.push_back(command.add_option(name, option.help)->type_name(option.value_name)->take_all());
+      if (option.kind == Option::Kind::flag)
+        given_.emplace_back(&option, command.add_flag(name, option.help));
+      else if (option.kind != Option::Kind::record)
+        given_.emplace_back(&option,
+                            command.add_option(name, option.help)->type_name(option.value_name)->take_all());
     }
     if (taking == Taking::all_options)
       command.add_option("--config", config_, "Read compile options from a JSON object")->type_name("FILE");
   }
 
-  const CompileOptions& parse() {
+  const CommandOptions& parse() {
     if (!config_.empty()) apply_config_file(table_, config_);
-    for (size_t i = 0; i < table_.size(); ++i)
-      for (const std::string& value : given_[i]->results()) set(table_[i], value);
+    for (const auto& [option, argument] : given_)
+      for (const std::string& value : argument->results()) set(*option, value);
     return options_;
   }
 
@@ -48,9 +48,9 @@ class CompileArguments {
     }
   }
 
-  CompileOptions options_;
+  CommandOptions options_;
   OptionTable table_;
-  std::vector<const CLI::Option*> given_;
+  std::vector<std::pair<const Option*, const CLI::Option*>> given_;
   std::string config_;
 };
 
@@ -67,14 +67,21 @@ CLI::Validator is_a_pass(std::vector<std::string> names = {}) {
 
 void define_compile_command(CLI::App& command) {
   struct Arguments {
-    std::string model, output;
+    std::string model;
+    CompileOutputs outputs;
     Diagnostics diagnostics;
     bool skips_cache = false;
   };
   const auto given = std::make_shared<Arguments>();
   command.add_option("MODEL", given->model, model_help)->required()->type_name("");
-  command.add_option("-o,--output", given->output, "The .kiln file to write")->required()->type_name("FILE");
+  command.add_option("-o,--output", given->outputs.executable, "The .kiln file to write")
+      ->required()
+      ->type_name("FILE");
   const auto options = std::make_shared<CompileArguments>(command);
+  command
+      .add_option("--save-config", given->outputs.config,
+                  "Write the options, with what calibration chose, for --config")
+      ->type_name("FILE");
   command.add_flag("--no-cache", given->skips_cache, "Neither read nor write the compile cache");
   Diagnostics& diagnostics = given->diagnostics;
   command.add_flag("--time-passes", diagnostics.time_passes, "Report the time of each pass and phase");
@@ -93,7 +100,7 @@ void define_compile_command(CLI::App& command) {
   command.add_option("--dump-msl", diagnostics.metal_file, "Write a GPU's kernels as Metal source")
       ->type_name("FILE");
   command.callback([=] {
-    compile_command(given->model, given->output, options->parse(), given->diagnostics, given->skips_cache);
+    compile_command(given->model, given->outputs, options->parse(), given->diagnostics, given->skips_cache);
   });
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kiln/compiler/calibration/calibration.h"
 #include "kiln/compiler/compile.h"
 #include "kiln/compiler/load_model.h"
 #include "kiln/compiler/pipeline.h"
@@ -44,7 +45,7 @@ void verify_rounding(const RoundingCheck& report, const std::string& level, bool
   if (lists_layers) fmt::print("{:8}{:9}{:10}layer\n", "format", "added", "compiled");
   for (const RoundingError& layer : report.layers)
     if (lists_layers)
-      fmt::print("{:8}{:<9.1e}{:<10.1e}{}\n", to_string(*layer.format), layer.added, layer.compiled,
+      fmt::print("{:8}{:<9.1e}{:<10.1e}{}\n", format_name(*layer.format), layer.added, layer.compiled,
                  layer.name);
   for (const RoundingError& output : report.outputs)
     fmt::print("{}  {}  error {:.1e} of the largest value; the options add {:.1e} of its root mean square\n",
@@ -121,14 +122,15 @@ std::vector<std::string> runnable_levels(const Module& module, const CompileOpti
 
 }  // namespace
 
-void verify_command(const CallOptions& call, const CompileOptions& options) {
-  ImportOptions importing = import_options(options);
+void verify_command(const CallOptions& call, const CommandOptions& given) {
+  ImportOptions importing = import_options(given);
   importing.is_given = std::bind_front(is_given, call);
   if (!call.input_folder.empty() || !call.input_files.empty())
     importing.shape_on_demand = std::bind_front(given_shape, call);
   const Module module = load_model(call.file, importing);
   if (!call.entry.empty() && std::ranges::count(module.entries, call.entry, &Entry::name) == 0)
     fail("the model has no entry point '{}'", call.entry);
+  const CompileOptions options = calibrated(module, with_samples(given, module), Targets(given.targets));
   std::map<size_t, Reference> references;
   for (size_t i = 0; i < module.entries.size(); ++i)
     if (call.entry.empty() || module.entries[i].name == call.entry)

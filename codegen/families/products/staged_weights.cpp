@@ -67,6 +67,7 @@ Expr ConvertedWeights::from_words(Expr step, int piece, int vector) const {
   };
   if (instruction.second == DType::f32)
     return reinterpret(piece == 0 ? words(0) << 16 : words(0) & 0xffff0000, DType::f32);
+  if (unpacked_->operand(0)->dtype() == DType::i16) return convert(words(0) >> 16 * piece, DType::i16);
   if (instruction.second == DType::i16 && instruction.depth == 1)
     return convert(reinterpret(words(0) << (24 - 8 * piece), DType::i32) >> 24, DType::i16);
   if (instruction.second == DType::i16) {

@@ -192,10 +192,12 @@ void emit_transform(Kernel& kernel, const WinogradInput& op, const WinogradSched
     if (guard) guard->weigh(pixels, is_inner);
   };
   // Most patches need no test for each pixel, which saves about as much as the guard costs.
-  when(
-      image.holds_patch(corner, op.tile), [&] { transform_channels(true); },
-      [&] { transform_channels(false); });
-  if (guard) guard->when_marked([&] { kernel.finish({{patch, 0, 0}}, convert(NAN, DType::f32)); });
+  kernel.in_whole_rows(patch * winograd_points(op.tile), winograd_points(op.tile), [&] {
+    when(
+        image.holds_patch(corner, op.tile), [&] { transform_channels(true); },
+        [&] { transform_channels(false); });
+    if (guard) guard->when_marked([&] { kernel.finish({{patch, 0, 0}}, convert(NAN, DType::f32)); });
+  });
 }
 
 /// Finds out which of a vector of the filter's columns must be marked.

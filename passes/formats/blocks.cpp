@@ -5,7 +5,7 @@
 #include "kiln/ir/primitives/products.h"
 #include "kiln/ir/primitives/row_packing.h"
 #include "kiln/ir/primitives/windows.h"
-#include "kiln/passes/precision/passes.h"
+#include "kiln/passes/formats/formats.h"
 #include "kiln/passes/rewrite.h"
 #include "kiln/passes/weights/arrangement.h"
 
@@ -34,22 +34,31 @@ std::optional<DType> format_for(Dim row, DType wanted) {
   return std::nullopt;
 }
 
-Value* through_blocks(const Builder& build, const Node& node, const Value* rows, DType format) {
+/// How much an error in each channel's weights counts. Nothing if they all count alike.
+std::optional<Array> importance_of(const Channels* channels) {
+  if (!channels) return std::nullopt;
+  std::vector<double> squares(channels->centres.size());
+  for (size_t i = 0; i < squares.size(); ++i) squares[i] = channels->scale(i) * channels->scale(i);
+  return Array::of(DType::f64, {std::ssize(squares)}, squares);
+}
+
+Value* through_blocks(const Builder& build, const Node& node, const Value* rows, DType format,
+                      const Channels* channels) {
   // A tied embedding comes here once as it is and once transposed twice, and must give equal blocks.
   const auto [base, map] = arrangement_of(*known_literal(rows));
   const Literal numbers = map == IndexMap::dense(base.type().shape) ? base : *known_literal(rows);
-  return build.add(Dequantize{}, {build.constant(quantize(numbers, format, node.source()))});
+  return build.add(Dequantize{},
+                   {build.constant(quantize(numbers, format, node.source(), importance_of(channels)))});
 }
 
 /// `input` times the constant matrix that ends `weights`, along the last axis.
-Value* quantize_product(const Builder& build, const Node& node, Value* input, DType wanted) {
-  Value* weights = before_broadcast(node.operand(1));
+Value* quantize_product(const Builder& build, const Node& node, Value* input, DType wanted,
+                        const Channels* channels) {
   const Shape matrix = part(node.operand(1)->shape(), -2);
   const auto format = format_for(matrix[0], wanted);
-  if (!format || !weights->made_by<Constant>() || part(weights->shape(), -2) != matrix ||
-      weights->type().elements() != product(matrix))
-    return nullptr;
-  Value* rounded = through_blocks(build, node, build.swap_last_axes(build.reshape(weights, matrix)), *format);
+  if (!format || !weights_of(node)) return nullptr;
+  Value* weights = build.reshape(before_broadcast(node.operand(1)), matrix);
+  Value* rounded = through_blocks(build, node, build.swap_last_axes(weights), *format, channels);
   Value* rows =
       build.reshape(build.cast(input, DType::f32), {product(part(input->shape(), 0, -1)), matrix[0]});
   const RowChunk chunk{8, *format};
@@ -58,14 +67,14 @@ Value* quantize_product(const Builder& build, const Node& node, Value* input, DT
 }
 
 /// A convolution with a window of one pixel is a matmul of the pixels that it visits.
-Value* quantize_convolution(const Builder& build, const Node& node, DType wanted) {
+Value* quantize_convolution(const Builder& build, const Node& node, DType wanted, const Channels* channels) {
   const Conv& conv = *node.as<Conv>();
-  if (conv.groups != 1 || conv.window.is_padded() || product(conv.window.size) != 1) return nullptr;
+  if (!has_plain_rows(node)) return nullptr;
   Value* input = node.operand(0);
   const Slice visited{Shape(input->rank()), joined(joined<int64_t>({1}, conv.window.strides), {1}),
                       joined(part(node.result()->shape(), 0, -1), {input->shape().back()})};
-  return quantize_product(build, node,
-                          product(conv.window.strides) == 1 ? input : build.add(visited, {input}), wanted);
+  return quantize_product(
+      build, node, product(conv.window.strides) == 1 ? input : build.add(visited, {input}), wanted, channels);
 }
 
 Value* quantize_table(const Builder& build, const Node& node, DType wanted) {
@@ -76,21 +85,18 @@ Value* quantize_table(const Builder& build, const Node& node, DType wanted) {
   if (!format || node.as<Gather>()->stride != width || rows.constant() < fewest_table_rows ||
       width.constant() < narrowest_table)
     return nullptr;
-  return build.cast(build.add(node.op(), {through_blocks(build, node, table, *format), node.operand(1)}),
-                    table->dtype());
+  return build.cast(
+      build.add(node.op(), {through_blocks(build, node, table, *format, nullptr), node.operand(1)}),
+      table->dtype());
 }
 
 }  // namespace
 
-bool quantize_weights(Graph& graph, DType format, const NodeFilter& is_allowed) {
-  return rewrite(graph, [&](const Builder& build, const Node& node) -> Value* {
-    if (const DType dtype = node.result()->dtype();
-        (dtype != DType::f32 && !is_half(dtype)) || !is_allowed(node))
-      return nullptr;
-    if (node.as<Matmul>()) return quantize_product(build, node, node.operand(0), format);
-    if (node.as<Conv>()) return quantize_convolution(build, node, format);
-    return node.as<Gather>() ? quantize_table(build, node, format) : nullptr;
-  });
+Value* in_blocks(const Builder& build, const Node& node, DType format, const Channels* channels) {
+  if (const DType dtype = node.result()->dtype(); dtype != DType::f32 && !is_half(dtype)) return nullptr;
+  if (node.as<Matmul>()) return quantize_product(build, node, node.operand(0), format, channels);
+  if (node.as<Conv>()) return quantize_convolution(build, node, format, channels);
+  return node.as<Gather>() ? quantize_table(build, node, format) : nullptr;
 }
 
 }  // namespace kiln

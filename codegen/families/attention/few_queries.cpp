@@ -7,7 +7,7 @@
 //       if there are several runs: move the sums into those of the earlier runs
 //     for each query: divide by its total and apply the epilogue
 
-#include "kiln/codegen/families/few_queries.h"
+#include "kiln/codegen/families/attention/few_queries.h"
 
 #include <bit>
 #include <cmath>

@@ -10,8 +10,8 @@
 
 #include "kiln/codegen/body/attention_scores.h"
 #include "kiln/codegen/emit/vectors.h"
-#include "kiln/codegen/families/few_queries.h"
-#include "kiln/codegen/families/tile.h"
+#include "kiln/codegen/families/attention/few_queries.h"
+#include "kiln/codegen/families/attention/products.h"
 
 namespace kiln::emit {
 namespace {
@@ -33,15 +33,22 @@ class AttentionKernel {
         depth_(keys_.map.shape.back()),
         width_(values_.map.shape.back()),
         dtype_(compute_type(keys_.base->dtype())),
-        scores_(kernel.scratch(dtype_) + schedule.query_tiles * schedule.tile_scratch),
-        key_block_(scores_ + (schedule.block_keys + tile_.rows) * tile_.width()),
-        value_block_(key_block_ + depth_ * schedule.block_keys) {}
+        block_(locate_block()),
+        products_(schedule.instruction
+                      ? products_of_i16(block_, schedule, block_.values + width_ * schedule.block_keys)
+                      : products_of_floats(block_, schedule)) {}
 
   void emit() {
     kernel_.for_each_item([&](Expr item) { attend_by_count(item, schedule_.for_few_queries); });
   }
 
  private:
+  KeyBlock locate_block() const {
+    const Pointer scores = kernel_.scratch(dtype_) + schedule_.query_tiles * schedule_.tile_scratch;
+    const Pointer keys = scores + (schedule_.block_keys + tile_.rows) * tile_.width();
+    return {tile_, depth_, width_, scores, keys, keys + depth_ * schedule_.block_keys};
+  }
+
   /// So few queries are one block, and an item is then a batch.
   void attend_by_count(Expr item, std::span<const FewQueriesSchedule> for_few) {
     if (for_few.empty()) return attend(item);
@@ -114,10 +121,8 @@ class AttentionKernel {
     });
   }
 
-  Pointer at(Pointer rows, Expr row, Expr vector) const {
-    return rows + row * tile_.width() + vector * tile_.lanes;
-  }
-  Expr load(Pointer rows, Expr row, Expr vector) const { return at(rows, row, vector).load({tile_.lanes}); }
+  Pointer at(Pointer rows, Expr row, Expr vector) const { return block_.at(rows, row, vector); }
+  Expr load(Pointer rows, Expr row, Expr vector) const { return block_.load(rows, row, vector); }
   Expr repeated(double value) const { return filled(dtype_, tile_.lanes, value); }
   Index index(Expr row, Expr column) const { return joined(batch_, {row, column}); }
 
@@ -128,7 +133,8 @@ class AttentionKernel {
   /// In place, one head's rows lie far apart and compete for the same cache sets. The last key repeats
   /// up to a whole tile.
   void fetch_block(Expr first_key, Expr count) const {
-    loop(0, split_index(count + (tile_.rows - 1), tile_.rows).first * tile_.rows, [&](Expr row) {
+    const Expr in_whole_tiles = split_index(count + (tile_.rows - 1), tile_.rows).first * tile_.rows;
+    loop(0, in_whole_tiles, [&](Expr row) {
       const auto copy_row = [&](const StridedOperand& from, Pointer block) {
         const Dim length = from.map.shape.back();
         vector_loop(
@@ -140,9 +146,10 @@ class AttentionKernel {
             },
             known_remainder(length, tile_.lanes));
       };
-      copy_row(keys_, key_block_);
-      copy_row(values_, value_block_);
+      copy_row(keys_, block_.keys);
+      copy_row(values_, block_.values);
     });
+    products_->take_block(count, in_whole_tiles);
   }
 
   /// Transposes and scales the queries. Lanes past the last query repeat it.
@@ -162,6 +169,7 @@ class AttentionKernel {
             for (int i = 0; i < tile_.lanes; ++i) at(tile.queries, column + i, vector).store(rows[i]);
           },
           known_remainder(depth_, tile_.lanes));
+      products_->take_queries(tile.queries, vector);
       clear(tile.recent, vector);
       when(has_runs(), [&] { clear(tile.earlier, vector); });
     });
@@ -188,31 +196,26 @@ class AttentionKernel {
     });
   }
 
-  /// Fills `scores_` for a block of keys, and gives each query's largest score so far.
+  /// Fills the block's scores, and gives each query's largest.
   Pointer score(const QueryTile& tile, Expr first_key, Expr count) const {
     // In memory, to leave the registers to the sums.
     const Pointer largest = Pointer::on_stack(dtype_, tile_.width());
-    for (int vector = 0; vector < tile_.vectors; ++vector)
-      at(largest, 0, vector).store(load(tile.recent.largest, 0, vector));
+    for (int vector = 0; vector < tile_.vectors; ++vector) at(largest, 0, vector).store(repeated(-HUGE_VAL));
     loop(0, count, tile_.rows, [&](Expr first_row) {
       Exprs keys;
       for (int row = 0; row < tile_.rows; ++row)
         keys.push_back(lesser(first_key + first_row + row, key_count_ - 1));
-      const TileSums sums(tile_.rows, tile_.vectors, [&](int, int) { return repeated(0); });
-      unrolled_loop(depth_, schedule_.unroll, [&](Expr d) {
-        sums.add_product([&](int row) { return key_block_ + first_row * depth_ + depth_ * row + d; },
-                         [&](int vector) { return at(tile.queries, d, vector); });
-      });
+      const Exprs sums = products_->with_keys(tile.queries, first_row);
       const auto keep = [&](bool hides_some) {
         Exprs most;
-        sums.for_each([&](int row, int vector, Expr products) {
+        for_each_of(sums, [&](int row, int vector, Expr products) {
           // Were the sum to start from a large bias, each of its terms would be rounded away.
           Expr score = scale_.applied_to(products);
           for (const Value* operand : part(kernel_.anchor().operands(), 3))
             score = score + bias(StridedOperand(operand), tile, keys[row], vector);
           if (hides_some)
             score = select(is_visible(tile, first_key + first_row + row, vector), score, -HUGE_VAL);
-          at(scores_, first_row + row, vector).store(score);
+          at(block_.scores, first_row + row, vector).store(score);
           if (row == 0) most.push_back(load(largest, 0, vector));
           most[vector] = greater(score, most[vector]);
         });
@@ -223,6 +226,10 @@ class AttentionKernel {
           [&] { keep(true); }, [&] { keep(false); });
     });
     return largest;
+  }
+
+  void for_each_of(const Exprs& sums, const std::function<void(int row, int vector, Expr sum)>& visit) const {
+    for (int i = 0; i < std::ssize(sums); ++i) visit(i / tile_.vectors, i % tile_.vectors, sums[i]);
   }
 
   Expr is_visible(const QueryTile& tile, Expr key, int vector) const {
@@ -243,14 +250,9 @@ class AttentionKernel {
   Pointer exponentiate(const RunningSums& state, Expr count, Pointer largest) const {
     const Pointer corrections = Pointer::on_stack(dtype_, tile_.width());
     loop(0, tile_.vectors, [&](Expr vector) {
-      const Expr most = load(largest, 0, vector), shift = shift_for(most);
-      const Var total(repeated(0));
-      loop(0, count, [&](Expr row) {
-        const Expr weight = exp_of_nonpositive(load(scores_, row, vector) - shift);
-        at(scores_, row, vector).store(weight);
-        total.set(total + weight);
-      });
-      const Expr correction = correction_for(load(state.largest, 0, vector), most);
+      const Expr of_block = load(largest, 0, vector), earlier = load(state.largest, 0, vector);
+      const Expr most = greater(of_block, earlier), total = products_->weigh(count, vector, of_block, most);
+      const Expr correction = correction_for(earlier, most);
       at(state.total, 0, vector).store(multiply_add(load(state.total, 0, vector), correction, total));
       at(state.largest, 0, vector).store(most);
       at(corrections, 0, vector).store(correction);
@@ -262,12 +264,7 @@ class AttentionKernel {
     const EvenTiles columns(width_, tile_.rows);
     loop(0, columns.count(), [&](Expr column_tile) {
       columns.specialise(column_tile, [&](const Exprs& rows) {
-        const TileSums sums(std::ssize(rows), tile_.vectors, [&](int, int) { return repeated(0); });
-        unrolled_loop(count, schedule_.unroll, [&](Expr key) {
-          sums.add_product([&](int row) { return value_block_ + key * width_ + rows[row]; },
-                           [&](int vector) { return at(scores_, key, vector); });
-        });
-        sums.for_each([&](int row, int vector, Expr sum) {
+        for_each_of(products_->with_values(count, rows), [&](int row, int vector, Expr sum) {
           // A low tile repeats its last row, which must be added only once.
           when(row == 0 || width_.is_constant() ? Expr(1) : rows[row] > rows[row - 1], [&] {
             at(state.sums, rows[row], vector)
@@ -311,7 +308,8 @@ class AttentionKernel {
   int64_t row_axis_;
   Dim query_count_, key_count_, depth_, width_;
   DType dtype_;
-  Pointer scores_, key_block_, value_block_;
+  KeyBlock block_;
+  std::unique_ptr<AttentionProducts> products_;
   Index batch_;
 };
 

@@ -1,0 +1,32 @@
+// Trial executables. They run on this CPU whatever the targets are, since every level rounds alike.
+#pragma once
+
+#include "kiln/compiler/calibration/calibration.h"
+
+namespace kiln {
+
+using Samples = std::vector<const Sample*>;
+using Outputs = std::vector<Array>;
+
+class Laboratory {
+ public:
+  Laboratory(const Calibration& calibration, int replicas, Monitor& monitor);
+
+  Samples samples() const;
+  const CompileOptions& options() const { return options_; }
+  Monitor& monitor() const { return monitor_; }
+
+  runtime::Executable build(Module module) const;
+  /// Runs the samples in turn, from the variables' initial values. `last_variable` replaces one of those.
+  /// Throws an Error that names a sample on which the model fails.
+  void run(const runtime::Executable& executable, const Samples& samples,
+           const std::function<void(size_t number, Outputs outputs)>& visit,
+           const std::optional<Array>& last_variable = std::nullopt) const;
+
+ private:
+  const Calibration& calibration_;
+  CompileOptions options_;
+  Monitor& monitor_;
+};
+
+}  // namespace kiln
