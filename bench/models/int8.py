@@ -24,7 +24,8 @@ def quantize_statically(model: Path, samples: Sequence[Arrays], target: Path) ->
     source = onnx.load(model)
     if max(each.version for each in source.opset_import if each.domain == "") < 13:
         source = onnx.version_converter.convert_version(source, 13)
-    quantization.quant_pre_process(source, prepared, skip_symbolic_shape=True)
+    onnx.save(source, prepared)
+    quantization.quant_pre_process(prepared, prepared, skip_symbolic_shape=True)
     remaining = iter(samples)
     quantization.quantize_static(
         prepared,

@@ -40,9 +40,10 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Cpu& cpu) {
   std::string problem;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, problem);
   if (target == nullptr) fail("this LLVM cannot compile for {}: {}", cpu.name, problem);
-  // Windows, macOS and Android keep x18 for themselves.
+  // Windows, macOS and Android keep x18 for themselves. On x86, LLVM would split each vpdpwssd in two to
+  // shorten a chain of sums, though a tile has enough chains to hide it.
   const std::string features = fmt::format("+{}{}", fmt::join(cpu.features, ",+"),
-                                           cpu.architecture == "aarch64" ? ",+reserve-x18" : "");
+                                           cpu.architecture == "aarch64" ? ",+reserve-x18" : ",+fast-dpwssd");
   return std::unique_ptr<llvm::TargetMachine>(
       target->createTargetMachine(triple, cpu.llvm_name, features, {}, llvm::Reloc::PIC_));
 }

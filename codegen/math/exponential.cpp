@@ -57,14 +57,14 @@ Expr exp_minus_one(Expr x) {
 }
 
 /// `2^(x * factor)` for a product from `-bias` to 0. Exactly 1 at 0.
-Expr power_of_two(Expr x, double factor) {
+Expr power_of_two(Expr x, double factor, std::optional<int> degree = std::nullopt) {
   const Format format(x);
   const Expr sum = factor == 1 ? x + format.rounder() : multiply_add(x, factor, format.rounder());
   const Expr minus_n = format.rounder() - sum;
   const Expr f = factor == 1 ? x + minus_n : multiply_add(x, factor, minus_n);
   const auto slope = [](long double t) { return std::expm1(t * precise_ln2) / t; };
-  const auto coefficients =
-      fit_polynomial(slope, -0.5, 0.5, by_precision(x, 4, 11), [](long double t) { return t; });
+  const auto coefficients = fit_polynomial(slope, -0.5, 0.5, degree.value_or(by_precision(x, 5, 12)) - 1,
+                                           [](long double t) { return t; });
   return polynomial(f, joined({1.0}, coefficients)) * format.power_of_two(sum);
 }
 
@@ -122,6 +122,8 @@ Expr exp(Expr x) {
 }
 
 Expr exp_of_nonpositive(Expr x) { return power_of_two(greater(-Format(x).bias * ln2, x), log2e); }
+
+Expr rough_exp_of_nonpositive(Expr x) { return power_of_two(greater(-Format(x).bias * ln2, x), log2e, 3); }
 
 Expr log(Expr x) {
   const auto [n, m] = exponent_and_mantissa(x);

@@ -12,6 +12,8 @@ Expr compute(Fn fn, const Exprs& operands);
 Expr exp(Expr x);
 /// For softmax: `x <= 0`, accurate relative to 1, and zero where the result would be subnormal.
 Expr exp_of_nonpositive(Expr x);
+/// The same in f32 to within 1e-4 of each result, for weights that are then rounded to 14 bits.
+Expr rough_exp_of_nonpositive(Expr x);
 Expr log(Expr x);
 /// For a finite `x` that is not negative.
 Expr log_one_plus(Expr x);

@@ -14,8 +14,6 @@
 namespace kiln {
 namespace {
 
-double tune(const char* name, double value) { return getenv(name) ? atof(getenv(name)) : value; }
-
 enum Moment : uint8_t { low, high, sum, squares, count, moments };
 
 /// In the order of Moment.
@@ -49,8 +47,10 @@ std::vector<double> of_each(const Input& channels, const Measure& measure) {
 
 }  // namespace
 
-double Statistics::Channel::deviation() const {
-  return std::sqrt(std::max(squares / count - mean() * mean(), 0.0));
+void Statistics::Reach::add(double reach) {
+  reach = std::max(reach, 0.0);
+  furthest = std::max(furthest, reach);
+  of_samples.add({reach, reach * reach, 1});
 }
 
 Statistics::Statistics(const Module& module, const Laboratory& laboratory, const Samples& samples) {
@@ -86,9 +86,9 @@ Statistics::Statistics(const Module& module, const Laboratory& laboratory, const
       std::array<std::vector<double>, moments> found;
       for (std::vector<double>& moment : found) moment = next++->values<double>();
       for (size_t i = 0; Channel& channel : inputs_.at(value)) {
-        channel = {std::min(channel.low, found[low][i]), std::max(channel.high, found[high][i]),
-                   channel.sum + found[sum][i],          channel.squares + found[squares][i],
-                   channel.count + found[count][i],      channel.weights};
+        channel.numbers.add({found[sum][i], found[squares][i], found[count][i]});
+        channel.below.add(-found[low][i]);
+        channel.above.add(found[high][i]);
         ++i;
       }
     }
@@ -114,7 +114,7 @@ void Statistics::add_weights(const Node& product, const Literal& weights) {
 const Statistics::Input* Statistics::input_of(const Node& product) const {
   const auto found = inputs_.find(product.operand(0));
   const auto is_usable = [](const Channel& channel) {
-    return channel.count > 0 && std::isfinite(channel.squares + channel.weights);
+    return channel.numbers.count > 0 && std::isfinite(channel.numbers.squares + channel.weights);
   };
   return found != inputs_.end() && weights_of(product) && std::ranges::all_of(found->second, is_usable)
              ? &found->second
@@ -126,31 +126,42 @@ const Statistics::Input* Statistics::input_of(const Node& product) const {
 std::optional<Channels> Statistics::for_rows(const Node& product) const {
   const Input* input = has_plain_rows(product) ? input_of(product) : nullptr;
   if (!input) return std::nullopt;
-  const double A = tune("T_A", 0.5), AL = tune("T_AL", 0.5);
   const std::vector<double> sizes = with_floor(
-      of_each(*input,
-              [&](const Channel& channel) {
-                return std::pow(channel.deviation(), A) *
-                       std::pow(std::max(channel.high - channel.mean(), channel.mean() - channel.low), 1 - A);
-              }),
-      tune("T_F", 1.0 / 16));
-  const std::vector<double> lengths = with_floor(
-      of_each(*input, [](const Channel& channel) { return std::sqrt(channel.weights); }), 1.0 / 16);
+      of_each(*input, [](const Channel& channel) { return std::sqrt(channel.numbers.variance()); }), 0.25);
+  const std::vector<double> lengths =
+      with_floor(of_each(*input, [](const Channel& channel) { return std::sqrt(channel.weights); }), 0.125);
   // In the units of the input, in which centres are stored finely enough.
-  const double unit = std::pow(std::ranges::min(sizes) * std::ranges::min(lengths), 1 - AL);
+  const double unit = std::ranges::min(sizes) * std::ranges::min(lengths);
   Channels channels;
   for (size_t i = 0; i < sizes.size(); ++i)
-    channels.add(unit * std::pow(sizes[i], AL) / std::pow(lengths[i], 1 - AL), (*input)[i].mean());
+    channels.add(std::sqrt(unit * sizes[i] / lengths[i]), (*input)[i].numbers.mean());
   return channels;
+}
+
+/// Other inputs will go further than the samples, the more so the more those differ among themselves. A
+/// channel that detects something rare may have missed it in all of them, so the other channels' scatter
+/// counts too.
+std::vector<double> Statistics::expected_reaches(const Input& input, Reach Channel::* side) {
+  constexpr double headroom = 1.1, deviations = 5;
+  double variance = 0;
+  for (const Channel& channel : input) variance += (channel.*side).of_samples.variance() / std::ssize(input);
+  return of_each(input, [&](const Channel& channel) {
+    const auto& [furthest, of_samples] = channel.*side;
+    return std::max(headroom * furthest,
+                    of_samples.mean() + deviations * std::sqrt(of_samples.variance() + variance));
+  });
 }
 
 std::optional<Channels> Statistics::for_fixed_steps(const Node& product) const {
   const Input* input = input_of(product);
   if (!input) return std::nullopt;
+  const std::vector<double> below = expected_reaches(*input, &Channel::below),
+                            above = expected_reaches(*input, &Channel::above);
   const auto steps_for = [&](int zero) {
-    return of_each(*input, [&](const Channel& channel) {
-      return std::max(channel.high / (UINT8_MAX - zero), channel.low < 0 ? -channel.low / zero : 0);
-    });
+    std::vector<double> steps(input->size());
+    for (size_t i = 0; i < steps.size(); ++i)
+      steps[i] = std::max(above[i] / (UINT8_MAX - zero), below[i] > 0 ? below[i] / zero : 0);
+    return steps;
   };
   const auto error_with = [&](int zero) {
     double error = 0;
@@ -160,9 +171,8 @@ std::optional<Channels> Statistics::for_fixed_steps(const Node& product) const {
   };
   const int zero = std::ranges::min({0, 4, 8, 16, 32, 48, 64, 96, 128, 160, 192, 224}, {}, error_with);
   Channels channels{.zero = zero};
-  const double headroom = tune("T_H", 1.1);
-  for (size_t i = 0; const double step : with_floor(steps_for(zero), tune("T_G", 0.5)))
-    channels.add(step * headroom, (*input)[i++].mean());
+  for (size_t i = 0; const double step : with_floor(steps_for(zero), 0.25))
+    channels.add(step, (*input)[i++].numbers.mean());
   return channels;
 }
 
@@ -175,9 +185,12 @@ std::optional<Channels> Statistics::for_blocks(const Node& product) const {
   const Input* input = input_of(*first_users_.at(*weights));
   if (!input) return std::nullopt;
   Channels channels;
-  for (const double size : with_floor(
-           of_each(*input, [](const Channel& channel) { return std::sqrt(channel.squares / channel.count); }),
-           1.0 / 8))
+  for (const double size :
+       with_floor(of_each(*input,
+                          [](const Channel& channel) {
+                            return std::sqrt(channel.numbers.squares / channel.numbers.count);
+                          }),
+                  1.0 / 8))
     channels.add(size, 0);
   return channels;
 }

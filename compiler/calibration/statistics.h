@@ -1,6 +1,7 @@
 // What each channel of a product's input holds over the samples, and the scales that follow from that.
 #pragma once
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "kiln/compiler/calibration/laboratory.h"
@@ -21,16 +22,29 @@ class Statistics {
   std::optional<Channels> for_blocks(const Node& product) const;
 
  private:
-  struct Channel {
-    double low = 0, high = 0, sum = 0, squares = 0, count = 0;
-    double weights = 0;  // the sum of the squares of all that meet it
+  struct Moments {
+    double sum = 0, squares = 0, count = 0;
 
+    void add(const Moments& more) { *this = {sum + more.sum, squares + more.squares, count + more.count}; }
     double mean() const { return sum / count; }
-    double deviation() const;
+    double variance() const { return std::max(squares / count - mean() * mean(), 0.0); }
+  };
+  /// How far each sample goes from zero, to one side.
+  struct Reach {
+    double furthest = 0;
+    Moments of_samples;
+
+    void add(double reach);
+  };
+  struct Channel {
+    Moments numbers;
+    Reach below, above;
+    double weights = 0;  // the sum of the squares of all that meet it
   };
   using Input = std::vector<Channel>;
 
   const Input* input_of(const Node& product) const;
+  static std::vector<double> expected_reaches(const Input& input, Reach Channel::* side);
   void add_weights(const Node& product, const Literal& weights);
 
   std::unordered_map<const Value*, Input> inputs_;

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "kiln/ir/analysis/kernel_body.h"
+#include "kiln/ir/primitives/bitcast.h"
 #include "kiln/ir/primitives/dequantize.h"
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/movement.h"
@@ -68,6 +69,18 @@ const Value* narrow_source(const Value* value) {
       return size_of(value->dtype()) > 1 ? source : nullptr;
   }
   return nullptr;
+}
+
+/// Whether it is the step or the zero point of rounded rows. An epilogue works those out once for each row.
+bool is_of_last_word(const Value* value, int steps = 0) {
+  constexpr int most_steps = 8;
+  const Node* node = value->producer();
+  if (!node || node->operands().empty() || steps > most_steps) return false;
+  if (node->as<Slice>() && value->shape().back() == 1)
+    return strip_views(value)->made_by<RoundRows>() != nullptr;
+  const bool decodes = node->as<Cast>() || node->as<Bitcast>() || is_view(node->op()) ||
+                       is_call(value, Fn::bit_or) || is_call(value, Fn::shift_left);
+  return decodes && is_of_last_word(value->operand(0), steps + 1);
 }
 
 /// Whether the epilogue would store a large product transposed, an element at a time. A map that transposes
@@ -281,7 +294,8 @@ void Groups::store_shared_work(const Graph& graph) {
                                                                                                   : several;
     const bool is_repeated =
         std::ranges::any_of(users, [](const Node* user) { return user->as<Broadcast>(); });
-    const bool is_decoded = unpacked_leaf(node->result()) || (narrow_source(node->result()) && !is_repeated);
+    const bool is_decoded = unpacked_leaf(node->result()) || is_of_last_word(node->result()) ||
+                            (narrow_source(node->result()) && !is_repeated);
     if (shared == several && (is_pointwise(node->op()) || node->as<Gather>()) && !is_decoded)
       store(node->result());
     else

@@ -77,12 +77,17 @@ KernelSchedule schedule_anchor(const Attention& /*op*/, const KernelBody& body, 
     s.for_few_queries = {schedule_few_queries(*body.anchor, 1, 1, cpu),
                          schedule_few_queries(*body.anchor, 4, most_few_queries, cpu)};
   // The more queries share a block of keys the better, so long as there is work for several threads.
-  const bool has_many_batches =
-      typical_value(product(part(result, 0, -2))) * typical_value(count) >= 16 * 256;
-  const Blocks blocks(ceil_div(count, s.tile.width()), (has_many_batches ? 256 : 128) / s.tile.width());
+  const int64_t all_queries = typical_value(product(part(result, 0, -2))) * typical_value(count);
+  const int64_t most_queries = s.instruction && all_queries >= 16 * 512 ? 512
+                               : all_queries >= 16 * 256                ? 256
+                                                                        : 128;
+  const Blocks blocks(ceil_div(count, s.tile.width()), most_queries / s.tile.width());
   s.query_blocks = blocks.number;
   s.query_tiles = blocks.size;
-  const int64_t most_keys = cpu.l1_bytes / 2 / (s.tile.width() * size_of(dtype));
+  // Rounded values have the fewer digits the more of them are summed at once.
+  constexpr int64_t most_rounded_keys = 128;
+  const int64_t most_keys =
+      s.instruction ? most_rounded_keys : cpu.l1_bytes / 2 / (s.tile.width() * size_of(dtype));
   s.block_keys =
       Blocks(ceil_div(std::max<int64_t>(keys, 1), s.tile.rows), most_keys / s.tile.rows).size.constant() *
       s.tile.rows;

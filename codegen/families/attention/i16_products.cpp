@@ -92,7 +92,7 @@ class I16Products final : public AttentionProducts {
   Expr weigh(Expr count, Expr vector, Expr largest_of_block, Expr largest) const override {
     const Expr shift = shift_for(largest_of_block), factor = correction_for(largest_of_block, largest);
     const auto weight = [&](Expr key) {
-      return exp_of_nonpositive(block_.load(block_.scores, key, vector) - shift);
+      return rough_exp_of_nonpositive(block_.load(block_.scores, key, vector) - shift);
     };
     block_.at(block_.scores, count, vector).store(filled(DType::f32, tile_.lanes, -HUGE_VAL));
     const Var total(filled(DType::f32, tile_.lanes, 0));
