@@ -23,12 +23,17 @@ constexpr double building = 0.05, probing = 0.15, combining = 0.7, checking = 0.
 
 /// Single candidates are tried on as many samples as this much arithmetic allows.
 constexpr double probed_multiply_adds = 6e12;
-constexpr size_t most_probed_samples = 16, fewest_to_hold_out = 6;
+constexpr double fewest_probed_samples = 2, most_probed_samples = 16;
+/// Beyond these, neighbouring candidates are tried together, so that the time grows no faster than the model.
+constexpr double fewest_trials = 64, most_trials = 256;
+constexpr size_t fewest_to_hold_out = 6;
 /// Candidates of one kind that use less of the bound than this, all together, are not tried one by one.
 constexpr double negligible_share = 0.1;
 /// Aiming a little short of the bound saves rounds.
 constexpr double aim = 0.95, close_enough = 0.85;
 constexpr int most_rounds = 5;
+/// No change is made at a rate at which the whole bound would save less than this share of the time.
+constexpr double least_value = 0.01;
 
 /// Every third sample is held out. A model with state takes its samples in order, so there it is the last
 /// third.
@@ -99,8 +104,12 @@ class Search {
         kinds[{product.candidates[j].format, product.candidates[j].has_fixed_steps()}].emplace_back(i, j);
       ++i;
     }
-    const Reference few = seen_.first(static_cast<size_t>(std::clamp<double>(
-        probed_multiply_adds / (count * candidates_.multiply_adds + 1), 2, most_probed_samples)));
+    const double affordable_runs = probed_multiply_adds / (candidates_.multiply_adds + 1);
+    const double trials =
+        std::min(count, std::clamp(affordable_runs / fewest_probed_samples, fewest_trials, most_trials));
+    const auto neighbours = static_cast<int64_t>(std::ceil(count / trials));
+    const Reference few = seen_.first(static_cast<size_t>(
+        std::clamp(affordable_runs / trials, fewest_probed_samples, most_probed_samples)));
     const auto try_together = [&](const std::vector<Position>& some) {
       report("trying each product's formats", probing + (combining - probing) * done / count);
       Choices choices = only_f32_;
@@ -118,9 +127,10 @@ class Search {
     };
     for (const std::vector<Position>& kind : kinds | std::views::values) {
       const bool is_negligible = try_together(kind) < negligible_share;
-      for (const Position& position : kind) {
-        if (!is_negligible && kind.size() > 1) try_together({position});
-        ++done;
+      for (int64_t first = 0; first < std::ssize(kind); first += neighbours) {
+        const std::vector<Position> some = part(kind, first, std::min(first + neighbours, std::ssize(kind)));
+        if (!is_negligible && some != kind) try_together(some);
+        done += static_cast<double>(some.size());
       }
     }
   }
@@ -135,7 +145,7 @@ class Search {
   Choices choose(double allowance) const {
     for (Choices choices = only_f32_;;) {
       std::optional<Position> best;
-      double best_value = 0;
+      double best_value = least_value;
       const double left = allowance - cost_of(choices);
       for (size_t i = 0; i < choices.size(); ++i) {
         const std::vector<Candidate>& candidates = candidates_.products[i].candidates;

@@ -27,12 +27,13 @@ Values moments_of(const Builder& build, Value* input) {
           over_rows(Reduction::sum, build.filled(x->type(), 1))};
 }
 
-/// Raises each number to at least a share of their root mean square. A channel that was quiet in the samples
-/// may not always be.
+/// Raises each number to at least a share of their median, which outliers do not move. A channel that was
+/// quiet in the samples may not always be.
 std::vector<double> with_floor(std::vector<double> numbers, double share) {
-  double squares = 0;
-  for (const double number : numbers) squares += number * number;
-  const double floor = squares > 0 ? share * std::sqrt(squares / std::ssize(numbers)) : 1;
+  std::vector<double> positive = numbers;
+  std::erase(positive, 0);
+  std::ranges::sort(positive);
+  const double floor = positive.empty() ? 1 : share * positive[positive.size() / 2];
   for (double& number : numbers) number = std::max(number, floor);
   return numbers;
 }
@@ -129,7 +130,7 @@ std::optional<Channels> Statistics::for_rows(const Node& product) const {
   const std::vector<double> sizes = with_floor(
       of_each(*input, [](const Channel& channel) { return std::sqrt(channel.numbers.variance()); }), 0.25);
   const std::vector<double> lengths =
-      with_floor(of_each(*input, [](const Channel& channel) { return std::sqrt(channel.weights); }), 0.125);
+      with_floor(of_each(*input, [](const Channel& channel) { return std::sqrt(channel.weights); }), 0.02);
   // In the units of the input, in which centres are stored finely enough.
   const double unit = std::ranges::min(sizes) * std::ranges::min(lengths);
   Channels channels;
@@ -140,15 +141,19 @@ std::optional<Channels> Statistics::for_rows(const Node& product) const {
 
 /// Other inputs will go further than the samples, the more so the more those differ among themselves. A
 /// channel that detects something rare may have missed it in all of them, so the other channels' scatter
-/// counts too.
+/// counts too. But the furthest of all channels has been well sampled, and may be a hard limit, as that of
+/// pixels is.
 std::vector<double> Statistics::expected_reaches(const Input& input, Reach Channel::* side) {
   constexpr double headroom = 1.1, deviations = 5;
-  double variance = 0;
-  for (const Channel& channel : input) variance += (channel.*side).of_samples.variance() / std::ssize(input);
+  double variance = 0, limit = 0;
+  for (const Channel& channel : input) {
+    variance += (channel.*side).of_samples.variance() / std::ssize(input);
+    limit = std::max(limit, headroom * (channel.*side).furthest);
+  }
   return of_each(input, [&](const Channel& channel) {
     const auto& [furthest, of_samples] = channel.*side;
-    return std::max(headroom * furthest,
-                    of_samples.mean() + deviations * std::sqrt(of_samples.variance() + variance));
+    return std::clamp(of_samples.mean() + deviations * std::sqrt(of_samples.variance() + variance),
+                      headroom * furthest, limit);
   });
 }
 

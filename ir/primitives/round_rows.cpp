@@ -42,11 +42,13 @@ float step_for(const RoundRows& op, const Extent& extent, int64_t depth) {
     constexpr float share = 1.0 / RoundRows::steps_of_bytes;
     return as_stored(extent.high * share - extent.low * share);
   }
-  const double largest = std::max(extent.high, -extent.low);
+  const float largest = std::max(extent.high, -extent.low);
+  const auto times = [](float x, double factor) { return x * static_cast<float>(factor); };
   const bool is_in_range =
       extent.squares > RoundRows::least_squares && extent.squares < RoundRows::most_squares;
-  const double length = is_in_range ? std::sqrt(extent.squares) : largest * std::sqrt(depth);
-  return as_stored(static_cast<float>(std::max(length / op.length, largest / INT16_MAX)));
+  const float by_length = is_in_range ? times(std::sqrt(static_cast<float>(extent.squares)), 1.0 / op.length)
+                                      : times(largest, std::sqrt(depth) / op.length);
+  return as_stored(std::max(by_length, times(largest, 1.0 / INT16_MAX)));
 }
 
 template <class Integer>

@@ -178,15 +178,15 @@ TEST_P(RandomGraph, AgreesWithTheInterpreterOnCollectives) {
 }
 
 TEST_P(RandomGraph, OfNarrowProductsMatchesTheInterpreterAndLinksForOtherCpus) {
-  const Sample sample = make_narrow_products(GetParam());
-  expect_passes(sample, [&] {
-    const std::vector<Cpu> levels = runnable_levels(GetParam() % 3 == 0);
-    Cpu level = levels[GetParam() % levels.size()];
-    // These kernels name their instructions, which LLVM cannot split to fit the host's registers.
-    level.vector_bytes = std::min(level.vector_bytes, host_level().vector_bytes);
-    compare_with_interpreter(sample, {level}, GetParam() % 4 == 3);
-    if (GetParam() % 3 == 1) link_foreign_levels_twice(sample);
-  });
+  for (const Sample& sample : {make_narrow_products(GetParam()), make_rounded_rows(GetParam())})
+    expect_passes(sample, [&] {
+      const std::vector<Cpu> levels = runnable_levels(GetParam() % 3 == 0);
+      Cpu level = levels[GetParam() % levels.size()];
+      // These kernels name their instructions, which LLVM cannot split to fit the host's registers.
+      level.vector_bytes = std::min(level.vector_bytes, host_level().vector_bytes);
+      compare_with_interpreter(sample, {level}, GetParam() % 4 == 3);
+      if (GetParam() % 3 == 1) link_foreign_levels_twice(sample);
+    });
 }
 
 TEST_P(RandomGraph, LinksReproduciblyForOtherCpus) {
@@ -213,6 +213,7 @@ TEST(RandomGraphs, ReachEveryPrimitive) {
   for (uint64_t seed = 0; seed < 1000 && !missing.empty(); ++seed) {
     for_each_node(make_program(seed).module, tick_off);
     for_each_node(make_narrow_products(seed).module, tick_off);
+    for_each_node(make_rounded_rows(seed).module, tick_off);
     for_each_node(with_feeds(make_collectives(seed)).module, tick_off);
     Module module = (seed % 8 == 0 ? make_network : make_sample)(seed).module;
     for_each_node(module, tick_off);

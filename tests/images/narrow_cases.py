@@ -99,6 +99,20 @@ def bf16(random):
     return lambda x: x @ ops.constant(w), lambda x: rounded(x) @ rounded(w)
 
 
+def i16(random):
+    w, keys, values = (random.standard_normal(shape, np.float32) for shape in [(127, 64), (70, 64), (70, 48)])
+
+    def layers(x):
+        queries = (x @ ops.constant(w / 11))[None, None]
+        return ops.scaled_dot_product_attention(queries, keys[None, None], values[None, None])[0, 0]
+
+    def in_numpy(x):
+        weights = np.exp(x @ (w / 11) @ keys.T / 8)
+        return weights / weights.sum(1, keepdims=True) @ values
+
+    return layers, in_numpy
+
+
 NARROW_CASES = {
     "any_bytes": product_of_bytes(70, ["in_words"], lambda drawn, _: drawn),
     "pairs_of_bytes": product_of_bytes(100, ["pairs_fit"], bell(26)),
@@ -160,5 +174,6 @@ NARROW_CASES = {
         {"w": lambda drawn, _: np.where(np.arange(90)[:, None, None, None] == 37, drawn.round(), drawn)},
     ),
     "blocks": CapturedCase(blocks, 256, ["pack_rows"]),
+    "i16": CapturedCase(i16, 127, ["round_rows", "i16["], ["--precision=i16"], tolerance=1e-3),
     "bf16": CapturedCase(bf16, 127, ["bf16["], ["--precision=bf16"]),
 }

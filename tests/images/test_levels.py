@@ -26,8 +26,8 @@ BASE_LEVELS = {
     "aarch64": ["smlal"],
 }
 LEVELS = BASE_LEVELS | {
-    "x86-64-v3-vnni": ["{vex}\tvpdpbusd"],
-    "x86-64-v4-vnni": ["vpdpbusd"],
+    "x86-64-v3-vnni": ["{vex}\tvpdpbusd", "{vex}\tvpdpwssd"],
+    "x86-64-v4-vnni": ["vpdpbusd", "vpdpwssd"],
     "x86-64-v4-dot": ["vpdpbusd", "vdpbf16ps"],
     "aarch64-dot": ["udot", "sdot"],
     "aarch64-i8mm": ["usmmla", "usdot"],

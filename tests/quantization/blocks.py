@@ -44,3 +44,9 @@ def random_blocks(name, rows, width, *, largest=None):
         with np.errstate(all="ignore"):
             blocks = blocks[np.abs(decoded(blocks)).max(axis=1) < largest][:count]
     return blocks.reshape(rows, -1)
+
+
+def error_of(actual, expected):
+    """The root mean square of the difference, as a share of that of what is expected."""
+    assert actual.shape == expected.shape
+    return np.linalg.norm(actual.astype(float) - expected) / np.linalg.norm(expected.astype(float))

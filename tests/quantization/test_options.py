@@ -223,7 +223,7 @@ def test_weights_in_slices_give_the_same_bits(option):
     [
         ({"quantize": "q4"}, "expected one of q4_0, q4_1, .*iq4_xs, got 'q4'"),
         ({"quantize": "f16"}, "expected one of q4_0"),
-        ({"precision": "f16"}, r"expected f32\|bf16"),
+        ({"precision": "f16"}, r"expected f32\|bf16\|i16\|int8"),
         ({"quantize": "q4_0", "exempt": "/tail/*"}, "no node's name matches '/tail/"),
         ({"exempt": "/head/*"}, "exempt has no effect"),
     ],

@@ -3,7 +3,7 @@
 #include "kiln/capture/capture.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
-#include "kiln/ir/primitives/widen.h"
+#include "kiln/ir/primitives/round_rows.h"
 #include "kiln/support/block_formats.h"
 
 namespace kiln::random {
@@ -16,10 +16,19 @@ class NarrowProducts {
   explicit NarrowProducts(uint64_t seed) : engine_(seed) {}
 
   Sample make(DType format) {
+    return with_runs({block_product(format), outer_product(format), lookup(format), byte_matmul(),
+                      byte_conv(), bf16_matmul()});
+  }
+  Sample make_rounded() {
+    return with_runs({rounded_rows(DType::i16), rounded_rows(DType::u8), i16_matmul()});
+  }
+
+ private:
+  static constexpr int64_t table_rows = 5;
+
+  Sample with_runs(const std::vector<Tensor>& results) {
     std::vector<Output> outputs;
-    for (const Tensor& result : {block_product(format), outer_product(format), lookup(format), byte_matmul(),
-                                 byte_conv(), bf16_matmul()})
-      outputs.push_back({fmt::format("y{}", outputs.size()), result});
+    for (const Tensor& result : results) outputs.push_back({fmt::format("y{}", outputs.size()), result});
     capture_.end_entry({.outputs = outputs});
     Sample sample{capture_.finish(), {}};
     for (const int64_t rows : {int64_t{0}, between(1, 2), between(3, 9), between(10, 70)}) {
@@ -29,9 +38,6 @@ class NarrowProducts {
     }
     return sample;
   }
-
- private:
-  static constexpr int64_t table_rows = 5;
 
   int64_t between(int64_t low, int64_t high) {
     return low + static_cast<int64_t>(engine_() % (high - low + 1));
@@ -111,6 +117,17 @@ class NarrowProducts {
     return matmul(x, emit(Widen{}, {weight(DType::bf16, {depth, between(1, 70)})}));
   }
 
+  /// The squares of bytes add up exactly, in whatever order.
+  Tensor rounded_rows(DType to) {
+    return emit(RoundRows{to}, {cast(matrix(DType::i8, between(1, 200)), DType::f32)});
+  }
+
+  Tensor i16_matmul() {
+    const int64_t depth = 2 * between(1, 40);
+    const Tensor x = emit(Widen{}, {matrix(DType::i16, depth)});
+    return matmul(x, emit(Widen{}, {weight(DType::i16, {depth, between(1, 70)})}));
+  }
+
   std::mt19937_64 engine_;
   Capture capture_;
   Dim rows_ = Dim::symbol("rows");
@@ -123,5 +140,7 @@ Sample make_narrow_products(uint64_t seed) {
   return NarrowProducts(seed).make(
       static_cast<DType>(scalar_dtype_count + seed % (dtype_count - scalar_dtype_count)));
 }
+
+Sample make_rounded_rows(uint64_t seed) { return NarrowProducts(seed).make_rounded(); }
 
 }  // namespace kiln::random
