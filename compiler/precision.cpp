@@ -14,6 +14,7 @@
 #include "kiln/passes/formats/formats.h"
 #include "kiln/passes/passes.h"
 #include "kiln/passes/rewrite.h"
+#include "kiln/support/spelling.h"
 
 namespace kiln {
 namespace {
@@ -46,7 +47,9 @@ Value* in_named_format(const Builder& build, const Node& node, DType format, con
   Value* lowered = in_format(build, node, format, channels, targets);
   if (lowered || may_stay) return lowered;
   fail("format: {} cannot be {}{}", node.source(), format_name(format),
-       format == DType::i8 && !channels ? " without calibration, or with weights that are not constant" : "");
+       format == DType::i8 && !channels
+           ? ", which needs constant weights, and samples that give it finite inputs"
+           : "");
 }
 
 }  // namespace
@@ -91,7 +94,7 @@ void check_product_names(const Module& module, const PrecisionOptions& options) 
   const auto expect_known = [&](std::string_view option, const auto& by_name) {
     for (const std::string& name : by_name | std::views::keys)
       if (!names.contains(name))
-        fail("{}: the model has no product '{}'; kiln verify lists them", option, name);
+        fail("{}: {}", option, unknown_name("product", name, {names.begin(), names.end()}));
   };
   expect_known("format", options.formats);
   expect_known("channels", options.channels);

@@ -127,6 +127,7 @@ void round_rows(const RoundRows& op, int64_t depth, Pointer from, Expr count, Po
                 words = Pointer::on_stack(DType::u32, together);
   loop(0, count, together, [&](Expr first) {
     std::vector<Pointer> rows;
+    rows.reserve(together);
     for (int i = 0; i < together; ++i) rows.push_back(from + lesser(first + i, count - 1) * depth);
     const auto [steps, zeros] = RowGroup(op, depth, rows).steps_and_zeros();
     inverses.store(1 / steps);

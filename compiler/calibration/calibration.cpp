@@ -44,7 +44,7 @@ void expect_samples_fit(const Module& module, const Calibration& calibration) {
 
 /// For formats that the user has chosen. Convolutions get fixed steps, which need no kernel of their own.
 void find_channels(const Module& module, const Laboratory& laboratory, PrecisionOptions& options) {
-  const Statistics statistics(module, laboratory, laboratory.samples());
+  const Statistics statistics(module, laboratory);
   options.channels.clear();
   for_each_node(module, [&](const Node& node) {
     if (!is_float_product(node) || is_exempt(node, options)) return;
@@ -59,8 +59,17 @@ void find_channels(const Module& module, const Laboratory& laboratory, Precision
   });
   if (options.channels.empty())
     fail(
-        "calibration has no effect without max-error, or a product with constant weights in int8 or in "
-        "blocks");
+        "calibration: the samples are of no use to any product. One needs constant weights of floats, must "
+        "lie "
+        "outside loops and branches, and must get finite inputs from the samples");
+}
+
+bool uses_samples(const PrecisionOptions& options) {
+  const auto uses_them = [](const auto& named) {
+    return named.second == DType::i8 || is_block(named.second);
+  };
+  return options.max_error || options.quantize || options.products == Precision::int8 ||
+         std::ranges::any_of(options.formats, uses_them);
 }
 
 std::string fingerprint_of(const Module& module, const CompileOptions& options) {
@@ -81,12 +90,13 @@ CompileOptions calibrated(const Module& module, CompileOptions options, const Ta
     return options;
   }
   const TimedPhase phase(monitor, "calibrate");
-  if (precision.max_error && (precision.products != Precision::f32 || precision.quantize))
-    fail("max-error chooses the formats itself, so it cannot be combined with precision or quantize");
+  if (precision.max_error && precision.lowers())
+    fail("max-error chooses the formats itself, so it cannot be combined with precision, quantize or format");
+  if (!uses_samples(precision)) fail("calibration has no effect without max-error, int8 or a block format");
   check_exemptions(module, precision);
   expect_samples_fit(module, *precision.calibration);
 
-  const Laboratory laboratory(*precision.calibration, options.distribution.replicas, monitor);
+  const Laboratory laboratory(options, monitor);
   CompileOptions plain = laboratory.options();
   plain.precision = precision;
   const PassRunner run(plain, targets.has_cpus() ? targets.only_cpus() : targets, Monitor::none());

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <unordered_set>
 
 #include "kiln/compiler/precision.h"
 #include "kiln/ir/analysis/walk.h"
@@ -129,6 +130,9 @@ Candidates::Candidates(const Module& module, const Samples& samples, const Stati
     multiply_adds += times * size(node->arithmetic().multiply_adds);
     times_run[node->source()] += times;
   }
+  std::unordered_set<const Node*> outermost;
+  for (const Entry& entry : module.entries)
+    outermost.insert(entry.graph.nodes().begin(), entry.graph.nodes().end());
   const std::vector<FormatCosts> machines = FormatCosts::for_each(targets, weight_bytes);
   std::vector<double> totals(machines.size(), 1);
   for (const auto& [node, times, size] : visits)
@@ -140,7 +144,8 @@ Candidates::Candidates(const Module& module, const Samples& samples, const Stati
     if (!is_float_product(*node) || is_exempt(*node, options) || !times_run.contains(node->source()))
       continue;
     const double in_all = times_run.extract(node->source()).mapped() / static_cast<double>(machines.size());
-    Product& product = products.emplace_back(Product{node->source()});
+    Product& product =
+        products.emplace_back(Product{.name = node->source(), .is_in_a_body = !outermost.contains(node)});
     for (Candidate& candidate : kinds_for(*node, statistics)) {
       bool is_slower = false;
       for (size_t i = 0; i < machines.size(); ++i) {
@@ -155,6 +160,14 @@ Candidates::Candidates(const Module& module, const Samples& samples, const Stati
         product.candidates.push_back(std::move(candidate));
     }
   }
+}
+
+void Candidates::leave_untested(size_t product) {
+  const double rest = 1 - products[product].candidates[0].time;
+  products[product].candidates = {Candidate{}};
+  products[product].is_untested = true;
+  for (Product& other : products)
+    for (Candidate& candidate : other.candidates) candidate.time /= rest;
 }
 
 double Candidates::time_with(const Choices& choices) const {
@@ -186,16 +199,22 @@ Module Candidates::switchboard(const Module& module, const Targets& targets) con
     const Shape& shape = node.result()->shape();
     Value* choice = build.slice(
         build.add(ReadVariable{switches.name, DType::i32, switches.initial.type().shape}), 0, position, 1);
-    Value* result = build.add_unfolded(node.op(), node.operands());
+    Value* const exact = build.add_unfolded(node.op(), node.operands());
+    Value* result = exact;
+    const auto offer = [&](int64_t number, Value* offered) {
+      Value* is_chosen =
+          build.add(Fn::equal, {choice, build.filled(choice->type(), static_cast<double>(number))});
+      result =
+          build.add(Fn::select, {build.broadcast(is_chosen, shape), build.reshape(offered, shape), result});
+    };
+    offer(spoiled, build.add(Fn::mul, {exact, build.filled(exact->type(), -0.5)}));
     for (int64_t i = 1; i < std::ssize(products[position].candidates); ++i) {
-      const Candidate& candidate = products[position].candidates[i];
+      const auto& candidate = products[position].candidates[i];
       Value* lowered =
           in_format(build, node, candidate.format, candidate.channels ? &*candidate.channels : nullptr,
                     measured_among(targets));
-      Value* is_chosen = build.add(Fn::equal, {choice, build.filled(choice->type(), static_cast<double>(i))});
-      result = build.add(
-          Fn::select, {build.broadcast(is_chosen, shape),
-                       lowered ? build.reshape(lowered, shape) : build.filled(result->type(), NAN), result});
+      // A format that refuses these weights after all is then beyond any bound.
+      offer(i, lowered ? lowered : build.filled(exact->type(), NAN));
     }
     return result;
   };

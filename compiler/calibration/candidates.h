@@ -20,16 +20,31 @@ struct Product {
   std::string name;
   /// The first is f32. Each other is faster than the more exact ones, and slower than f32 on no target.
   std::vector<Candidate> candidates;
+  bool is_in_a_body = false;
+  bool is_untested = false;  // by the samples
 };
 
 /// For each product, the position of a candidate.
 using Choices = std::vector<int64_t>;
 
+/// Of a product, and of one of its candidates.
+using Position = std::pair<size_t, int64_t>;
+
+/// What the switchboard's last variable holds.
+inline Array as_switches(const Choices& choices) {
+  return Array::of(DType::i32, {std::ssize(choices)}, choices);
+}
+
 struct Candidates {
+  /// A choice that only the switchboard takes, which gives a product the wrong sign and size.
+  static constexpr int64_t spoiled = -1;
+
   /// Only the entry points that the samples call have any, and their sizes are the samples'.
   Candidates(const Module& module, const Samples& samples, const Statistics& statistics,
              const PrecisionOptions& options, const Targets& targets);
 
+  /// The product stays in f32, and its time no longer counts.
+  void leave_untested(size_t product);
   /// Of the whole model.
   double time_with(const Choices& choices) const;
   PrecisionOptions options_for(const Choices& choices) const;

@@ -14,12 +14,13 @@ struct Change {
 };
 
 Change of_floats(const Array& expected, const Array& actual) {
-  // Masks put such numbers among logits, where they would hide any error in the others.
-  constexpr double no_data = 1e30;
+  // Masks put numbers of this size among logits, where they would hide any error in the others.
+  constexpr double least_mask = 1e4;
   const std::vector<double> want = expected.values<double>(), got = actual.values<double>();
   Change sums;
   for (size_t i = 0; i < want.size(); ++i) {
-    if (std::abs(want[i]) < no_data) sums.whole += want[i] * want[i];
+    const bool is_mask = std::abs(want[i]) >= least_mask && want[i] == got[i];
+    if (std::isfinite(want[i]) && !is_mask) sums.whole += want[i] * want[i];
     if (want[i] == got[i] || (std::isnan(want[i]) && std::isnan(got[i]))) continue;
     sums.change += std::isnan(want[i] - got[i]) ? HUGE_VAL : (want[i] - got[i]) * (want[i] - got[i]);
   }
@@ -38,11 +39,13 @@ Change of_others(const Array& expected, const Array& actual) {
 }  // namespace
 
 void Errors::add(const std::string& output, const Array& expected, const Array& actual) {
+  const Change added = expected.shape() != actual.shape() ? Change{HUGE_VAL, 0}
+                       : is_float(expected.dtype())       ? of_floats(expected, actual)
+                                                          : of_others(expected, actual);
+  // An empty output, or one of zeros, says nothing.
+  if (added.change == 0 && added.whole == 0) return;
   Output& sums = outputs_[output];
   sums.is_float = is_float(expected.dtype());
-  const Change added = expected.shape() != actual.shape() ? Change{HUGE_VAL, 0}
-                       : sums.is_float                    ? of_floats(expected, actual)
-                                                          : of_others(expected, actual);
   sums.changes.push_back(added.change);
   sums.wholes.push_back(added.whole);
 }
@@ -74,36 +77,6 @@ double Errors::share_of(double bound, double standard_errors) const {
   for (const Output& output : outputs_ | std::views::values)
     worst = std::max(worst, output.share(standard_errors) / bound / (output.is_float ? bound : 1));
   return worst;
-}
-
-Reference::Reference(const Module& module, const Laboratory& laboratory, const runtime::Executable& exact,
-                     Samples samples)
-    : module_(module), laboratory_(laboratory), samples_(std::move(samples)) {
-  laboratory.run(exact, samples_, [&](size_t, Outputs outputs) { expected_.push_back(std::move(outputs)); });
-}
-
-Reference Reference::first(size_t count) const {
-  Reference fewer = *this;
-  fewer.samples_.resize(std::min(count, samples_.size()));
-  return fewer;
-}
-
-Errors Reference::errors_of(const runtime::Executable& executable,
-                            const std::optional<Array>& last_variable) const {
-  Errors errors;
-  const auto compare = [&](size_t number, const Outputs& outputs) {
-    const Entry& entry = module_.entries[samples_[number]->entry];
-    const std::string prefix = module_.entries.size() > 1 ? entry.name + ": " : "";
-    for (size_t i = 0; i < outputs.size(); ++i)
-      errors.add(prefix + entry.output_names[i], expected_[number][i], outputs[i]);
-  };
-  try {
-    laboratory_.run(executable, samples_, compare, last_variable);
-  } catch (const Error&) {
-    // Rounding can take an index or a size out of its range.
-    errors.add_failure();
-  }
-  return errors;
 }
 
 }  // namespace kiln

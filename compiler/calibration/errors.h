@@ -1,7 +1,9 @@
 // How far outputs lie from those of the f32 executable.
 #pragma once
 
-#include "kiln/compiler/calibration/laboratory.h"
+#include <map>
+
+#include "kiln/ir/data/array.h"
 
 namespace kiln {
 
@@ -31,24 +33,6 @@ class Errors {
 
   std::map<std::string, Output> outputs_;
   bool has_failed_ = false;
-};
-
-/// Samples with the outputs that they should give.
-class Reference {
- public:
-  Reference(const Module& module, const Laboratory& laboratory, const runtime::Executable& exact,
-            Samples samples);
-
-  const Samples& samples() const { return samples_; }
-  Reference first(size_t count) const;
-  Errors errors_of(const runtime::Executable& executable,
-                   const std::optional<Array>& last_variable = std::nullopt) const;
-
- private:
-  const Module& module_;
-  const Laboratory& laboratory_;
-  Samples samples_;
-  std::vector<Outputs> expected_;
 };
 
 }  // namespace kiln

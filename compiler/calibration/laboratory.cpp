@@ -1,20 +1,25 @@
 #include "kiln/compiler/calibration/laboratory.h"
 
+#include <algorithm>
+
 #include "kiln/compiler/compile.h"
 #include "kiln/compiler/verify/cross_check.h"
 #include "kiln/runtime/api/internal.h"
 
 namespace kiln {
 
-Laboratory::Laboratory(const Calibration& calibration, int replicas, Monitor& monitor)
-    : calibration_(calibration),
-      options_{.targets = {"host"}, .distribution = {.stages = 1, .replicas = replicas}},
-      monitor_(monitor) {}
-
-Samples Laboratory::samples() const {
-  Samples all;
-  for (const Sample& sample : calibration_.samples) all.push_back(&sample);
-  return all;
+Laboratory::Laboratory(const CompileOptions& options, Monitor& monitor)
+    : calibration_(*options.precision.calibration),
+      options_{.targets = {"host"}, .distribution = {.stages = 1, .replicas = options.distribution.replicas}},
+      monitor_(monitor) {
+  constexpr int64_t fewest_to_hold_out = 6;
+  std::map<size_t, int> seen;
+  for (const Sample& sample : calibration_.samples) {
+    samples_.push_back(&sample);
+    const bool has_enough =
+        std::ranges::count(calibration_.samples, sample.entry, &Sample::entry) >= fewest_to_hold_out;
+    if (options.precision.max_error && has_enough && ++seen[sample.entry] % 3 == 0) held_out_.insert(&sample);
+  }
 }
 
 runtime::Executable Laboratory::build(Module module) const {
@@ -25,19 +30,19 @@ runtime::Executable Laboratory::build(Module module) const {
 }
 
 void Laboratory::run(const runtime::Executable& executable, const Samples& samples,
-                     const std::function<void(size_t, Outputs)>& visit,
+                     const std::function<void(const Sample*, Outputs)>& visit,
                      const std::optional<Array>& last_variable) const {
   runtime::Context context(executable);
   if (last_variable) context.set_variable(executable.variables().size() - 1, view_of(*last_variable));
-  for (size_t number = 0; number < samples.size(); ++number) {
+  for (const Sample* sample : samples) {
     Outputs outputs;
     try {
-      context.select_entry(samples[number]->entry);
-      outputs = run_once(context, samples[number]->inputs);
+      context.select_entry(sample->entry);
+      outputs = run_once(context, sample->inputs);
     } catch (const runtime::Error& error) {
-      fail("calibration: the model fails on {}: {}", samples[number]->label, error.what());
+      fail("calibration: the model fails on {}: {}", sample->label, error.what());
     }
-    visit(number, std::move(outputs));
+    visit(sample, std::move(outputs));
   }
 }
 

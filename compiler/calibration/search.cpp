@@ -8,11 +8,11 @@
 #include "kiln/compiler/calibration/search.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <ranges>
 
-#include "kiln/compiler/calibration/candidates.h"
-#include "kiln/compiler/calibration/errors.h"
+#include "kiln/compiler/calibration/probing.h"
 #include "kiln/compiler/pipeline.h"
 
 namespace kiln {
@@ -21,45 +21,28 @@ namespace {
 /// Where each stage starts on the progress bar.
 constexpr double building = 0.05, probing = 0.15, combining = 0.7, checking = 0.9;
 
-/// Single candidates are tried on as many samples as this much arithmetic allows.
-constexpr double probed_multiply_adds = 6e12;
-constexpr double fewest_probed_samples = 2, most_probed_samples = 16;
-/// Beyond these, neighbouring candidates are tried together, so that the time grows no faster than the model.
-constexpr double fewest_trials = 64, most_trials = 256;
-constexpr size_t fewest_to_hold_out = 6;
-/// Candidates of one kind that use less of the bound than this, all together, are not tried one by one.
-constexpr double negligible_share = 0.1;
 /// Aiming a little short of the bound saves rounds.
 constexpr double aim = 0.95, close_enough = 0.85;
 constexpr int most_rounds = 5;
 /// No change is made at a rate at which the whole bound would save less than this share of the time.
 constexpr double least_value = 0.01;
 
-/// Every third sample is held out. A model with state takes its samples in order, so there it is the last
-/// third.
-std::pair<Samples, Samples> split(const Samples& all, bool has_state) {
-  std::pair<Samples, Samples> parts;
-  for (size_t i = 0; i < all.size(); ++i) {
-    const bool is_held_out =
-        all.size() >= fewest_to_hold_out && (has_state ? i >= all.size() - all.size() / 3 : i % 3 == 2);
-    (is_held_out ? parts.second : parts.first).push_back(all[i]);
-  }
-  return parts;
+double in_three_digits(double number) {
+  const std::string text = fmt::format("{:.2e}", number);
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
 }
-
-double in_three_digits(double number) { return std::stod(fmt::format("{:.2e}", std::max(number, 0.0))); }
 
 class Search {
  public:
   Search(const Module& module, const Laboratory& laboratory, const PrecisionOptions& options,
-         const Targets& targets, const std::pair<Samples, Samples>& samples, const runtime::Executable& exact)
+         const Targets& targets, const runtime::Executable& exact)
       : module_(module),
         laboratory_(laboratory),
         targets_(targets),
         bound_(*options.max_error),
-        seen_(module, laboratory, exact, samples.first),
-        held_out_(module, laboratory, exact, samples.second),
-        candidates_(module, samples.first, Statistics(module, laboratory, samples.first), options, targets),
+        reference_(module, laboratory, exact),
+        candidates_(module, laboratory.samples(), Statistics(module, laboratory), options, targets),
         only_f32_(candidates_.products.size()) {}
 
   PrecisionOptions run() {
@@ -67,23 +50,24 @@ class Search {
     if (has_faster_formats()) {
       report("compiling the candidates", building);
       const runtime::Executable switchboard = laboratory_.build(candidates_.switchboard(module_, targets_));
-      probe(switchboard);
+      probe(candidates_, switchboard, reference_, bound_, [&](double done) {
+        report("trying each product's formats", probing + (combining - probing) * done);
+      });
       choices = combine(switchboard);
     }
     Outcome outcome;
     while (choices != only_f32_ && (outcome = check(choices)).share > 1)
       choices = choose(cost_of(choices) * std::clamp(aim / outcome.share, 0.25, 0.9));
     PrecisionOptions options = candidates_.options_for(choices);
-    options.measured = measurement(choices, choices == only_f32_ ? Errors() : outcome.errors);
+    options.measured = measurement(choices, choices == only_f32_ ? Outcome() : outcome);
     return options;
   }
 
  private:
   struct Outcome {
-    double share = 0;  // of the bound, on the worse part of the samples
-    Errors errors;     // of the part that is reported
+    double share = 0;                      // of the bound, on the worse part of the samples
+    std::map<std::string, double> errors;  // of each output, on its held-out samples if it has any
   };
-  using Position = std::pair<size_t, int64_t>;  // of a product, and of one of its candidates
 
   bool has_faster_formats() const {
     return std::ranges::any_of(candidates_.products,
@@ -91,48 +75,6 @@ class Search {
   }
   void report(std::string_view activity, double fraction) const {
     laboratory_.monitor().progress(activity, fraction);
-  }
-  Array as_switches(const Choices& choices) const {
-    return Array::of(DType::i32, {std::ssize(choices)}, choices);
-  }
-
-  void probe(const runtime::Executable& switchboard) {
-    std::map<std::pair<DType, bool>, std::vector<Position>> kinds;
-    double count = 0, done = 0;
-    for (size_t i = 0; const Product& product : candidates_.products) {
-      for (int64_t j = 1; j < std::ssize(product.candidates); ++j, ++count)
-        kinds[{product.candidates[j].format, product.candidates[j].has_fixed_steps()}].emplace_back(i, j);
-      ++i;
-    }
-    const double affordable_runs = probed_multiply_adds / (candidates_.multiply_adds + 1);
-    const double trials =
-        std::min(count, std::clamp(affordable_runs / fewest_probed_samples, fewest_trials, most_trials));
-    const auto neighbours = static_cast<int64_t>(std::ceil(count / trials));
-    const Reference few = seen_.first(static_cast<size_t>(
-        std::clamp(affordable_runs / trials, fewest_probed_samples, most_probed_samples)));
-    const auto try_together = [&](const std::vector<Position>& some) {
-      report("trying each product's formats", probing + (combining - probing) * done / count);
-      Choices choices = only_f32_;
-      for (const auto& [product, candidate] : some) choices[product] = candidate;
-      const Errors errors = few.errors_of(switchboard, as_switches(choices));
-      const auto parts = static_cast<double>(some.size());
-      for (const auto& [product, position] : some) {
-        Candidate& candidate = candidates_.products[product].candidates[position];
-        candidate.error = errors.worst() / std::sqrt(parts);
-        // Integers seldom change for one product alone, and the usual error then puts the formats in order.
-        candidate.cost =
-            errors.share_of(bound_) / parts + 1e-6 * std::pow(usual_error(candidate.format) / bound_, 2);
-      }
-      return errors.share_of(bound_);
-    };
-    for (const std::vector<Position>& kind : kinds | std::views::values) {
-      const bool is_negligible = try_together(kind) < negligible_share;
-      for (int64_t first = 0; first < std::ssize(kind); first += neighbours) {
-        const std::vector<Position> some = part(kind, first, std::min(first + neighbours, std::ssize(kind)));
-        if (!is_negligible && some != kind) try_together(some);
-        done += static_cast<double>(some.size());
-      }
-    }
   }
 
   double cost_of(const Choices& choices) const {
@@ -163,10 +105,11 @@ class Search {
 
   Outcome measure(const runtime::Executable& executable,
                   const std::optional<Array>& switches = std::nullopt) const {
-    const Errors of_seen = seen_.errors_of(executable, switches),
-                 of_held_out = held_out_.errors_of(executable, switches);
-    return {std::max(of_seen.cautious_share_of(bound_), of_held_out.cautious_share_of(bound_)),
-            held_out_.samples().empty() ? of_seen : of_held_out};
+    const auto [seen, held_out] = reference_.errors_of(executable, switches);
+    Outcome outcome{std::max(seen.cautious_share_of(bound_), held_out.cautious_share_of(bound_)),
+                    held_out.by_output()};
+    outcome.errors.merge(seen.by_output());
+    return outcome;
   }
 
   /// Errors add up only roughly, so the allowance is found by trying.
@@ -205,13 +148,16 @@ class Search {
     return std::ranges::max(outcomes, {}, &Outcome::share);
   }
 
-  Measurement measurement(const Choices& choices, const Errors& errors) const {
-    Measurement result{.bound = bound_,
-                       .errors = errors.by_output(),
-                       .samples = std::ssize(laboratory_.samples()),
-                       .held_out = std::ssize(held_out_.samples()),
-                       .speed = in_three_digits(1 / candidates_.time_with(choices)),
-                       .has_faster_formats = has_faster_formats()};
+  Measurement measurement(const Choices& choices, const Outcome& outcome) const {
+    Measurement result{
+        .bound = bound_,
+        .errors = outcome.errors,
+        .samples = std::ssize(laboratory_.samples()),
+        .held_out = std::ranges::count_if(
+            laboratory_.samples(), [&](const Sample* sample) { return laboratory_.is_held_out(sample); }),
+        .speed = in_three_digits(1 / candidates_.time_with(choices)),
+        .has_faster_formats = has_faster_formats(),
+        .untested = std::ranges::count(candidates_.products, true, &Product::is_untested)};
     for (double& error : result.errors | std::views::values) error = in_three_digits(error);
     for (size_t i = 0; const Product& product : candidates_.products) {
       const Candidate& chosen = product.candidates[choices[i++]];
@@ -226,7 +172,7 @@ class Search {
   const Laboratory& laboratory_;
   const Targets& targets_;
   double bound_;
-  Reference seen_, held_out_;
+  Reference reference_;
   Candidates candidates_;
   Choices only_f32_;
 };
@@ -237,8 +183,7 @@ PrecisionOptions search_formats(const Module& module, const Laboratory& laborato
                                 const PrecisionOptions& options, const Targets& targets) {
   laboratory.monitor().progress("running the samples in f32", 0);
   // The f32 executable is let go before the larger ones are built.
-  Search search(module, laboratory, options, targets, split(laboratory.samples(), !module.variables.empty()),
-                laboratory.build(clone(module)));
+  Search search(module, laboratory, options, targets, laboratory.build(clone(module)));
   return search.run();
 }
 

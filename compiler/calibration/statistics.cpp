@@ -54,7 +54,8 @@ void Statistics::Reach::add(double reach) {
   of_samples.add({reach, reach * reach, 1});
 }
 
-Statistics::Statistics(const Module& module, const Laboratory& laboratory, const Samples& samples) {
+Statistics::Statistics(const Module& module, const Laboratory& laboratory) {
+  const Samples& samples = laboratory.samples();
   laboratory.monitor().progress("watching the samples", 0);
   Module watching = clone(module);
   std::vector<std::vector<const Value*>> watched(module.entries.size());
@@ -80,20 +81,22 @@ Statistics::Statistics(const Module& module, const Laboratory& laboratory, const
     entry.graph.set_outputs(outputs);
   }
   if (inputs_.empty()) return;
-  laboratory.run(laboratory.build(std::move(watching)), samples, [&](size_t number, const Outputs& outputs) {
-    const size_t entry = samples[number]->entry;
-    for (auto next = outputs.begin() + std::ssize(module.entries[entry].output_names);
-         const Value* value : watched[entry]) {
-      std::array<std::vector<double>, moments> found;
-      for (std::vector<double>& moment : found) moment = next++->values<double>();
-      for (size_t i = 0; Channel& channel : inputs_.at(value)) {
-        channel.numbers.add({found[sum][i], found[squares][i], found[count][i]});
-        channel.below.add(-found[low][i]);
-        channel.above.add(found[high][i]);
-        ++i;
-      }
-    }
-  });
+  laboratory.run(laboratory.build(std::move(watching)), samples,
+                 [&](const Sample* sample, const Outputs& outputs) {
+                   if (laboratory.is_held_out(sample)) return;
+                   const size_t entry = sample->entry;
+                   for (auto next = outputs.begin() + std::ssize(module.entries[entry].output_names);
+                        const Value* value : watched[entry]) {
+                     std::array<std::vector<double>, moments> found;
+                     for (std::vector<double>& moment : found) moment = next++->values<double>();
+                     for (size_t i = 0; Channel& channel : inputs_.at(value)) {
+                       channel.numbers.add({found[sum][i], found[squares][i], found[count][i]});
+                       channel.below.add(-found[low][i]);
+                       channel.above.add(found[high][i]);
+                       ++i;
+                     }
+                   }
+                 });
 }
 
 void Statistics::add_weights(const Node& product, const Literal& weights) {
@@ -134,8 +137,11 @@ std::optional<Channels> Statistics::for_rows(const Node& product) const {
   // In the units of the input, in which centres are stored finely enough.
   const double unit = std::ranges::min(sizes) * std::ranges::min(lengths);
   Channels channels;
-  for (size_t i = 0; i < sizes.size(); ++i)
-    channels.add(std::sqrt(unit * sizes[i] / lengths[i]), (*input)[i].numbers.mean());
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    // Taking off a small mean gains little, and would swamp a row that is much smaller than the samples'.
+    const double mean = (*input)[i].numbers.mean();
+    channels.add(std::sqrt(unit * sizes[i] / lengths[i]), std::abs(mean) > sizes[i] / 2 ? mean : 0);
+  }
   return channels;
 }
 

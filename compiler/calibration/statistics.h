@@ -13,7 +13,7 @@ namespace kiln {
 class Statistics {
  public:
   /// The module must outlive it.
-  Statistics(const Module& module, const Laboratory& laboratory, const Samples& samples);
+  Statistics(const Module& module, const Laboratory& laboratory);
 
   /// For int8 with a step for each row. Products of one input get the same, and so share its rounding.
   std::optional<Channels> for_rows(const Node& product) const;

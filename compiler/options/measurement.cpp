@@ -12,7 +12,7 @@ using nlohmann::json;
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement::Product, name, format, error, before, after)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, bound, errors, samples, held_out, speed, has_faster_formats,
-                                   products, fingerprint)
+                                   untested, products, fingerprint)
 
 namespace {
 

@@ -21,6 +21,7 @@ struct Measurement {
   int64_t held_out;         // of those. If there are any, the errors are theirs.
   double speed;             // expected, against f32
   bool has_faster_formats;  // than f32, whatever their errors
+  int64_t untested;         // products that stay in f32 because no output of the samples depends on them
   std::vector<Product> products;
   std::string fingerprint;  // of the model and the choices for which all this holds
 };

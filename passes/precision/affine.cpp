@@ -48,7 +48,7 @@ std::optional<Affine> match_affine(const Builder& build, Value* operand, const I
   if (has_scale && !(is_call(scaled, Fn::mul) && scaled->operand(0)->made_by<Cast>())) return std::nullopt;
   const Value* centred = has_scale ? scaled->operand(0)->operand(0) : scaled;
   const Value* widened = is_call(centred, Fn::sub) ? centred->operand(0) : centred;
-  if (!widened->made_by<Widen>() || widened->dtype() != DType::i32) return std::nullopt;
+  if (!widened->made_by<Widen>() || size_of(widened->operand(0)->dtype()) != 1) return std::nullopt;
 
   const Affine affine{viewed_as(build, operand, widened->operand(0)),
                       widened == centred ? build.filled({DType::i32, Shape(operand->rank(), 1)}, 0)

@@ -31,7 +31,8 @@ Value* convolve_by_patches(const Targets& targets, const Builder& build, const N
       !suits_winograd(conv->window))
     return nullptr;
   Value *image = node.operand(0)->operand(0), *filter = node.operand(1)->operand(0);
-  if (!node.operand(1)->made_by<Widen>() || !filter->made_by<Constant>()) return nullptr;
+  if (!node.operand(1)->made_by<Widen>() || !filter->made_by<Constant>() || filter->dtype() != DType::i8)
+    return nullptr;
   const int64_t inputs = filter->shape()[2].constant();
   if (inputs % panel_width != 0 || image->shape()[3] != inputs ||
       !integer_winograd_pays(node.result()->shape(), inputs, targets) ||

@@ -1,5 +1,6 @@
 """From an iterable of inputs to the compiler's samples."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any, TypeAlias
@@ -18,26 +19,44 @@ def with_samples(
     options: _compiler.Options, module: _compiler.Module, given: Calibration
 ) -> _compiler.Options:
     signatures = _compiler.signatures_of(module)
-    by_entry = given if isinstance(given, Mapping) else {next(iter(signatures)): given}
-    if (
-        isinstance(given, str | bytes)
-        or not isinstance(given, Iterable)
-        or by_entry.keys() - signatures.keys()
-    ):
+    entries = list(signatures)
+    is_by_entry = isinstance(given, Mapping) and given.keys() <= signatures.keys()
+    if not is_by_entry and (isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable)):
         raise TypeError(
             "calibration: expected an iterable with the inputs of one call in each item, or a dict of those "
-            f"for the entry points {list(signatures)}"
+            f"for the entry points {entries}"
         )
     samples = []
-    for entry, calls in by_entry.items():
-        for number, call in enumerate(islice(calls, _compiler.MOST_SAMPLES)):
-            label = f"sample {number}" + (f" of {entry}" if len(signatures) > 1 else "")
+    for usual, calls in given.items() if isinstance(given, Mapping) else [(entries[0], given)]:
+        for number, item in enumerate(islice(calls, _compiler.MOST_SAMPLES)):
+            names_one = (
+                isinstance(item, Mapping)
+                and len(item) == 1
+                and item.keys() <= signatures.keys() - signatures[usual][0].keys()
+            )
+            ((entry, call),) = item.items() if names_one else [(usual, item)]
+            label = f"sample {number}" + (f" of {entry}" if len(entries) > 1 else "")
             try:
                 inputs = _compiler.copies_of(inputs_of(call, *signatures[entry]))
             except TypeError as error:
                 raise CompileError(f"calibration: {label} does not fit the model: {error}") from None
-            samples.append((label, list(signatures).index(entry), inputs))
+            samples.append((label, entries.index(entry), inputs))
     return options.with_samples(samples, registered_custom_ops())
+
+
+def warn_of_outcome(chosen: Mapping[str, Any], *, is_new: bool) -> None:
+    """What the command would say in its summary, where that is not what the caller hoped for."""
+    measured = chosen.get("measured")
+    if measured is None:
+        warnings.warn(
+            "the error of these formats was measured for another model or other options", stacklevel=3
+        )
+    elif is_new and "format" not in chosen:
+        reason = (
+            "no output of the samples depends on one" if measured["untested"] else "no format would be faster"
+        )
+        reason = "only f32 meets it" if measured["has_faster_formats"] else reason
+        warnings.warn(f"max_error leaves every product as it was, since {reason}", stacklevel=3)
 
 
 def inputs_of(call: Any, dtypes: Mapping[str, np.dtype[Any]], frozen: list[str]) -> list[object]:

@@ -3,13 +3,12 @@
 import os
 import sys
 import tempfile
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from kiln import _compiler, _runtime
-from kiln._calibration import Calibration, with_samples
+from kiln._calibration import Calibration, warn_of_outcome, with_samples
 from kiln._errors import CompileError
 from kiln._examples import Call, describe_examples
 from kiln._executable import Executable, PathLike, load_file
@@ -83,7 +82,8 @@ def compile(
         of the first example array, and of each as long as it; a TensorSpec names any other.
     constants: Freezes inputs at these values.
     calibration: Real inputs for `max_error`, int8 or `quantize` to measure on. It is any iterable, whose
-        items are arrays, or tuples or dicts of them. For several entry points, a dict of those.
+        items are arrays, or tuples or dicts of them. For several entry points, a dict of those,
+        or items such as `{"decode": inputs}`.
     cache: Whether to use the compile cache.
     threads: The most that a call uses, as for `kiln.load`.
     gpu: The Vulkan device, as for `kiln.load`. It needs `target="vulkan"`.
@@ -108,11 +108,8 @@ def compile(
     executable = (
         OrderedExecutable(loaded, memory_orders, threads) if memory_orders else Executable(loaded, threads)
     )
-    if options.get("max_error") is not None and "format" not in (chosen := executable.options):
-        reason = (
-            "only f32 meets it" if chosen["measured"]["has_faster_formats"] else "no format would be faster"
-        )
-        warnings.warn(f"max_error leaves every product as it was, since {reason}", stacklevel=2)
+    if options.get("max_error") is not None or options.get("measured"):
+        warn_of_outcome(executable.options, is_new=options.get("max_error") is not None)
     return executable
 
 

@@ -37,10 +37,11 @@ Module two_layers() {
 
 TEST(PassRunner, EveryPassIsTimedAndShown) {
   Recorder recorder;
-  const CompileOptions options{.check_numerics = true,
-                               .memory = {.offload_weights = Switch::on},
-                               .distribution = {.stages = 1},
-                               .precision = {.products = Precision::bf16}};
+  const CompileOptions options{
+      .check_numerics = true,
+      .memory = {.offload_weights = Switch::on},
+      .distribution = {.stages = 1},
+      .precision = {.products = Precision::bf16, .formats = {{"matmul", DType::f32}}}};
   compile(two_layers(), options, {&find_cpu("x86-64-v2")}, recorder);
   for (const Pass& pass : all_passes()) {
     EXPECT_TRUE(recorder.phases.contains(std::string(pass.name))) << pass.name;

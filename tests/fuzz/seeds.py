@@ -72,10 +72,11 @@ def options():
     yield b'{"memory_budget": "1.5 GB", "scheduler": "look-ahead", "io-tiles": 2, "recompute": false}'
     yield b'{"stages": 2, "stage-option": ["0.fifo-depth=2", "1.scheduler=clustering"], "replicas": null}'
     yield b'{"quantize": "q4_K", "precision": "bf16", "exempt": ["head*"]}'
-    yield b'{"max-error": 1e-2, "format": {"a": "int8"}, "channels": {"a": {"scales": [-3], "centres": [7], "zero": 4}}}'
+    yield b'{"max-error": 1e-2, "format": {"a": "int8", "b #2": "q4_K"}}'
+    yield b'{"channels": {"a": {"scales": [-3], "centres": [7], "zero": 4}}}'
     yield (
         b'{"measured": {"bound": 0.01, "errors": {"y": 0.009}, "samples": 9, "held_out": 3, "speed": 2, '
-        b'"has_faster_formats": true, "fingerprint": "00", '
+        b'"has_faster_formats": true, "untested": 0, "fingerprint": "00", '
         b'"products": [{"name": "a", "format": "i16", "error": 1e-4, "before": 0.5, "after": 0.3}]}}'
     )
 

@@ -25,7 +25,7 @@ def test_each_kind_of_product_runs_in_int8(tmp_path, name):
 
 
 def with_outliers(rows):
-    """As in a transformer: a few channels are far larger than the rest, or far from zero, and weigh little."""
+    """As in a transformer: a few channels are very large, or far from zero, and weigh little."""
     x = normal(rows, 256)
     x[:, :3] *= 100
     x[:, 3:5] += 300
@@ -102,7 +102,7 @@ def test_a_tied_table_is_still_stored_once(tmp_path):
         ({"precision": "int8"}, "int8 needs real inputs"),
         ({"calibration": [normal(2, 256)]}, "calibration has no effect"),
         ({"precision": "i16", "calibration": [normal(2, 256)]}, "calibration has no effect"),
-        ({"format": {"nowhere": "i16"}}, "no product 'nowhere'"),
+        ({"format": {"nowhere": "i16"}}, "unknown product 'nowhere'; expected one of "),
         ({"format": {"nowhere": "f16"}}, "expected one of f32, bf16, i16, int8, q4_0"),
         ({"channels": {"a": {"scales": [1e9], "centres": [0]}}}, "whole numbers from -800 to 800"),
         ({"channels": {"a": {"scales": [1]}}}, "not what a calibration wrote"),

@@ -83,7 +83,7 @@ def test_saved_options_give_the_same_bytes_without_samples(command, model, folde
     kiln.compile(model, max_error=np.float64(3e-3), calibration=samples()).save(second)
     assert first.read_bytes() == second.read_bytes()
 
-    assert "Within" not in command(
+    assert "Their error has not been measured" in command(
         "compile", model, "-o", second, "--config", config, f"--format={NAMES[3]}=bf16"
     )
     assert "\nint8 " in command(
@@ -186,6 +186,50 @@ def test_products_in_loops_products_of_one_source_and_entry_points_without_sampl
     assert error_of(compiled(x), x @ v) < 1e-6
 
 
+def test_state_carries_over_from_sample_to_sample():
+    w, (x, *others) = normal(WIDTH, WIDTH), samples(13)
+    kept = kiln.Variable("kept", np.zeros_like(x))
+    functions = {"put": lambda x: kept.write(x @ ops.constant(w)), "get": kept.read}
+    calls = [item for each in others for item in ({"put": each}, {"get": ()})]
+    for given in (calls, {"put": others, "get": [()]}):
+        compiled = kiln.compile(functions, {"put": (x,)}, max_error=1e-3, calibration=given)
+        assert list(compiled.options["format"].values()) == ["i16"]
+        compiled(x)
+        (measured,) = compiled.options["measured"]["errors"].values()
+        assert error_of(compiled.entries["get"](), x @ w) == pytest.approx(measured, rel=0.2)
+
+
+def test_a_branch_that_no_sample_takes_stays_exact():
+    w, v, (x, *others) = normal(WIDTH, WIDTH), normal(WIDTH, WIDTH), samples()
+
+    def either(x, first):
+        return ops.conditional(first, lambda: x @ ops.constant(w), lambda: x @ ops.constant(v))[0]
+
+    compiled = kiln.compile(
+        either, (x, np.True_), max_error=0.1, calibration=[(each, True) for each in others]
+    )
+    assert compiled.options["measured"]["untested"] == 1
+    assert error_of(compiled(x, False), x @ v) < 1e-6 < error_of(compiled(x, True), x @ w)
+
+
+@pytest.mark.parametrize(
+    "useless", [np.zeros((0, WIDTH)), np.zeros((ROWS, WIDTH)), np.full((ROWS, WIDTH), np.nan)]
+)
+def test_samples_that_show_nothing_prove_nothing(model, useless):
+    with pytest.warns(UserWarning, match="no output of the samples depends on one"):
+        kiln.compile(model, max_error=0.1, calibration=[useless.astype("f")])
+
+
+@pytest.mark.parametrize("masked", [-1e4, -1e9, -np.inf])
+def test_masked_logits_hide_no_error(masked):
+    w, (x, *others) = normal(WIDTH, WIDTH), samples()
+    is_kept = np.arange(WIDTH) < 200
+    compiled = kiln.compile(
+        lambda x: ops.where(is_kept, x @ ops.constant(w), masked), (x,), max_error=1e-3, calibration=others
+    )
+    assert error_of(compiled(x)[:, is_kept], (x @ w)[:, is_kept]) < 1e-3
+
+
 def test_any_iterable_will_do():
     w, buffer = normal(WIDTH, WIDTH), np.empty((ROWS, WIDTH), np.float32)
 
@@ -225,6 +269,7 @@ def test_any_iterable_will_do():
         ({"calibration": [{"y": normal(3, WIDTH)}]}, r"expected the inputs \['x'\], got \['y'\]"),
         ({"calibration": [(normal(3, WIDTH), 1)]}, "got 2 values"),
         ({"calibration": samples(1), "precision": "i16"}, "chooses the formats itself"),
+        ({"calibration": samples(1), "format": {NAMES[0]: "f32"}}, "chooses the formats itself"),
         ({"calibration": samples(1), "max_error": 0}, "above 0 and below 1"),
         ({"calibration": samples(1), "max_error": "1%"}, "above 0 and below 1"),
     ],

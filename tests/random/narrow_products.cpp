@@ -49,6 +49,7 @@ class NarrowProducts {
     std::vector<double> values(product(shape));
     for (double& value : values)
       value = is_float(dtype)       ? between(-4000, 4000) / 1024.0
+              : dtype == DType::i16 ? between(-3000, 3000)
               : dtype == DType::i64 ? between(0, table_rows - 1)
                                     : between(0, 255) - (dtype == DType::i8 ? 128 : 0);
     return Array::of(dtype, shape, values);
@@ -123,7 +124,7 @@ class NarrowProducts {
   }
 
   Tensor i16_matmul() {
-    const int64_t depth = 2 * between(1, 40);
+    const int64_t depth = between(1, 70);
     const Tensor x = emit(Widen{}, {matrix(DType::i16, depth)});
     return matmul(x, emit(Widen{}, {weight(DType::i16, {depth, between(1, 70)})}));
   }

@@ -10,7 +10,7 @@ namespace kiln::tools {
 struct ErrorBudget {
   using Rows = std::vector<std::vector<std::string>>;
 
-  /// Nothing unless the options of the described file hold a measurement.
+  /// Nothing unless the options of the described file hold a measurement or name formats.
   static std::optional<ErrorBudget> of(const Json& description);
 
   std::string title;

@@ -181,9 +181,10 @@ Html error_budget(const Json& report) {
   if (!budget) return {};
   Html section = Html::of("<h2>{}</h2>\n", budget->title);
   for (const std::string& sentence : budget->sentences) section += Html::of("<p>{}</p>\n", sentence);
-  if (!budget->formats.empty())
-    section += Html::of("{}<br>{}<br>{}", Html::table("<>>>", budget->formats),
-                        Html::table("><", budget->errors), Html::table("<>>><", budget->products));
+  if (budget->formats.empty()) return section;
+  section += Html::table("<>>>", budget->formats);
+  if (!budget->errors.empty()) section += Html::of("<br>{}", Html::table("><", budget->errors));
+  section += Html::of("<br>{}", Html::table("<<>>>", budget->products));
   return section;
 }
 

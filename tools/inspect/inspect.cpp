@@ -192,14 +192,26 @@ void print_error_budget(const Json& report, bool lists_products) {
   for (const std::string& sentence : budget->sentences) fmt::print("  {}\n", sentence);
   print("Formats", "<>>>", budget->formats);
   print("Measured errors", "><", budget->errors);
-  if (lists_products && !budget->formats.empty()) print("Products", "<>>><", budget->products);
+  if (lists_products && !budget->formats.empty()) print("Products", "<<>>>", budget->products);
+}
+
+/// A line for each option and for each product within one. A line for each number would hide them all.
+std::string with_lines(const Json& value, const std::string& new_line) {
+  const std::string inner = new_line + "  ";
+  if (!value.is_object() || value.empty() || new_line.ends_with("    ")) return value.dump();
+  std::string text;
+  for (const auto& [key, item] : value.items())
+    text +=
+        fmt::format("{}{}{}: {}", text.empty() ? "" : ",", inner, Json(key).dump(), with_lines(item, inner));
+  return '{' + text + new_line + '}';
 }
 
 }  // namespace
 
 std::string recorded_options(const std::string& path) {
   const MappedFile file(path);
-  return exec_format::Reader(file.bytes(), path).description().options()->str();
+  return with_lines(Json::parse(exec_format::Reader(file.bytes(), path).description().options()->str()),
+                    "\n");
 }
 
 void print_choices(const std::string& path) {

@@ -16,7 +16,8 @@ from bench.models.published.sources import unpacked
 
 REPOSITORIES = {"resnet50": "microsoft/resnet-50", "vit-base": "google/vit-base-patch16-224"}
 PHOTOGRAPHS = {
-    CALIBRATION: "astronaut.png coffee.png coins.png motorcycle_left.png brick.png retina.jpg moon.png ihc.png",
+    CALIBRATION: "astronaut.png coffee.png coins.png motorcycle_left.png brick.png retina.jpg "
+    "moon.png ihc.png",
     UNSEEN: "chelsea.png rocket.jpg camera.png grass.png clock_motion.png hubble_deep_field.jpg",
 }
 PIECES = 3
