@@ -24,8 +24,8 @@ constexpr unsigned bits(std::initializer_list<int> positions) {
 void answer_cpuid(int /*signal*/, siginfo_t* fault, void* context) {
   greg_t* registers = static_cast<ucontext_t*>(context)->uc_mcontext.gregs;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the address as a number
-  if (fault->si_code != SI_KERNEL ||
-      std::memcmp(reinterpret_cast<void*>(registers[REG_RIP]), "\x0f\xa2", 2) != 0) {
+  const auto* instruction = reinterpret_cast<const char*>(registers[REG_RIP]);
+  if (fault->si_code != SI_KERNEL || std::memcmp(instruction, "\x0f\xa2", 2) != 0) {
     std::signal(SIGSEGV, SIG_DFL);
     return;
   }

@@ -99,6 +99,12 @@ def multiply_add_peaks(threads: int) -> dict[str, float]:
     return peaks
 
 
+def levels_to_race() -> list[str]:
+    """Many servers lack AVX-512, so a CPU that has it races on AVX2 too, if it can hide the rest."""
+    traps_cpuid = "cpuid_fault" in Path("/proc/cpuinfo").read_text().split()
+    return ["host", AVX2] if traps_cpuid and AVX512 in multiply_add_peaks(1) else ["host"]
+
+
 def read_bandwidth(threads: int, size: int) -> float:
     """The best GB/s at which the threads read `size` bytes again and again."""
     return float(output_of(BUILD / "bin/machine-limits", str(threads), str(size)))

@@ -11,7 +11,7 @@ from bench.chart import draw_error_chart
 from bench.errors import BenchmarkError
 from bench.host import Entrant, Host
 from bench.models import pretrained
-from bench.programs import AVX2, AVX512, inspect, multiply_add_peaks
+from bench.programs import AVX2, inspect, levels_to_race
 from bench.race import race_unchecked
 from bench.runtimes import KILN, ONNX_RUNTIME, OPENVINO
 from bench.session import Session
@@ -83,10 +83,9 @@ class Field:
 
 def error_budget(session: Session) -> Iterator[Table]:
     """Six pretrained models in i16 and under --max-error, against the peers in f32 and in int8."""
-    targets = ["host", AVX2] if AVX512 in multiply_add_peaks(1) else ["host"]
     threads = max(session.threads)
     points: dict[str, dict[str, dict[str, tuple[float, float]]]] = {}
-    for target in targets:
+    for target in levels_to_race():
         budget = Table(
             f"At --max-error {BOUND:.0e} on {target}, {threads} threads",
             {

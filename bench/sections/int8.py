@@ -4,7 +4,7 @@ from itertools import product
 
 from bench.arrays import checked_error
 from bench.host import Entrant
-from bench.programs import AVX2, AVX512, multiply_add_peaks
+from bench.programs import AVX2, levels_to_race
 from bench.race import race
 from bench.runtimes import EXACT_ONNX_RUNTIME, KILN, ONNX_RUNTIME
 from bench.session import Session
@@ -33,16 +33,14 @@ def int8(session: Session) -> Iterator[Table]:
             "ONNX Runtime off f32 by": scientific,
         },
     )
-    # Many servers lack AVX-512, so a CPU that has it times the image that they would take too.
-    targets = ["host", AVX2] if AVX512 in multiply_add_peaks(1) else ["host"]
-    for name, target in product(session.names(["minilm", "resnet50"]), targets):
+    for name, target in product(session.names(["minilm", "resnet50"]), levels_to_race()):
         with session.measuring(name):
             workload = replace(session.workload(name), tolerance=QUANTIZATION_NOISE)
             model = int8_model(workload.model, [workload.inputs])
             entrants = [
                 Entrant(KILN, session.compile(model, f"--target={target}")),
-                Entrant(ONNX_RUNTIME, model),
-                Entrant(EXACT_ONNX_RUNTIME, model),
+                Entrant(ONNX_RUNTIME, model, keeps_to_avx2=target == AVX2),
+                Entrant(EXACT_ONNX_RUNTIME, model, keeps_to_avx2=target == AVX2),
             ]
             for threads in session.threads:
                 ours, theirs, exact = race(entrants, workload, threads, session.rounds)

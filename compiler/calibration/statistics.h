@@ -45,6 +45,7 @@ class Statistics {
 
   const Input* input_of(const Node& product) const;
   static std::vector<double> expected_reaches(const Input& input, Reach Channel::* side);
+  static void add_moments(Input& input, std::span<const Array> of_a_sample);
   void add_weights(const Node& product, const Literal& weights);
 
   std::unordered_map<const Value*, Input> inputs_;

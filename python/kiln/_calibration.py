@@ -1,7 +1,7 @@
 """From an iterable of inputs to the compiler's samples."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -29,12 +29,7 @@ def with_samples(
     samples = []
     for usual, calls in given.items() if isinstance(given, Mapping) else [(entries[0], given)]:
         for number, item in enumerate(islice(calls, _compiler.MOST_SAMPLES)):
-            names_one = (
-                isinstance(item, Mapping)
-                and len(item) == 1
-                and item.keys() <= signatures.keys() - signatures[usual][0].keys()
-            )
-            ((entry, call),) = item.items() if names_one else [(usual, item)]
+            entry, call = entry_and_call(item, usual, signatures.keys() - signatures[usual][0].keys())
             label = f"sample {number}" + (f" of {entry}" if len(entries) > 1 else "")
             try:
                 inputs = _compiler.copies_of(inputs_of(call, *signatures[entry]))
@@ -42,6 +37,13 @@ def with_samples(
                 raise CompileError(f"calibration: {label} does not fit the model: {error}") from None
             samples.append((label, entries.index(entry), inputs))
     return options.with_samples(samples, registered_custom_ops())
+
+
+def entry_and_call(item: Any, usual: str, entries: Set[str]) -> tuple[str, Any]:
+    """An item may name its entry point, as `{"decode": inputs}` does."""
+    if isinstance(item, Mapping) and len(item) == 1 and item.keys() <= entries:
+        return next(iter(item.items()))
+    return usual, item
 
 
 def warn_of_outcome(chosen: Mapping[str, Any], *, is_new: bool) -> None:

@@ -1,6 +1,22 @@
 """Products of every kind that a narrow format takes, for which ONNX Runtime has the exact answers."""
 
+import functools
+import os
+import zlib
+
+import numpy as np
+
 from tests.images.cases import ONE_FREE_SIZE, OnnxCase
+
+
+@functools.cache
+def generator_of(test):
+    return np.random.default_rng(zlib.crc32(test.encode()))
+
+
+def normal(*shape):
+    """Each test draws numbers of its own, whichever others have run."""
+    return generator_of(os.environ.get("PYTEST_CURRENT_TEST", "")).standard_normal(shape, np.float32)
 
 
 def convolution(image, weights, attributes="", shows=(), before="Identity"):

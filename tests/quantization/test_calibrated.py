@@ -5,8 +5,8 @@ import pytest
 
 import kiln
 from kiln import ops
-from tests.quantization.blocks import error_of, normal
-from tests.quantization.layers import LAYERS, convolution, prepared
+from tests.quantization.blocks import error_of
+from tests.quantization.layers import LAYERS, convolution, normal, prepared
 
 ONLY_IN_BYTES = {
     "grouped": convolution("[1,40,9,n]", "[36,10,3,3]", "group=4, pads=[1,1,1,1]"),

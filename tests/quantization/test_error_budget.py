@@ -11,7 +11,8 @@ import pytest
 import kiln
 from bench.models.synthetic import GraphWriter
 from kiln import ops
-from tests.quantization.blocks import error_of, normal
+from tests.quantization.blocks import error_of
+from tests.quantization.layers import normal
 
 WIDTH, ROWS = 256, 64
 NAMES = ["/body/first", "/body/second", "/body/third", "<b>head</b>"]

@@ -28,6 +28,7 @@ class NarrowProducts {
 
   Sample with_runs(const std::vector<Tensor>& results) {
     std::vector<Output> outputs;
+    outputs.reserve(results.size());
     for (const Tensor& result : results) outputs.push_back({fmt::format("y{}", outputs.size()), result});
     capture_.end_entry({.outputs = outputs});
     Sample sample{capture_.finish(), {}};

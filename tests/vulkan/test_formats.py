@@ -4,8 +4,8 @@ import pytest
 
 import kiln
 from kiln import ops
-from tests.quantization.blocks import error_of, normal
-from tests.quantization.layers import LAYERS, prepared
+from tests.quantization.blocks import error_of
+from tests.quantization.layers import LAYERS, normal, prepared
 
 
 @pytest.mark.parametrize("name", ["matmul", "separable", "strided_window"])
