@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <numeric>
 
 #include "kiln/compiler/calibration/statistics.h"
 #include "kiln/passes/formats/formats.h"
@@ -22,6 +23,19 @@ std::vector<double> with_floor(std::vector<double> numbers, double share) {
   return numbers;
 }
 
+/// A few rows leave many channels quiet that other inputs excite, as in a classifier's last layers. So the
+/// fewer there are, the more each channel gets of the variance of the usual ones, which leaves out the
+/// outliers.
+std::vector<double> cautious_deviations(std::vector<double> variances, double rows) {
+  constexpr double rows_to_trust = 64, usual_share = 0.98;
+  std::vector<double> usual = variances;
+  std::ranges::sort(usual);
+  usual.resize(static_cast<size_t>(std::ceil(usual_share * std::ssize(usual))));
+  const double added = std::reduce(usual.begin(), usual.end()) / std::ssize(usual) * rows_to_trust / rows;
+  for (double& variance : variances) variance = std::sqrt(variance + added);
+  return variances;
+}
+
 template <class Input, class Measure>
 std::vector<double> of_each(const Input& channels, const Measure& measure) {
   std::vector<double> numbers;
@@ -38,7 +52,9 @@ std::optional<Channels> Statistics::for_rows(const Node& product) const {
   const Input* input = has_plain_rows(product) ? input_of(product) : nullptr;
   if (!input) return std::nullopt;
   const std::vector<double> sizes = with_floor(
-      of_each(*input, [](const Channel& channel) { return std::sqrt(channel.numbers.variance()); }), 0.25);
+      cautious_deviations(of_each(*input, [](const Channel& channel) { return channel.numbers.variance(); }),
+                          input->front().numbers.count),
+      0.25);
   const std::vector<double> lengths =
       with_floor(of_each(*input, [](const Channel& channel) { return std::sqrt(channel.weights); }), 0.02);
   // In the units of the input, in which centres are stored finely enough.
