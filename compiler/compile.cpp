@@ -4,12 +4,10 @@
 #include <utility>
 
 #include "kiln/compiler/budget/memory_plan.h"
+#include "kiln/compiler/budget/slicing_search.h"
 #include "kiln/compiler/calibration/calibration.h"
 #include "kiln/compiler/code_images.h"
-#include "kiln/compiler/distribution/distribution.h"
 #include "kiln/compiler/gpu_limits.h"
-#include "kiln/compiler/pipeline.h"
-#include "kiln/compiler/precision.h"
 #include "kiln/runtime/api/internal.h"
 
 namespace kiln {
@@ -18,18 +16,10 @@ namespace {
 /// Rough shares of a compilation's time, for the progress bar.
 constexpr double codegen_starts = 0.1, writing_starts = 0.6;
 
-Distribution make_kernels(Module& module, const PassRunner& run, bool spills_stashes) {
-  run.monitor().progress("optimising", 0);
-  timed(run.monitor(), "verify", [&] { verify(module); });
-  Distribution distribution(module, run, spills_stashes);
-  if (run.options().check_numerics) run("check_numerics", module);
-  check_exemptions(module, run.options().precision);
-  canonicalize(module, run);
-  check_product_names(module, run.options().precision);
-  distribution.split_training(module, run);
-  form_kernels(module, run);
-  distribution.split(module, run);
-  return distribution;
+Program with_kernels(Program canonical, const PassRunner& run, int64_t margin = 0) {
+  if (const auto slicing = choose_slicing(canonical, run, margin)) slice_program(canonical, *slicing, run);
+  make_kernels(canonical, run);
+  return canonical;
 }
 
 LoweredProgram lower_plan(const MemoryPlan& plan, const Distribution& distribution, ScheduleTable& schedules,
@@ -70,18 +60,19 @@ void report_progress_of(exec_format::Contents& contents, uint64_t& written, Moni
 exec_format::Contents compile_within_budget(Module module, const PassRunner& run, bool spills_stashes) {
   const CompileOptions& options = run.options();
   Module as_given = options.memory.budget ? clone(module) : Module();
-  const Distribution distribution = make_kernels(module, run, spills_stashes);
+  const Program canonical = canonical_program(std::move(module), run, spills_stashes);
   const bool is_for_gpu = run.targets().has_gpus();
-  if (is_for_gpu) expect_gpu_can_run(module, /*checks_sizes=*/!options.memory.may_stream_weights());
-  ScheduleTable schedules = is_for_gpu ? ScheduleTable(run.targets().gpus(module))
-                                       : ScheduleTable(run.targets().cpus(narrow_products_in(module)));
   const auto report_codegen = [&](double done) {
     run.monitor().progress("generating code", codegen_starts + (writing_starts - codegen_starts) * done);
   };
   // A plan can only guess at the size of its code. If that tips it over the budget, the next leaves more
   // room.
   for (int64_t margin = 0;;) {
-    MemoryPlan plan = plan_memory(module, distribution.roles(), schedules, run, margin);
+    const Program program = with_kernels(canonical.copy(), run, margin);
+    const Distribution& distribution = program.distribution;
+    if (is_for_gpu) expect_gpu_can_run(program.module, /*checks_sizes=*/!options.memory.may_stream_weights());
+    ScheduleTable schedules = schedules_for(program.module, run.targets());
+    MemoryPlan plan = plan_memory(program, schedules, run, margin);
     if (is_for_gpu) expect_gpu_can_run(plan.module, /*checks_sizes=*/true);
     exec_format::Contents contents =
         with_code(lower_plan(plan, distribution, schedules, run), schedules, run.monitor(), report_codegen);
@@ -154,10 +145,11 @@ runtime::Executable compile_just_in_time(Module module, const CompileOptions& gi
                                    std::move(module), run, always_spills_stashes(options))),
                                std::move(loading));
   const Cpu& cpu = *run.targets().cpus().front();
-  const Distribution distribution = make_kernels(module, run, always_spills_stashes(options));
+  const Program kernels =
+      with_kernels(canonical_program(std::move(module), run, always_spills_stashes(options)), run);
   ScheduleTable schedules({&cpu});
   LoweredProgram program =
-      lower_plan(plan_memory(module, distribution.roles(), schedules, run), distribution, schedules, run);
+      lower_plan(plan_memory(kernels, schedules, run), kernels.distribution, schedules, run);
   program.contents.compress = false;
   JitCode code = jit_compile(kernels_of(program, 0), cpu);
   loading.kernels = std::move(code.kernels);

@@ -81,6 +81,7 @@ std::span<const Pass> all_passes() {
        }},
 
       // Memory. budget/memory_plan.cpp decides how far each goes.
+      Pass("slice_activations"),
       Pass("offload_variables"),
       Pass("follow_order"),
       Pass("relieve_pressure"),

@@ -3,7 +3,6 @@
 #include "kiln/compiler/precision.h"
 
 namespace kiln {
-namespace {
 
 void simplify(Module& module, const PassRunner& run) {
   constexpr int most_rounds = 8;
@@ -14,8 +13,6 @@ void simplify(Module& module, const PassRunner& run) {
       changed |= run(pass, module);
   }
 }
-
-}  // namespace
 
 void canonicalize(Module& module, const PassRunner& run) {
   run("drop_gradient_marks", module);

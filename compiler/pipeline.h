@@ -5,6 +5,9 @@
 
 namespace kiln {
 
+/// Folds, simplifies and merges until nothing changes.
+void simplify(Module& module, const PassRunner& run);
+
 /// The passes that come before precision is lowered. They leave each layer with its final weights.
 void canonicalize(Module& module, const PassRunner& run = {});
 /// The last of those names the products, if the options go by their names.

@@ -87,6 +87,8 @@ class EntryVerifier {
       if (!defining_axis(entry_, i))
         refuse({"invalid executable: no input gives the dimension '", text_of(symbols[i]->name()), "'"});
     }
+    require(entry_.batch_symbol() >= -1 && entry_.batch_symbol() < int64_t{symbols.size()},
+            "its batch dimension does not exist");
     require(!entry_.planned_symbols() || entry_.planned_symbols()->size() == symbols.size(),
             "the plan lacks one value for each dimension");
   }

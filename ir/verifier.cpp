@@ -116,7 +116,7 @@ class SymbolScope {
       inner.define(node, inside);
       inner.verify(*body);
     }
-    if (op.as<Fused>() || op.as<WithGradient>() || op.as<DefineSize>())
+    if (op.as<Fused>() || op.as<WithGradient>() || op.as<DefineSize>() || op.as<NameSizes>())
       use(free_symbols(op));
     else if (!is_control_flow(op))
       for (const Attribute& attribute : op.attributes())

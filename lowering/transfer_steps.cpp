@@ -66,7 +66,8 @@ Place GraphSteps::remote_buffer_place(const std::string& name) {
 }
 
 Place GraphSteps::remote_place(const RemoteEntry& entry, const Value* moved) {
-  return past(remote_buffer_place(entry.buffer), expression(entry.index * moved->type().bytes()));
+  return past(remote_buffer_place(entry.buffer),
+              expression(entry.index * entry.type_for(moved->type()).bytes()));
 }
 
 }  // namespace kiln::lowering

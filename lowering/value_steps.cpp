@@ -1,5 +1,6 @@
 // Steps in which the loader itself copies or reads a tensor: variables, sizes and indices.
 
+#include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/sizes.h"
 #include "kiln/ir/primitives/state.h"
@@ -26,6 +27,24 @@ void GraphSteps::lower(const DefineSize& define, const Node& node) {
   step.meaning = define.meaning;
   step.source = node.source();
   step.symbol = entry_.define(define.size);
+}
+
+/// One step sets each run of sizes that do not use one another.
+template <>
+void GraphSteps::lower(const NameSizes& names, const Node& /*node*/) {
+  Shape run;
+  fb::SetSymbolsT* step = nullptr;
+  for (size_t i = 0; i < names.sizes.size(); ++i) {
+    const Dim value = names.values[i], limit = names.largest(i);
+    if (!step || mentions(value, run) || mentions(limit, run)) {
+      step = &emit(fb::SetSymbolsT{.first = entry_.expression.symbol_count()});
+      run.clear();
+    }
+    step->values.push_back(entry_.expression.combine(
+        DimOp::max, entry_.expression.combine(DimOp::min, expression(value), expression(limit)),
+        expression(0)));
+    entry_.define(run.emplace_back(names.sizes[i]));
+  }
 }
 
 template <>

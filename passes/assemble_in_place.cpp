@@ -6,7 +6,20 @@
 namespace kiln {
 namespace {
 
-Value* put(const Builder& build, Value* whole, const Shape& starts, Value* piece) {
+/// A piece that is itself joined or padded, and has no other use, is put together right there.
+Value* put(const Builder& build, Value* whole, Shape starts, Value* piece) {
+  if (const auto* concat = piece->made_by<Concat>(); concat && piece->use_count() == 1) {
+    for (Value* inner : piece->producer()->operands()) {
+      whole = put(build, whole, starts, inner);
+      starts[concat->axis] += inner->shape()[concat->axis];
+    }
+    return whole;
+  }
+  if (const auto* pad = piece->made_by<Pad>(); pad && piece->use_count() == 1) {
+    whole = put(build, whole, starts, build.broadcast(piece->operand(1), piece->shape()));
+    std::ranges::transform(starts, pad->before, starts.begin(), std::plus{});
+    return put(build, whole, starts, piece->operand(0));
+  }
   return build.add(Update{block_of(whole->shape(), starts, piece->shape())}, {whole, piece});
 }
 

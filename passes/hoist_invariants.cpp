@@ -9,18 +9,11 @@
 #include "kiln/ir/analysis/kernel_body.h"
 #include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/primitives/control.h"
-#include "kiln/ir/primitives/dequantize.h"
 #include "kiln/passes/passes.h"
 #include "kiln/passes/rewrite.h"
 
 namespace kiln {
 namespace {
-
-/// Kernels make these in passing, so that storing them would be a loss.
-bool is_free(const Op& op) {
-  return is_view(op) || op.as<Constant>() || op.as<Dims>() || op.as<Iota>() || unpacks(op) ||
-         op.as<Dequantize>();
-}
 
 /// The body may never run, so nothing leaves it that could fail.
 bool is_speculatable(const Node& node) {

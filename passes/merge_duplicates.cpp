@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "kiln/ir/primitives/generators.h"
 #include "kiln/passes/passes.h"
 
 namespace kiln {
@@ -23,7 +24,9 @@ bool merge_duplicates(Graph& graph) {
   bool changed = false;
   for (const Node* node : graph.snapshot()) {
     const auto is_read = [](const Effect& effect) { return effect.kind == Effect::Kind::read; };
-    if (node->is_erased() || !std::ranges::all_of(node->op().effects(), is_read)) continue;
+    // What is made in an empty tensor takes its place, so each use should have its own.
+    if (node->is_erased() || node->as<Empty>() || !std::ranges::all_of(node->op().effects(), is_read))
+      continue;
     const Node* first = *seen.insert(node).first;
     for (size_t i = 0; first != node && i < node->results().size(); ++i)
       graph.replace(node->result(i), first->result(i));

@@ -17,6 +17,10 @@ bool rewrite(Graph& graph, const Rule& rule) {
   return changed;
 }
 
+bool is_free(const Op& op) {
+  return is_view(op) || op.as<Constant>() || op.as<Iota>() || unpacks(op) || op.kind() == OpKind::table;
+}
+
 bool is_call(const Value* value, Fn fn) {
   const auto* elementwise = value->made_by<Elementwise>();
   return elementwise && elementwise->fn == fn;

@@ -16,6 +16,9 @@ bool rewrite(Graph& graph, const Rule& rule);
 
 bool is_call(const Value* value, Fn fn);
 
+/// Whether kernels make its result in passing, so that storing that would be a loss.
+bool is_free(const Op& op);
+
 /// The number that a float tensor repeats.
 std::optional<double> known_number(const Value* value);
 /// Whether that number is `expected`, give or take the digits that an exporter drops.

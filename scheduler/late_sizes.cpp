@@ -75,17 +75,20 @@ std::optional<Dim> LateSizes::room_for(Dim bytes) const {
   return bound && is_modest(*bound) ? bound : std::nullopt;
 }
 
-void LateSizes::visit(const Graph& graph) {
+void LateSizes::add(const Graph& graph) {
   for (const Node* node : graph.nodes()) {
     const Op& op = node->op();
     if (const auto* size = op.as<DefineSize>()) define(size->size, upper_bound(size->largest()));
+    if (const auto* names = op.as<NameSizes>())
+      for (size_t i = 0; i < names->sizes.size(); ++i)
+        define(names->sizes[i], upper_bound(max(names->largest(i), 0)));
     if (!is_control_flow(op)) continue;
     if (const auto* repeat = op.as<Repeat>()) define(repeat->index, upper_bound(max(repeat->count - 1, 0)));
     const std::vector<VaryingAxis> axes = varying_axes(*node);
     if (is_loop(op))
       for (const VaryingAxis& varying : axes) define(varying.symbol, std::nullopt);
     for (const Body& body : bodies_of(op)) {
-      visit(*body);
+      add(*body);
       for (const auto& [symbol, result, axis] : axes)
         define(symbol, upper_bound(body->outputs()[result]->shape()[axis]));
     }

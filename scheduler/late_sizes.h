@@ -9,7 +9,10 @@ namespace kiln {
 class LateSizes {
  public:
   LateSizes() = default;
-  explicit LateSizes(const Graph& entry) { visit(entry); }
+  explicit LateSizes(const Graph& entry) { add(entry); }
+
+  /// Learns the symbols that the graph defines.
+  void add(const Graph& graph);
 
   bool is_late(Dim dim) const;
   /// In the free dimensions alone; nothing if there is no bound.
@@ -22,7 +25,6 @@ class LateSizes {
   };
 
  private:
-  void visit(const Graph& graph);
   void define(Dim symbol, std::optional<Dim> most);
   Range range_of(Dim dim) const;
 

@@ -113,6 +113,15 @@ double cycles_with_cold_weights(const KernelBody& body, int64_t weight_bytes) {
   return std::max({static_cast<double>(computing), read / memory_bytes_per_cycle, 1.0});
 }
 
+double cycles_per_missed_byte(double tensor_bytes) {
+  // A tensor shares each cache with its operands and with other cores, so misses set in gradually.
+  const auto share_beyond = [&](double fits, double overflows) {
+    return std::clamp(std::log2(tensor_bytes / fits) / std::log2(overflows / fits), 0.0, 1.0);
+  };
+  constexpr double mib = 1 << 20, of_own_cache = 0.05, of_shared_cache = 2 / memory_bytes_per_cycle;
+  return of_own_cache * share_beyond(mib / 2, 2 * mib) + of_shared_cache * share_beyond(4 * mib, 32 * mib);
+}
+
 std::optional<Ints> choose_winograd_tile(const Shape& result, int64_t inputs, FilterKind filter,
                                          const Targets& targets) {
   const int64_t batch = result[0].is_constant() ? result[0].constant() : 1;

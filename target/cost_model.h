@@ -29,6 +29,10 @@ Dim unfused_cycles(const Node& node);
 /// The same at typical sizes, where its weights come from memory and not from a cache.
 double cycles_with_cold_weights(const KernelBody& body, int64_t weight_bytes);
 
+/// What writing a byte of a tensor of this size and reading it again costs, beyond what it does in the
+/// nearest caches.
+double cycles_per_missed_byte(double tensor_bytes);
+
 /// When a filter is transformed for Winograd's method.
 enum class FilterKind : uint8_t {
   constant,  // by the compiler

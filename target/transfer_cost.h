@@ -9,8 +9,14 @@ namespace kiln {
 inline constexpr double cycles_per_transfer = 8000;
 
 /// Between what the page cache and a fast disk give, since either may serve the read.
-inline double load_cycles(int64_t bytes) { return cycles_per_transfer + 1.0 * static_cast<double>(bytes); }
-inline double store_cycles(int64_t bytes) { return cycles_per_transfer + 2.0 * static_cast<double>(bytes); }
+inline constexpr double cycles_per_loaded_byte = 1, cycles_per_stored_byte = 2;
+
+inline double load_cycles(int64_t bytes) {
+  return cycles_per_transfer + cycles_per_loaded_byte * static_cast<double>(bytes);
+}
+inline double store_cycles(int64_t bytes) {
+  return cycles_per_transfer + cycles_per_stored_byte * static_cast<double>(bytes);
+}
 
 /// How much of that still holds up the kernels when an IO worker does it.
 inline constexpr double unhidden_share = 0.25;

@@ -12,6 +12,7 @@
 #include "kiln/ir/analysis/walk.h"
 #include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/primitives/generators.h"
+#include "kiln/ir/shape/largest_value.h"
 #include "kiln/scheduler/commit.h"
 #include "kiln/support/dimension_names.h"
 
@@ -52,18 +53,39 @@ class Pages {
   uint64_t bytes_ = exec_format::segment_alignment;
 };
 
+std::optional<int64_t> bound_of(Dim bytes, const LateSizes& late) {
+  const std::optional<Dim> bound = late.upper_bound(bytes);
+  if (!bound || bound->bounds().max > largest_size) return std::nullopt;
+  return std::max<int64_t>(largest_value(*bound), 0);
+}
+
 int64_t at_bound(Dim bytes) {
-  if (bytes.bounds().max > largest_size)
-    fail("a memory budget needs a useful bound on every size, and {} bytes has none; give --dim NAME=MIN:MAX",
-         bytes);
-  return std::max<int64_t>(bytes.bounds().max, 0);
+  if (const auto bound = bound_of(bytes, {})) return *bound;
+  Shape symbols;
+  bytes.collect_symbols(symbols);
+  std::string names, options;
+  for (const Dim symbol : symbols) {
+    if (symbol.bounds().max != unbounded) continue;
+    names += fmt::format("{}'{}'", names.empty() ? "" : ", ", *symbol.symbol_name());
+    options += fmt::format(" --dim {}={}:MAX", declared_name(*symbol.symbol_name()),
+                           std::max<int64_t>(symbol.bounds().min, 1));
+  }
+  throw NoBound(
+      names.empty()
+          ? fmt::format("a memory budget needs a useful bound on every size, and {} bytes has none; give "
+                        "--dim NAME=MIN:MAX",
+                        bytes)
+          : fmt::format("a memory budget needs an upper bound on {}, since more than inputs and outputs "
+                        "grows with that; give{}",
+                        names, options));
 }
 
 int64_t at_bound(Dim bytes, const LateSizes& late, const std::string& source) {
   const std::optional<Dim> bound = late.upper_bound(bytes);
   if (!bound)
-    fail("{}: a memory budget needs a bound on every size, but here one depends on data and has none",
-         source);
+    throw NoBound(fmt::format(
+        "{}: a memory budget needs a bound on every size, but here one depends on data and has none",
+        source));
   return at_bound(*bound);
 }
 
@@ -80,21 +102,40 @@ int64_t pool_bytes(const Plan& plan, const LateSizes& late, Pages pages) {
   return std::reduce(slots.begin(), slots.end(), in_bodies);
 }
 
-void expect_bounded(const Graph& entry) {
-  std::string names, options;
-  for (const Dim symbol : input_symbols(entry)) {
-    if (symbol.bounds().max != unbounded) continue;
-    names += fmt::format("{}'{}'", names.empty() ? "" : ", ", *symbol.symbol_name());
-    options += fmt::format(" --dim {}={}:MAX", declared_name(*symbol.symbol_name()),
-                           std::max<int64_t>(symbol.bounds().min, 1));
+/// An entry's inputs and outputs, under their descriptions. Those that have no bound have no size.
+struct Port {
+  std::string name;
+  bool is_input;
+  size_t index;
+  std::optional<int64_t> bytes;
+};
+
+std::vector<Port> ports_of(const Entry& entry, const LateSizes& late, Pages pages) {
+  std::vector<Port> ports;
+  for (size_t i = 0; i < entry.input_names.size(); ++i)
+    ports.push_back({fmt::format("input '{}'", entry.input_names[i]), true, i,
+                     bound_of(entry.graph.inputs()[i]->type().bytes(), late)});
+  for (size_t i = 0; i < entry.output_names.size(); ++i) {
+    const Dim bytes = entry.graph.outputs()[i]->type().bytes();
+    std::optional<int64_t> most = bound_of(bytes, late);
+    if (most) most = late.is_late(bytes) ? pages.mapped_by_doubling(*most) : pages.mapped(*most);
+    ports.push_back({fmt::format("output '{}'", entry.output_names[i]), false, i, most});
   }
-  if (!names.empty()) fail("a memory budget needs an upper bound on {}; give{}", names, options);
+  return ports;
 }
 
-int64_t output_bytes(const Entry& entry, size_t output, const LateSizes& late, Pages pages) {
-  const Dim bytes = entry.graph.outputs()[output]->type().bytes();
-  const int64_t most = at_bound(bytes, late, fmt::format("output '{}'", entry.output_names[output]));
-  return late.is_late(bytes) ? pages.mapped_by_doubling(most) : pages.mapped(most);
+/// Only a single copy is the caller's own affair. More of them are queues between stages or replicas.
+void add_ports(const Entry& entry, const Role& role, bool is_stage, const LateSizes& late, Pages pages,
+               Footprint& footprint) {
+  for (const auto& [name, is_input, index, bytes] : ports_of(entry, late, pages)) {
+    const int64_t copies = (is_input ? role.input_copies : role.output_copies)[index];
+    const Value* value = (is_input ? entry.graph.inputs() : entry.graph.outputs())[index];
+    if (!bytes && copies == 1 && !is_stage)
+      footprint.left_out.push_back(name);
+    else if (copies > 0)
+      (is_input ? footprint.inputs : footprint.outputs) +=
+          copies * (bytes ? *bytes : at_bound(value->type().bytes(), late, name));
+  }
 }
 
 Tensors resident_weights(const Module& module) {
@@ -186,6 +227,11 @@ const Plan& largest_of(const Plans& plans, Dereference plan_of) {
       plans, {}, [&](const auto& plan) { return arena_bytes(plan_of(plan), largest_sizes); }));
 }
 
+/// Sizes that the run works out mean nothing to a reader, and nor do long ones.
+std::string largest_shape(const Buffer& buffer) {
+  return buffer.room() == buffer.bytes() ? brief(buffer.value->shape()) : "";
+}
+
 void add_live_at_peak(const Plan& plan, Tensors& tensors) {
   Ints live(plan.order.size() + 2);
   for (const size_t index : plan.arena) {
@@ -202,8 +248,9 @@ void add_live_at_peak(const Plan& plan, Tensors& tensors) {
       add_live_at_peak(largest_of(buffer.bodies, [](const auto& body) -> const Plan& { return *body; }),
                        tensors);
     else if (const Node* producer = buffer.value->producer())
-      tensors.emplace_back(fmt::format("{} at {}", buffer.value->type(), producer->source()),
-                           at_bound(buffer.room()));
+      tensors.emplace_back(
+          fmt::format("{}{} at {}", buffer.value->dtype(), largest_shape(buffer), producer->source()),
+          at_bound(buffer.room()));
   }
 }
 
@@ -238,20 +285,18 @@ Footprint FootprintMeter::measure(const Module& module, const std::vector<Plan>&
   for (size_t i = 0; i < plans.size(); ++i) {
     const Entry& entry = module.entries[i];
     const LateSizes late(entry.graph);
-    expect_bounded(entry.graph);
     pools += pool_bytes(plans[i], late, pages);
     if (const int64_t bytes = journal_bytes(module, plans[i], late))
       footprint.variables += pages.mapped(bytes) * roles_[i].journals * replicas_;
     arenas[roles_[i].device] =
         std::max(arenas[roles_[i].device], pages.mapped(arena_bytes(plans[i], largest_sizes)));
-    for (const Value* input : entry.graph.inputs())
-      if (const int64_t copies = roles_[i].input_copies[input->index()])
-        footprint.inputs += copies * at_bound(input->type().bytes());
+    // A GPU holds a copy of each input and output.
+    const bool holds_ports =
+        footprint.is_on_gpu || roles_[i].later_stages > 0 || (i > 0 && roles_[i - 1].later_stages > 0);
+    add_ports(entry, roles_[i], holds_ports, late, pages, footprint);
     for (const Feed& feed : feeds_of(entry.graph))
       (feed.is_outfeed ? footprint.outputs : footprint.inputs) +=
           (feed.depth + 1) * replicas_ * pages.mapped(feed.type.bytes().constant());
-    for (size_t output = 0; output < entry.output_names.size(); ++output)
-      footprint.outputs += roles_[i].output_copies[output] * output_bytes(entry, output, late, pages);
     for_each_node(entry.graph, [&](const Node& node) {
       if (!node.as<Constant>())
         footprint.program += description_bytes_per_node + bytes_per_decoded_step * replicas_;
@@ -272,6 +317,19 @@ Footprint FootprintMeter::measure(const Module& module, const std::vector<Plan>&
   footprint.each_worker =
       (pages.mapped(scratch) + pages.mapped(stack_bytes)) * std::ssize(arenas) * replicas_;
   footprint.program += std::ssize(kernels) * code_bytes_per_kernel * (std::ssize(schedules_.cpus()) + 1);
+  return footprint;
+}
+
+Footprint fixed_footprint(const Module& module, bool is_compressed) {
+  const Pages pages;
+  Footprint footprint{.weights = sum_of(resident_weights(module)) * weight_copies(is_compressed),
+                      .variables = sum_of(resident_variables(module, pages))};
+  for (const Entry& entry : module.entries)
+    for (const Port& port : ports_of(entry, LateSizes(entry.graph), pages))
+      (port.is_input ? footprint.inputs : footprint.outputs) += port.bytes.value_or(0);
+  for_each_node(module, [&](const Node& node) {
+    if (is_anchor(node.op())) footprint.program += 2 * code_bytes_per_kernel;
+  });
   return footprint;
 }
 
@@ -307,15 +365,9 @@ Tensors largest_tensors(const Module& module, const std::vector<Plan>& plans) {
   const Pages pages;
   Tensors tensors = joined(resident_weights(module), resident_variables(module, pages));
   add_live_at_peak(largest_of(plans, std::identity()), tensors);
-  for (const Entry& entry : module.entries) {
-    const LateSizes late(entry.graph);
-    for (const Value* input : entry.graph.inputs())
-      tensors.emplace_back(fmt::format("input '{}'", entry.input_names[input->index()]),
-                           at_bound(input->type().bytes()));
-    for (size_t output = 0; output < entry.output_names.size(); ++output)
-      tensors.emplace_back(fmt::format("output '{}'", entry.output_names[output]),
-                           output_bytes(entry, output, late, pages));
-  }
+  for (const Entry& entry : module.entries)
+    for (const Port& port : ports_of(entry, LateSizes(entry.graph), pages))
+      if (port.bytes) tensors.emplace_back(port.name, *port.bytes);
   std::ranges::stable_sort(tensors, std::greater{}, &Tensors::value_type::second);
   return tensors;
 }

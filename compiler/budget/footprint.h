@@ -14,6 +14,11 @@ inline constexpr int most_workers = 64;
 /// A compressed file's weights are resident twice while they are unpacked.
 constexpr int weight_copies(bool is_compressed) { return is_compressed ? 2 : 1; }
 
+/// Something that a budget must cover grows without a bound.
+struct NoBound : Error {
+  using Error::Error;
+};
+
 struct Footprint {
   int64_t arena = 0;
   int64_t inputs = 0;
@@ -23,7 +28,8 @@ struct Footprint {
   int64_t program = 0;  // the steps, the checksums and the code
   int64_t each_worker = 0;
   int workers = 1;
-  bool is_on_gpu = false;  // then it counts device memory, where one scratch serves all
+  bool is_on_gpu = false;             // then it counts device memory, where one scratch serves all
+  std::vector<std::string> left_out;  // the inputs and outputs that have no bound
 
   std::vector<std::pair<std::string_view, int64_t>> parts() const;
   int64_t total() const;
@@ -46,7 +52,7 @@ class FootprintMeter {
   FootprintMeter(ScheduleTable& schedules, std::vector<Role> roles, int replicas, bool is_compressed)
       : schedules_(schedules), roles_(std::move(roles)), replicas_(replicas), is_compressed_(is_compressed) {}
 
-  /// `program` is an estimate. Throws an Error if some size has no bound.
+  /// `program` is an estimate. Throws NoBound.
   Footprint measure(const Module& module, const std::vector<Plan>& plans);
 
  private:
@@ -55,6 +61,9 @@ class FootprintMeter {
   int replicas_;
   bool is_compressed_;
 };
+
+/// About what a module takes beside its arena and its workers, before it has kernels or a plan.
+Footprint fixed_footprint(const Module& module, bool is_compressed);
 
 /// A footprint's `program`, once there is code.
 int64_t program_bytes(exec_format::Contents& contents, const ScheduleTable& schedules);

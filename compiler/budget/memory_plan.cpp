@@ -99,25 +99,69 @@ void place_commits(std::span<Plan> plans, const std::vector<Role>& roles, bool h
 
 class Search {
  public:
-  Search(const Module& module, const std::vector<Role>& roles, ScheduleTable& schedules,
-         const PassRunner& run, int64_t margin)
-      : module_(module),
-        roles_(roles),
+  Search(const Program& kernels, ScheduleTable& schedules, const PassRunner& run, int64_t margin)
+      : module_(kernels.module),
+        roles_(kernels.distribution.roles()),
+        of_slicing_(kernels.savings),
         run_(run),
         trial_(run.for_trials()),
         options_(run.options().memory),
         replicas_(run.options().distribution.replicas),
-        meter_(schedules, roles, replicas_, run.options().compress),
+        meter_(schedules, roles_, replicas_, run.options().compress),
         limit_(options_.budget.value_or(unbounded) - margin),
         weight_copies_(weight_copies(run.options().compress)) {}
 
   /// The trials are neither verified nor shown, so the best is made again.
   MemoryPlan run() {
-    const std::optional<Measures> fitting = options_.budget ? cheapest() : required_measures();
-    const Measures measures = fitting ? *fitting : leanest();
+    const std::optional<Candidate> fitting = options_.budget ? cheapest() : Candidate{required_measures()};
+    const Measures measures = fitting ? fitting->measures : leanest().measures;
     MemoryPlan plan = apply(measures, put_in_order(measures, run_), run_);
     plan.is_leanest = !fitting;
     return plan;
+  }
+
+  /// Of the measures that fit the budget.
+  std::optional<Candidate> cheapest() {
+    Candidate required = try_out(required_measures());
+    workers_ = options_.worker_limit.value_or(std::clamp<int64_t>(
+        *options_.budget / scratch_share / required.plan.footprint.each_worker, 1, most_workers));
+    required.plan.footprint.workers = workers_;
+    if (excess_of(required) <= 0) return required;
+
+    std::optional<Candidate> best;
+    for (const std::vector<Measures>& by_room : starting_points()) {
+      double fewest = INFINITY;
+      for (const Measures& start : by_room) {
+        std::optional<Candidate> fitting = lower_ceiling(start);
+        if (!fitting) continue;
+        const bool is_relieved = fitting->measures.ceiling != start.ceiling;
+        Candidate found = give_back(std::move(*fitting));
+        const double cycles = found.plan.cycles;
+        if (!best || cycles < best->plan.cycles) best = std::move(found);
+        // A smaller room gains only by what it leaves for activations, and less with each step.
+        if (!is_relieved || cycles >= std::exchange(fewest, cycles)) break;
+      }
+    }
+    return best;
+  }
+
+  /// The measures that come closest, when none fit.
+  Candidate leanest() {
+    workers_ = options_.worker_limit.value_or(1);
+    std::optional<Candidate> leanest;
+    const auto keep_if_leaner = [&](Candidate candidate) {
+      if (!leanest || excess_of(candidate) < excess_of(*leanest)) leanest = std::move(candidate);
+    };
+    for (const std::vector<Measures>& by_room : starting_points())
+      for (Measures measures : by_room) {
+        if (floor_for(measures) < ordered_for(measures).peak) measures.ceiling = floor_for(measures);
+        Candidate candidate = try_out(measures);
+        const bool moves_nothing = candidate.plan.savings.size() == of_slicing_.size();
+        keep_if_leaner(std::move(candidate));
+        if (moves_nothing) break;
+      }
+    keep_if_leaner(try_out(required_measures()));
+    return std::move(*leanest);
   }
 
  private:
@@ -128,35 +172,6 @@ class Search {
     int64_t peak = 0;
     std::map<bool, int64_t> floors;  // by `may_recompute`
   };
-
-  /// Of the measures that fit the budget.
-  std::optional<Measures> cheapest() {
-    Candidate required = try_out(required_measures());
-    workers_ = options_.worker_limit.value_or(std::clamp<int64_t>(
-        *options_.budget / scratch_share / required.plan.footprint.each_worker, 1, most_workers));
-    required.plan.footprint.workers = workers_;
-    if (excess_of(required) <= 0) return required.measures;
-
-    std::optional<Candidate> best;
-    for (const std::vector<Measures>& by_room : starting_points()) {
-      double fewest = INFINITY;
-      for (const Measures& start : by_room) {
-        std::optional<Candidate> fitting = lower_ceiling(start);
-        if (!fitting) continue;
-        const bool is_relieved = fitting->measures.ceiling != start.ceiling;
-        Candidate found = give_back(std::move(*fitting));
-        const double cycles = cycles_of(found);
-        if (!best || cycles < cycles_of(*best)) best = std::move(found);
-        // A smaller room gains only by what it leaves for activations, and less with each step.
-        if (!is_relieved || cycles >= std::exchange(fewest, cycles)) break;
-      }
-    }
-    return best ? std::optional(best->measures) : std::nullopt;
-  }
-
-  bool is_allowed(Switch measure) const {
-    return measure == Switch::on || (measure == Switch::automatic && options_.budget);
-  }
 
   std::set<std::string> large_variables() const {
     std::set<std::string> names;
@@ -184,9 +199,9 @@ class Search {
   /// The lightest first. Those that differ only in their room for transfers are together, the largest first.
   std::vector<std::vector<Measures>> starting_points() {
     const auto choices = [&](Switch measure) {
-      return measure == Switch::on ? std::vector{true}
-             : is_allowed(measure) ? std::vector{false, true}
-                                   : std::vector{false};
+      return measure == Switch::on      ? std::vector{true}
+             : options_.allows(measure) ? std::vector{false, true}
+                                        : std::vector{false};
     };
     const std::set<std::string> variables = large_variables();
     const bool must_relieve = options_.recompute == Switch::on || options_.offload_activations == Switch::on;
@@ -235,7 +250,7 @@ class Search {
                const PassRunner& run) const {
     const Relief relief{.ceiling = ceiling,
                         .may_recompute = measures.may_recompute,
-                        .may_spill = is_allowed(options_.offload_activations),
+                        .may_spill = options_.allows(options_.offload_activations),
                         .smallest_spill = options_.min_offload_size,
                         .merges_buffers = options_.merge_remote_buffers};
     run("relieve_pressure", module, [&] {
@@ -262,13 +277,15 @@ class Search {
     Module& module = plan.module;
     relieve(module, measures, measures.ceiling, plan.savings, run);
     // Transfers that were captured go to the IO tiles only if they ask to, unless others go there too.
-    std::vector<bool> takes_all(module.entries.size(), !plan.savings.empty());
+    const bool spills_slices =
+        std::ranges::count(of_slicing_, Saving::Kind::spilled_in_slices, &Saving::kind) > 0;
+    std::vector<bool> takes_all(module.entries.size(), spills_slices || !plan.savings.empty());
     run("stream_weights", module, [&] {
       const Streaming streaming{options_.min_offload_size, measures.room.slice_bytes,
                                 measures.resident_weights};
       for (size_t i = 0; measures.streams_weights && i < module.entries.size(); ++i) {
         stream_weights(module.entries[i].graph, streaming, plan.savings);
-        takes_all[i] = !plan.savings.empty();
+        takes_all[i] = spills_slices || !plan.savings.empty();
       }
       return measures.streams_weights;
     });
@@ -284,6 +301,8 @@ class Search {
     place_commits(plan.plans, roles_, options_.budget.has_value());
     if (options_.budget) plan.footprint = meter_.measure(module, plan.plans);
     plan.footprint.workers = workers_;
+    plan.savings = joined(of_slicing_, plan.savings);
+    plan.cycles = cycles_of(plan.savings, measures);
     return plan;
   }
 
@@ -293,11 +312,13 @@ class Search {
 
   int64_t excess_of(const Candidate& candidate) const { return candidate.plan.footprint.total() - limit_; }
 
-  double cycles_of(const Candidate& candidate) const {
-    const bool overlaps = options_.io_tiles > 0 && candidate.measures.room.io_bytes > 0;
+  double cycles_of(const Savings& savings, const Measures& measures) const {
+    const bool overlaps = options_.io_tiles > 0 && measures.room.io_bytes > 0;
     double cycles = 0;
-    for (const Saving& saving : candidate.plan.savings)
-      cycles += saving.cycles * (overlaps && saving.kind != Saving::Kind::recomputed ? unhidden_share : 1);
+    for (const Saving& saving : savings) {
+      const bool computes = saving.kind == Saving::Kind::recomputed || saving.kind == Saving::Kind::sliced;
+      cycles += saving.cycles * (overlaps && !computes ? unhidden_share : 1);
+    }
     return cycles;
   }
 
@@ -361,27 +382,9 @@ class Search {
     return fitting;
   }
 
-  /// The measures that come closest, when none fit.
-  Measures leanest() {
-    workers_ = options_.worker_limit.value_or(1);
-    std::optional<Candidate> leanest;
-    const auto keep_if_leaner = [&](Candidate candidate) {
-      if (!leanest || excess_of(candidate) < excess_of(*leanest)) leanest = std::move(candidate);
-    };
-    for (const std::vector<Measures>& by_room : starting_points())
-      for (Measures measures : by_room) {
-        if (floor_for(measures) < ordered_for(measures).peak) measures.ceiling = floor_for(measures);
-        Candidate candidate = try_out(measures);
-        const bool moves_nothing = candidate.plan.savings.empty();
-        keep_if_leaner(std::move(candidate));
-        if (moves_nothing) break;
-      }
-    keep_if_leaner(try_out(required_measures()));
-    return leanest->measures;
-  }
-
   const Module& module_;
   const std::vector<Role>& roles_;
+  const Savings& of_slicing_;
   const PassRunner& run_;
   const PassRunner trial_;
   const MemoryOptions& options_;
@@ -414,17 +417,33 @@ void expect_transfers_untuned(const MemoryOptions& given) {
 
 }  // namespace
 
-MemoryPlan plan_memory(const Module& module, const std::vector<Role>& roles, ScheduleTable& schedules,
-                       const PassRunner& run, int64_t margin) {
+std::optional<MemoryPlan> plan_within_budget(const Program& kernels, ScheduleTable& schedules,
+                                             const PassRunner& run, int64_t margin) try {
+  std::optional<Candidate> fitting = Search(kernels, schedules, run, margin).cheapest();
+  return fitting ? std::optional(std::move(fitting->plan)) : std::nullopt;
+} catch (const NoBound&) {
+  return std::nullopt;
+}
+
+int64_t leanest_bytes(const Program& kernels, ScheduleTable& schedules, const PassRunner& run) try {
+  return Search(kernels, schedules, run, 0).leanest().plan.footprint.total();
+} catch (const NoBound&) {
+  return unbounded;
+}
+
+MemoryPlan plan_memory(const Program& kernels, ScheduleTable& schedules, const PassRunner& run,
+                       int64_t margin) {
+  const Module& module = kernels.module;
+  const std::vector<Role>& roles = kernels.distribution.roles();
   const MemoryOptions& memory = run.options().memory;
   expect_look_ahead_used(memory.order.look_ahead, roles);
   const auto switches = {memory.recompute, memory.offload_weights, memory.offload_variables,
                          memory.offload_activations};
   if (memory.budget || std::ranges::count(switches, Switch::on) > 0 || mentions_memory(module))
-    return Search(module, roles, schedules, run, margin).run();
+    return Search(kernels, schedules, run, margin).run();
   expect_transfers_untuned(memory);
   const TimedPhase phase(run.monitor(), "plan");
-  MemoryPlan plan{.module = clone(module)};
+  MemoryPlan plan{.module = clone(module), .savings = kernels.savings};
   plan.plans = plan_entries(plan.module, roles);
   place_commits(plan.plans, roles, /*has_budget=*/false);
   return plan;

@@ -11,7 +11,8 @@ constexpr size_t most_named_tensors = 5;
 
 /// In the order of Saving::Kind.
 constexpr auto saving_names = std::to_array<std::string_view>(
-    {"streamed", "streamed in slices", "streamed by rows", "offloaded variable", "spilled", "recomputed"});
+    {"streamed", "streamed in slices", "streamed by rows", "offloaded variable", "spilled", "recomputed",
+     "sliced", "spilled in slices"});
 
 /// Rounded up, and as --memory-budget takes it.
 std::string budget_text(int64_t bytes) {
@@ -32,12 +33,13 @@ void refuse_budget(const MemoryPlan& leanest, int64_t budget) {
   const auto with_size = [](const auto& each) {
     return fmt::format("{} ({})", each.first, size_text(each.second));
   };
+  std::string largest;
+  for (const auto& tensor : part(largest_tensors(leanest.module, leanest.plans), 0, most_named_tensors))
+    largest += "\n  " + with_size(tensor);
   fail(
-      "a memory budget of {} cannot be met; the smallest that works is {}, for {}. The largest tensors in it "
-      "are {}",
-      size_text(budget), budget_text(leanest.footprint.total()), comma_separated(parts, with_size),
-      comma_separated(part(largest_tensors(leanest.module, leanest.plans), 0, most_named_tensors),
-                      with_size));
+      "a memory budget of {} cannot be met; the smallest that works is {}, for {}.\nThe largest tensors in "
+      "it are{}",
+      size_text(budget), budget_text(leanest.footprint.total()), comma_separated(parts, with_size), largest);
 }
 
 void record_memory_plan(const MemoryPlan& plan, const MemoryOptions& options, fb::ExecutableT& description) {
@@ -48,6 +50,8 @@ void record_memory_plan(const MemoryPlan& plan, const MemoryOptions& options, fb
   if (options.budget)
     for (const auto& [name, bytes] : plan.footprint.parts())
       description.memory_uses.push_back(item(name, "", bytes));
+  for (const std::string& port : plan.footprint.left_out)
+    description.memory_uses.push_back(item("not covered", port, 0));
   std::unordered_set<Literal> listed;
   for (const Saving& saving : plan.savings)
     if (saving.weight == Literal() || listed.insert(saving.weight).second)

@@ -59,11 +59,12 @@ std::unique_ptr<fb::PipelineT> Distribution::describe(const Pipeline& pipeline, 
 void Distribution::describe(const Module& module, fb::ExecutableT& description) const {
   std::vector<std::unique_ptr<fb::EntryT>> entries;
   size_t next = 0;
-  for (const auto& [training, is_independent, pipeline] : entry_points_) {
+  for (const auto& [training, is_independent, pipeline, batch_symbol] : entry_points_) {
     auto entry = pipeline ? std::make_unique<fb::EntryT>(describe_signature(pipeline->whole))
                           : std::move(description.entries[next]);
     if (pipeline) entry->pipeline = describe(*pipeline, next, module, description);
     entry->is_independent = is_independent;
+    entry->batch_symbol = batch_symbol;
     entry->repeat_count = options_.repeat_count.value_or(0);
     entries.push_back(std::move(entry));
     next += pipeline ? pipeline->inputs.size() : 1;

@@ -8,6 +8,7 @@
 #include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/replicas.h"
 #include "kiln/ir/primitives/streams.h"
+#include "kiln/ir/slices/independence.h"
 #include "kiln/passes/bodies.h"
 #include "kiln/passes/passes.h"
 
@@ -107,6 +108,21 @@ Distribution::Distribution(Module& module, const PassRunner& run, bool spills_st
     entry_points_.push_back({training_of(entry.graph), is_independent[entry_points_.size()]});
 }
 
+void Distribution::find_batch_dimensions(const Module& module) {
+  for (size_t i = 0; i < entry_points_.size(); ++i) {
+    const Graph& graph = module.entries[i].graph;
+    const Shape symbols = input_symbols(graph);
+    if (const auto batch = independent_dimension(graph))
+      entry_points_[i].batch_symbol = static_cast<int>(std::ranges::find(symbols, *batch) - symbols.begin());
+  }
+}
+
+bool Distribution::has_stages_to_cut(const Module& module) const {
+  return std::ranges::any_of(entry_points_, [](const EntryPoint& each) { return !each.training; }) &&
+         (options_.stages > 1 ||
+          std::ranges::any_of(module.entries, [](const Entry& entry) { return has_marks(entry.graph); }));
+}
+
 bool Distribution::has_stashes() const {
   return std::ranges::any_of(entry_points_,
                              [](const EntryPoint& each) { return each.training && each.pipeline; });
@@ -194,7 +210,7 @@ bool Distribution::replace_by_stages(Module& module, bool of_training) {
   bool changed = false;
   std::vector<Entry> entries;
   auto next = module.entries.begin();
-  for (auto& [training, is_independent, pipeline] : entry_points_) {
+  for (auto& [training, is_independent, pipeline, batch_symbol] : entry_points_) {
     const Staging staging = training.has_value() != of_training ? Staging()
                             : training                          ? stage(next->graph, *training)
                                                                 : stage(next->graph);
@@ -205,7 +221,8 @@ bool Distribution::replace_by_stages(Module& module, bool of_training) {
     }
     changed = true;
     Stages stages = split_stages(*next, staging);
-    pipeline = {std::move(*next++), stages.inputs, stages.outputs, training};
+    pipeline =
+        std::make_shared<Pipeline>(Pipeline{std::move(*next++), stages.inputs, stages.outputs, training});
     for (Entry& entry : stages.entries) {
       if (training) drop_checkpoints(entry.graph);
       remove_dead_code(entry.graph);
@@ -223,7 +240,7 @@ void Distribution::split_training(Module& module, const PassRunner& run) {
 void Distribution::split(Module& module, const PassRunner& run) {
   run("split_stages", module, [&] { return replace_by_stages(module, /*of_training=*/false); });
   int most = 1;
-  for (const auto& [training, is_independent, pipeline] : entry_points_) {
+  for (const auto& [training, is_independent, pipeline, batch_symbol] : entry_points_) {
     const std::span<const Entry> rest = std::span(module.entries).subspan(roles_.size());
     if (pipeline) {
       most = std::max(most, pipeline->count() / (training ? 2 : 1));

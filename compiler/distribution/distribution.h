@@ -18,7 +18,12 @@ class Distribution {
   void split_training(Module& module, const PassRunner& run);
   void split(Module& module, const PassRunner& run);
 
+  /// For the file to record. It comes before any entry point is cut.
+  void find_batch_dimensions(const Module& module);
+
   bool has_stashes() const;
+  /// Whether `split` will cut any entry point.
+  bool has_stages_to_cut(const Module& module) const;
 
   /// For each of the entries that `split` leaves.
   const std::vector<Role>& roles() const { return roles_; }
@@ -38,7 +43,8 @@ class Distribution {
   struct EntryPoint {
     std::optional<TrainingLoss> training;
     bool is_independent = false;
-    std::optional<Pipeline> pipeline;
+    std::shared_ptr<const Pipeline> pipeline;
+    int batch_symbol = -1;
   };
 
   bool overlaps() const;

@@ -12,8 +12,8 @@ constexpr auto flag_names = std::to_array<std::string_view>({"off", "on"});
 }  // namespace
 
 OptionTable option_table(MemoryOptions& options) {
-  auto& [order, budget, offload_weights, offload_variables, offload_activations, recompute, min_offload_size,
-         merge_remote_buffers, io_tiles, io_memory, worker_limit] = options;
+  auto& [order, budget, offload_weights, offload_variables, offload_activations, recompute, slice,
+         slice_memory, min_offload_size, merge_remote_buffers, io_tiles, io_memory, worker_limit] = options;
   auto& [scheduler, look_ahead] = order;
   auto& [depth, search_space] = look_ahead;
   return {
@@ -23,6 +23,9 @@ OptionTable option_table(MemoryOptions& options) {
       count_option("look-ahead-search-space", search_space, {1, 1 << 24},
                    "How many nodes it tries for each that it takes"),
       choice_option("recompute", recompute, switch_names, "Drop tensors and compute them again"),
+      choice_option("slice", slice, switch_names,
+                    "Run chains of kernels on a slice of their tensors at a time"),
+      size_option("slice-memory", slice_memory, "What slicing should bring the intermediate tensors down to"),
       choice_option("offload-weights", offload_weights, switch_names,
                     "Leave weights in the file until they are needed"),
       choice_option("offload-variables", offload_variables, switch_names,

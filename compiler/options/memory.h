@@ -16,15 +16,16 @@ struct MemoryOptions {
   Switch offload_variables = Switch::automatic;
   Switch offload_activations = Switch::automatic;
   Switch recompute = Switch::automatic;
+  Switch slice = Switch::automatic;
+  std::optional<int64_t> slice_memory;
   int64_t min_offload_size = 4096;
   bool merge_remote_buffers = true;
   int io_tiles = 1;
   std::optional<int64_t> io_memory;
   std::optional<int> worker_limit;
 
-  bool may_stream_weights() const {
-    return offload_weights == Switch::on || (budget && offload_weights != Switch::off);
-  }
+  bool allows(Switch measure) const { return measure == Switch::on || (budget && measure != Switch::off); }
+  bool may_stream_weights() const { return allows(offload_weights); }
 };
 
 OptionTable option_table(MemoryOptions& options);

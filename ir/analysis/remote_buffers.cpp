@@ -16,7 +16,8 @@ std::map<std::string, RemoteBuffer> remote_buffers_of(const Module& module) {
     if (const auto* write = node.as<WriteVariable>()) resident.insert(write->variable);
     const RemoteEntry* entry = remote_entry_of(node.op());
     if (!entry) return;
-    const TensorType& type = (node.as<RemoteLoad>() ? node.result() : node.operand(0))->type();
+    const TensorType type =
+        entry->type_for((node.as<RemoteLoad>() ? node.result() : node.operand(0))->type());
     const RemoteBuffer& known = buffers.try_emplace(entry->buffer, type, entry->entries).first->second;
     if (known.type != type || known.entries != entry->entries)
       fail("{}: the remote buffer '{}' has {} of {} elsewhere, but {} of {} here", node.source(),

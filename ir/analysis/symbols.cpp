@@ -51,6 +51,7 @@ class SymbolUses {
 
 Shape defined_symbols(const Op& op) {
   if (const auto* define = op.as<DefineSize>()) return {define->size};
+  if (const auto* names = op.as<NameSizes>()) return names->sizes;
   if (const auto* call = op.as<Invoke>()) return call->sizes;
   if (const auto* conditional = op.as<Conditional>()) return conditional->sizes;
   if (const auto* repeat = op.as<Repeat>()) return repeat->sizes;

@@ -45,7 +45,7 @@ using AllPrimitives = PrimitiveList<
     Reduce, Softmax, Normalize, Accumulate, Argsort, Suppress, Forest, Fourier,
     Matmul, Attention, Conv, Pool, WinogradInput, WinogradFilter, WinogradProduct, WinogradOutput,
     Pack, Unpack, PackRows, UnpackRows, RoundRows, Dequantize, Widen,
-    Fused, Custom, DefineSize, Invoke, Conditional, Repeat, While,
+    Fused, Custom, DefineSize, NameSizes, Invoke, Conditional, Repeat, While,
     ReadVariable, WriteVariable,
     RemoteLoad, RemoteStore, Fetch, FetchRows, RemoteCodeLoad, IoTileCopy, Checkpoint,
     HostLoad, HostStore, StageCopy, ReplicaIndex, Exchange,

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "kiln/ir/primitives/replicas.h"
+#include "kiln/ir/shape/index_map.h"
+#include "kiln/support/state_names.h"
 
 namespace kiln {
 namespace {
@@ -10,8 +12,9 @@ namespace {
 int64_t bytes_of(DType dtype, int64_t elements) { return TensorType{dtype, {elements}}.bytes().constant(); }
 
 /// The interpreter keeps a buffer of one entry as it keeps a variable, and other entries under their numbers.
-std::string key_of(const RemoteEntry& entry, const Evaluation& in) {
-  return entry.entries == 1 ? entry.buffer : fmt::format("{}#{}", entry.buffer, in.value_of(entry.index));
+std::string key_of(const RemoteEntry& entry, const Evaluation& in, int64_t within_run = 0) {
+  return entry.entries == 1 ? entry.buffer
+                            : fmt::format("{}#{}", entry.buffer, in.value_of(entry.index) + within_run);
 }
 
 }  // namespace
@@ -19,11 +22,13 @@ std::string key_of(const RemoteEntry& entry, const Evaluation& in) {
 void RemoteEntry::infer(Inference& in, const Shape& shape) const {
   Shape symbols{replica_count_symbol()};
   product(shape).collect_symbols(symbols);
-  if (entries > 1 && symbols.size() > 1) fail("the entries of '{}' need a fixed shape", buffer);
+  if (is_run && (shape.empty() || !is_spill_buffer(buffer)))
+    fail("a run of entries needs an axis, and a buffer whose name starts with '#'");
+  if (entries > 1 && symbols.size() > 1 && !is_run) fail("the entries of '{}' need a fixed shape", buffer);
   if (buffer.empty() || entries < 1) fail("a remote buffer needs a name and at least one entry");
   const std::string reason = fmt::format("the index must be that of an entry of '{}'", buffer);
   in.require_at_most(0, index, reason);
-  in.require_at_most(index, entries - 1, reason);
+  in.require_at_most(is_run ? index + shape[0] - 1 : index, entries - 1, reason);
 }
 
 TensorType RemoteLoad::infer(Inference& in) const {
@@ -33,8 +38,16 @@ TensorType RemoteLoad::infer(Inference& in) const {
 }
 
 Array RemoteLoad::evaluate(const Evaluation& in) const {
-  const auto stored = in.environment.variables.find(key_of(entry, in));
-  return stored == in.environment.variables.end() ? in.new_result() : stored->second;
+  Array result = in.new_result();
+  for (int64_t i = 0; i < (entry.is_run ? result.shape()[0] : 1); ++i) {
+    const auto stored = in.environment.variables.find(key_of(entry, in, i));
+    if (stored == in.environment.variables.end()) continue;
+    if (!entry.is_run) return stored->second;
+    const auto bytes = stored->second.bytes();
+    if (bytes.size() * result.shape()[0] == result.bytes().size())
+      std::ranges::copy(bytes, result.writable_bytes() + i * bytes.size());
+  }
+  return result;
 }
 
 Types RemoteStore::infer(Inference& in) const {
@@ -44,7 +57,11 @@ Types RemoteStore::infer(Inference& in) const {
 }
 
 std::vector<Array> RemoteStore::evaluate(const Evaluation& in) const {
-  in.environment.variables[key_of(entry, in)] = in[0];
+  if (!entry.is_run) in.environment.variables[key_of(entry, in)] = in[0];
+  for (int64_t i = 0; entry.is_run && i < in[0].shape()[0]; ++i) {
+    const int64_t elements = in[0].size() / in[0].shape()[0];
+    in.environment.variables[key_of(entry, in, i)] = read_strided(in[0], {{elements}, {1}, i * elements});
+  }
   return {};
 }
 

@@ -11,8 +11,17 @@ struct RemoteEntry {
   std::string buffer;
   int64_t entries = 1;
   Dim index;
+  /// The tensor is a run of entries from `index` on, one for each position of its first axis. Only what a run
+  /// spills is addressed so, and its entries may therefore have free sizes.
+  bool is_run = false;
 
-  Attributes attributes() { return {{"buffer", &buffer}, {"entries", &entries}, {"index", &index}}; }
+  Attributes attributes() {
+    return {{"buffer", &buffer}, {"entries", &entries}, {"index", &index}, {"run", &is_run}};
+  }
+  /// That of an entry, given that of the tensor.
+  TensorType type_for(const TensorType& moved) const {
+    return {moved.dtype, part(moved.shape, is_run ? 1 : 0)};
+  }
   Effect effect(Effect::Kind kind) const { return {kind, {Resource::Kind::remote_buffer, buffer}}; }
   void infer(Inference& in, const Shape& shape) const;
 };

@@ -12,6 +12,7 @@
 #include "kiln/ir/primitives/remote.h"
 #include "kiln/ir/primitives/windows.h"
 #include "kiln/ir/primitives/winograd.h"
+#include "kiln/ir/shape/largest_value.h"
 
 namespace kiln {
 namespace {
@@ -194,7 +195,7 @@ int64_t units_in_a_slice(int64_t units, int64_t wanted) {
 
 }  // namespace
 
-Node* fetch_by_rows(Graph& graph, Node& kernel, size_t operand) {
+Node* fetch_by_rows(Graph& graph, Node& kernel, size_t operand, const LateSizes& late) {
   const KernelBody body(*kernel.as<Fused>()->body);
   const Value* table = body.graph.inputs()[operand];
   const Node* lookup = table->only_user();
@@ -215,7 +216,7 @@ Node* fetch_by_rows(Graph& graph, Node& kernel, size_t operand) {
     if (std::ranges::all_of(maps, [&](const IndexMap& map) { return map.strides[axis] == 0; }))
       repeats.push_back({axis, 0, 1});
   const Shape distinct = cut_down(gather->map, repeats).shape;
-  if (product(distinct).bounds().max >= rows) return nullptr;
+  if (largest_value(late.upper_bound(product(distinct)).value_or(product(distinct))) >= rows) return nullptr;
 
   PartialKernel indexing(kernel, [](const Node&, const Cuts&) { return nullptr; });
   Value* indices = indexing.finish(graph, indexing.copy(lookup->operand(1), repeats))->result();

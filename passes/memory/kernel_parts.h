@@ -1,13 +1,13 @@
 // Kernels that need only part of a remote weight at a time.
 #pragma once
 
-#include "kiln/ir/graph.h"
+#include "kiln/scheduler/late_sizes.h"
 
 namespace kiln {
 
 /// If the kernel only looks rows up in that operand, and fewer than it has, replaces it with one that reads
 /// them from a `fetch_rows`, and gives that kernel.
-Node* fetch_by_rows(Graph& graph, Node& kernel, size_t operand);
+Node* fetch_by_rows(Graph& graph, Node& kernel, size_t operand, const LateSizes& late);
 
 /// Replaces the kernel with several that each fetch about `slice_bytes` of that operand and write their part
 /// of the result. False if no axis of the result divides the operand so.

@@ -6,21 +6,10 @@
 #include <unordered_set>
 
 #include "kiln/ir/module.h"
+#include "kiln/passes/memory/saving.h"
 #include "kiln/scheduler/plan.h"
 
 namespace kiln {
-
-/// Something that was done to save memory.
-struct Saving {
-  enum class Kind : uint8_t { streamed, streamed_in_slices, streamed_by_rows, variable, spilled, recomputed };
-
-  Kind kind;
-  std::string source;
-  int64_t bytes;   // that need not stay in memory
-  double cycles;   // that it adds to a run
-  Literal weight;  // if it is streamed
-};
-using Savings = std::vector<Saving>;
 
 /// The graph with its nodes, and its bodies', in the plan's order.
 Graph follow_order(const Graph& graph, const Plan& plan);

@@ -18,14 +18,12 @@ const Value* moved_by(const Node& transfer) {
   return transfer.as<RemoteStore>() ? transfer.operand(0) : transfer.result();
 }
 
-int64_t bytes_of(const Node& transfer) { return planned_value(moved_by(transfer)->type().bytes()); }
-
 /// Copies a graph in order. Before each kernel it starts the next loads, for as long as they fit. Each load
 /// ends where it stood, and each store once enough kernels have run beside it.
 class Placement {
  public:
-  Placement(const Graph& graph, const Tilesets& tilesets)
-      : graph_(graph), tilesets_(tilesets), effects_(order_effects(graph)), rebuilt_(graph) {
+  Placement(const Graph& graph, const Tilesets& tilesets, const LateSizes& late)
+      : graph_(graph), tilesets_(tilesets), late_(late), effects_(order_effects(graph)), rebuilt_(graph) {
     for (const Node* node : graph.nodes())
       if (goes_to_io_tiles(*node) && !node->as<RemoteStore>()) loads_.push_back(node);
   }
@@ -53,6 +51,11 @@ class Placement {
     double ends_at;
   };
 
+  int64_t bytes_of(const Node& transfer) const {
+    const Dim bytes = moved_by(transfer)->type().bytes();
+    return planned_value(late_.upper_bound(bytes).value_or(bytes));
+  }
+
   bool goes_to_io_tiles(const Node& node) const {
     if (!tilesets_.has_io_tiles || !is_transfer(node.op())) return false;
     return is_on_io_tiles(node.op()) || (tilesets_.takes_all && bytes_of(node) <= tilesets_.io_bytes);
@@ -68,7 +71,7 @@ class Placement {
     if (node.as<RemoteStore>() && goes_to_io_tiles(node) && make_room(node)) return start_store(node);
 
     std::vector<Body> bodies = bodies_of(node.op());
-    for (Body& body : bodies) body = std::make_shared<Graph>(Placement(*body, tilesets_).run());
+    for (Body& body : bodies) body = std::make_shared<Graph>(Placement(*body, tilesets_, late_).run());
     rebuilt_.copy(node, is_transfer(node.op()) ? placed_on_io_tiles(node.op(), false)
                         : bodies.empty()       ? node.op()
                                                : with_bodies(node.op(), bodies));
@@ -132,6 +135,7 @@ class Placement {
 
   const Graph& graph_;
   const Tilesets& tilesets_;
+  const LateSizes& late_;
   EffectOrder effects_;
   Rebuilder rebuilt_;
   std::deque<const Node*> loads_;  // that have not started
@@ -143,6 +147,8 @@ class Placement {
 
 }  // namespace
 
-void place_tilesets(Graph& graph, const Tilesets& tilesets) { graph = Placement(graph, tilesets).run(); }
+void place_tilesets(Graph& graph, const Tilesets& tilesets) {
+  graph = Placement(graph, tilesets, LateSizes(graph)).run();
+}
 
 }  // namespace kiln

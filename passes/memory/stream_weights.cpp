@@ -19,8 +19,8 @@ int64_t bytes_of(const Value* value) { return planned_value(value->type().bytes(
 class Streamer {
  public:
   /// `trips` is how often the graph runs in one call.
-  Streamer(Graph& graph, const Streaming& streaming, Savings& savings, double trips)
-      : graph_(graph), streaming_(streaming), savings_(savings), trips_(trips) {}
+  Streamer(Graph& graph, const Streaming& streaming, const LateSizes& late, Savings& savings, double trips)
+      : graph_(graph), streaming_(streaming), late_(late), savings_(savings), trips_(trips) {}
 
   void add_remote(const Value* value, const Literal& weight) { remote_.emplace(value, weight); }
 
@@ -51,6 +51,8 @@ class Streamer {
     const int64_t bytes = weight.type().bytes().constant();
     return bytes > 0 && bytes >= streaming_.smallest_weight && !streaming_.resident.contains(weight);
   }
+
+  int64_t planned(Dim size) const { return planned_value(late_.upper_bound(size).value_or(size)); }
 
   bool is_remote(const Value* value) const { return remote_.contains(viewed_value(value)); }
 
@@ -92,12 +94,12 @@ class Streamer {
   void feed_kernel(Node* kernel) {
     for (const int64_t i : remote_operands(*kernel)) {
       Value* table = kernel->operand(i);
-      Node* replacement = fetch_by_rows(graph_, *kernel, i);
+      Node* replacement = fetch_by_rows(graph_, *kernel, i, late_);
       if (!replacement) continue;
       const Node& rows = *table->users().back();
-      const int64_t count = planned_value(rows.operand(1)->type().elements());
-      note(Saving::Kind::streamed_by_rows, table, rows.source(),
-           static_cast<double>(count) * load_cycles(bytes_of(rows.result()) / std::max<int64_t>(count, 1)));
+      const auto count = static_cast<double>(planned(rows.operand(1)->type().elements()));
+      const TensorType row{table->dtype(), {rows.as<FetchRows>()->width}};
+      note(Saving::Kind::streamed_by_rows, table, rows.source(), count * load_cycles(row.bytes().constant()));
       if (Node* indexing = rows.operand(1)->producer(); !remote_operands(*indexing).empty())
         feed_kernel(indexing);
       return feed_kernel(replacement);
@@ -130,11 +132,11 @@ class Streamer {
 
   Op with_streaming_bodies(const Node& node, const Ints& remote_inputs) {
     const auto* repeat = node.as<Repeat>();
-    const int64_t trips = repeat ? typical_value(repeat->count) : node.as<While>() ? default_symbol_value : 1;
+    const int64_t trips = repeat ? planned(repeat->count) : node.as<While>() ? default_symbol_value : 1;
     std::vector<Body> bodies = bodies_of(node.op());
     for (Body& body : bodies) {
       Graph copy = clone(*body);
-      Streamer inner(copy, streaming_, savings_, trips_ * static_cast<double>(trips));
+      Streamer inner(copy, streaming_, late_, savings_, trips_ * static_cast<double>(trips));
       for (const int64_t i : remote_inputs)
         inner.add_remote(copy.inputs()[i], remote_.at(viewed_value(node.operand(i))));
       inner.run();
@@ -145,6 +147,7 @@ class Streamer {
 
   Graph& graph_;
   const Streaming& streaming_;
+  const LateSizes& late_;
   Savings& savings_;
   const double trips_;
   std::unordered_map<const Value*, Literal> remote_;
@@ -153,7 +156,7 @@ class Streamer {
 }  // namespace
 
 void stream_weights(Graph& graph, const Streaming& streaming, Savings& savings) {
-  Streamer(graph, streaming, savings, 1).run();
+  Streamer(graph, streaming, LateSizes(graph), savings, 1).run();
 }
 
 }  // namespace kiln

@@ -266,6 +266,10 @@ const kiln_dim_info* kiln_entry_dim(const kiln_entry* entry, size_t index) {
   return item_or_null(entry->symbols, index);
 }
 
+const kiln_dim_info* kiln_entry_batch_dim(const kiln_entry* entry) {
+  return kiln_entry_dim(entry, static_cast<size_t>(entry->description.batch_symbol()));
+}
+
 kiln_status kiln_executable_find_entry(const kiln_executable* executable, const char* name, size_t* index) {
   return attempt({executable, name, index},
                  [&] { *index = find_by_name("entry point", executable->shared->entries(), name); });

@@ -201,14 +201,17 @@ Json describe_entry(const fb::Entry& entry, const DimensionValues& dims) {
             {"source", check.source()->str()},
             {"is_readable", exec_format::is_readable(check)}};
   };
-  return {{"entry", entry.name()->str()},
-          {"inputs", list_of(entry.inputs(), tensor)},
-          {"outputs", list_of(entry.outputs(), tensor)},
-          {"streamed_inputs", list_of(entry.streamed_inputs(), feed)},
-          {"streamed_outputs", list_of(entry.streamed_outputs(), feed)},
-          {"dimensions", list_of(entry.symbols(), dimension)},
-          {"checks", list_of(entry.checks(), check)},
-          {"size_rules", size_rules(entry, symbols)}};
+  return {
+      {"entry", entry.name()->str()},
+      {"inputs", list_of(entry.inputs(), tensor)},
+      {"outputs", list_of(entry.outputs(), tensor)},
+      {"streamed_inputs", list_of(entry.streamed_inputs(), feed)},
+      {"streamed_outputs", list_of(entry.streamed_outputs(), feed)},
+      {"dimensions", list_of(entry.symbols(), dimension)},
+      {"batch_dimension",
+       entry.batch_symbol() < 0 ? Json() : Json(entry.symbols()->Get(entry.batch_symbol())->name()->str())},
+      {"checks", list_of(entry.checks(), check)},
+      {"size_rules", size_rules(entry, symbols)}};
 }
 
 Json describe_file(const exec_format::Reader& reader, Amounts& amounts) {
@@ -231,10 +234,7 @@ Json describe_file(const exec_format::Reader& reader, Amounts& amounts) {
   const auto buffer = [&](const fb::RemoteBuffer& buffer) -> Json {
     return {{"name", buffer.name()->str()}, {"bytes", amounts.count(buffer.bytes())}};
   };
-  const auto use = [&](const fb::MemoryItem& item) -> Json {
-    return {{"kind", item.kind()->str()}, {"bytes", amounts.count(item.bytes())}};
-  };
-  const auto saving = [&](const fb::MemoryItem& item) -> Json {
+  const auto memory_item = [&](const fb::MemoryItem& item) -> Json {
     return {{"kind", item.kind()->str()},
             {"source", item.source()->str()},
             {"bytes", amounts.count(item.bytes())}};
@@ -257,8 +257,8 @@ Json describe_file(const exec_format::Reader& reader, Amounts& amounts) {
           {"replicas", file.replicas()},
           {"worker_limit", limit(file.worker_limit())},
           {"memory_budget", limit(file.memory_budget())},
-          {"memory_uses", list_of(file.memory_uses(), use)},
-          {"memory_savings", list_of(file.memory_savings(), saving)},
+          {"memory_uses", list_of(file.memory_uses(), memory_item)},
+          {"memory_savings", list_of(file.memory_savings(), memory_item)},
           {"metadata", metadata},
           {"file_bytes", reader.file_bytes()},
           {"compiler_version", file.compiler_version()->str()},

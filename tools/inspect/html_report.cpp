@@ -114,6 +114,8 @@ Html live_memory(const Json& report) {
   int64_t fixed = 0;
   for (const Json& use : report["memory_uses"]) {
     if (use["bytes"] > 0) uses.push_back({use["kind"], size_text(use["bytes"])});
+    if (use["kind"] == "not covered")
+      uses.push_back({plain(use["source"]), "not covered, since it has no bound"});
     if (use["kind"] != "arena") fixed += use["bytes"].get<int64_t>();
   }
   const auto stacked = [&](const Json& allocations) {
@@ -172,7 +174,7 @@ Html savings(const Json& report) {
   Rows rows{{"Size", "Measure", "Source"}};
   for (const Json& saving : largest_first(report["memory_savings"], "bytes"))
     rows.push_back({size_text(saving["bytes"]), saving["kind"], saving["source"]});
-  return Html::of("<h2>Recomputed or offloaded</h2>\n{}",
+  return Html::of("<h2>Sliced, recomputed or offloaded</h2>\n{}",
                   rows.size() > 1 ? Html::table("><<", rows) : Html::of("<p>Nothing.</p>\n"));
 }
 

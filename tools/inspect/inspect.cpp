@@ -56,6 +56,7 @@ void print_signature(const Json& report) {
                         (dimension["max"].is_null() ? " or more" : " to " + plain(dimension["max"]));
     for (const Json& rule : report["size_rules"].value(plain(dimension["name"]), Json::array()))
       range += "; " + plain(rule);
+    if (dimension["name"] == report["batch_dimension"]) range += "; calls are independent along it";
     signature.add({"dimension", plain(dimension["name"]), range});
   }
   const std::string among =
@@ -150,7 +151,9 @@ void print_budget(const Json& report) {
   int64_t total = 0;
   for (const Json& use : report["memory_uses"]) {
     total += use["bytes"].get<int64_t>();
-    if (use["bytes"] > 0)
+    if (use["kind"] == "not covered")
+      uses.add({use["kind"], "", printable(use["source"]) + ", which has no bound"});
+    else if (use["bytes"] > 0)
       uses.add({use["kind"], size_text(use["bytes"]),
                 use["kind"] == "scratch" && !report["is_for_gpu"]
                     ? "for a worker limit of " + plain(report["worker_limit"])
@@ -161,11 +164,20 @@ void print_budget(const Json& report) {
         fmt::format("Resident: {} of a budget of {}", size_text(total), size_text(report["memory_budget"])));
 
   std::map<std::string, std::pair<int64_t, int64_t>> counts_and_bytes;
+  Table sweeps("><");
+  size_t sweep_count = 0;
   for (const Json& saving : report["memory_savings"]) {
+    if (saving["kind"] == "sliced") {
+      if (++sweep_count <= most_listed) sweeps.add({size_text(saving["bytes"]), plain(saving["source"])});
+      continue;
+    }
     auto& [count, bytes] = counts_and_bytes[saving["kind"]];
     ++count;
     bytes += saving["bytes"].get<int64_t>();
   }
+  if (sweep_count > most_listed) sweeps.add({"", fmt::format("and {} more", sweep_count - most_listed)});
+  sweeps.print("Run slice by slice, with the largest tensor of each loop", terminal_columns);
+
   Table savings("<><");
   for (const auto& [kind, sum] : counts_and_bytes)
     savings.add(

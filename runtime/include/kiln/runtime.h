@@ -240,6 +240,11 @@ const kiln_tensor_info* kiln_entry_streamed_output(const kiln_entry* entry, size
 size_t kiln_entry_dim_count(const kiln_entry* entry);
 const kiln_dim_info* kiln_entry_dim(const kiln_entry* entry, size_t index);
 
+/* The dimension along which the compiler has proved whole calls independent, or NULL. It is one whole axis of
+   each output and of each input that has it. Calls that agree in their other sizes and their other inputs can
+   be joined along it, and each gets its own results, up to rounding. */
+const kiln_dim_info* kiln_entry_batch_dim(const kiln_entry* entry);
+
 /* Whether, in a stream, an element's outputs can wait until later elements are pushed or the stream is
  * closed. */
 bool kiln_entry_can_stall(const kiln_entry* entry);

@@ -246,6 +246,8 @@ class Entry {
   std::vector<kiln_tensor_info> inputs() const { return detail::list(entry_, kiln_entry_input); }
   std::vector<kiln_tensor_info> outputs() const { return detail::list(entry_, kiln_entry_output); }
   std::vector<kiln_dim_info> dims() const { return detail::list(entry_, kiln_entry_dim); }
+  /// Null unless whole calls are independent along some dimension.
+  const kiln_dim_info* batch_dim() const { return kiln_entry_batch_dim(entry_); }
   std::vector<kiln_tensor_info> streamed_inputs() const {
     return detail::list(entry_, kiln_entry_streamed_input);
   }

@@ -1,0 +1,47 @@
+// What a region's sweeps would cost in memory and time, and how long their trips should be.
+#pragma once
+
+#include "kiln/passes/slicing/pressure.h"
+#include "kiln/passes/slicing/sweeps.h"
+
+namespace kiln::slicing {
+
+struct Estimate {
+  Ints steps;         // of a trip, for each sweep
+  double peak = 0;    // from the first sweep on, for as long as anything of theirs is live
+  double cycles = 0;  // more than with no slices, or fewer where they stay in a cache
+  double unsliced_cycles = 0;
+};
+
+class Estimator {
+ public:
+  Estimator(const Graph& graph, const Storage& storage, const Region& region, const Sweeps& sweeps,
+            bool streams_weights);
+
+  /// With the fastest steps that keep within the ceiling, or else come near the least that can be reached.
+  Estimate fastest(const LargestSizes& sizes, double ceiling) const;
+  /// The most bytes that a sweep's loop holds itself.
+  double bytes_in_loop(const LargestSizes& sizes, size_t sweep, int64_t step) const;
+
+ private:
+  struct Loop {
+    std::unordered_map<const Value*, int64_t> halos;
+    std::vector<const Value*> reads;  // from outside
+    Dim steps;
+  };
+
+  Loop describe(const Sweep& sweep) const;
+  double bytes_of_rows(const LargestSizes& sizes, const Value* value, int64_t step, int64_t halo = 0) const;
+  double cycles_of_loop(const LargestSizes& sizes, size_t sweep, int64_t step) const;
+  double cycles_as_it_stands(const LargestSizes& sizes) const;
+  double bytes_of_weights(const LargestSizes& sizes, const Node& node) const;
+
+  const Graph& graph_;
+  const Storage& storage_;
+  const Region& region_;
+  const Sweeps& sweeps_;
+  const bool streams_weights_;
+  std::vector<Loop> loops_;
+};
+
+}  // namespace kiln::slicing
