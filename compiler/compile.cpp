@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "kiln/compiler/budget/choices.h"
 #include "kiln/compiler/budget/memory_plan.h"
-#include "kiln/compiler/budget/slicing_search.h"
 #include "kiln/compiler/calibration/calibration.h"
 #include "kiln/compiler/code_images.h"
 #include "kiln/compiler/gpu_limits.h"
@@ -16,8 +16,8 @@ namespace {
 /// Rough shares of a compilation's time, for the progress bar.
 constexpr double codegen_starts = 0.1, writing_starts = 0.6;
 
-Program with_kernels(Program canonical, const PassRunner& run, int64_t margin = 0) {
-  if (const auto slicing = choose_slicing(canonical, run, margin)) slice_program(canonical, *slicing, run);
+Program with_kernels(Program canonical, const MemoryChoices& choices, const PassRunner& run) {
+  if (choices.slicing) slice_program(canonical, *choices.slicing, run);
   make_kernels(canonical, run);
   return canonical;
 }
@@ -68,11 +68,12 @@ exec_format::Contents compile_within_budget(Module module, const PassRunner& run
   // A plan can only guess at the size of its code. If that tips it over the budget, the next leaves more
   // room.
   for (int64_t margin = 0;;) {
-    const Program program = with_kernels(canonical.copy(), run, margin);
+    const MemoryChoices choices = choose_measures(canonical, run, margin);
+    const Program program = with_kernels(canonical.copy(), choices, run);
     const Distribution& distribution = program.distribution;
     if (is_for_gpu) expect_gpu_can_run(program.module, /*checks_sizes=*/!options.memory.may_stream_weights());
     ScheduleTable schedules = schedules_for(program.module, run.targets());
-    MemoryPlan plan = plan_memory(program, schedules, run, margin);
+    MemoryPlan plan = plan_memory(program, schedules, run, choices.measures);
     if (is_for_gpu) expect_gpu_can_run(plan.module, /*checks_sizes=*/true);
     exec_format::Contents contents =
         with_code(lower_plan(plan, distribution, schedules, run), schedules, run.monitor(), report_codegen);
@@ -86,9 +87,9 @@ exec_format::Contents compile_within_budget(Module module, const PassRunner& run
     }
     const bool has_more_to_spill =
         distribution.has_stashes() && !spills_stashes && options.memory.offload_activations != Switch::off;
-    if (plan.is_leanest && has_more_to_spill)
+    if (plan.measures.are_leanest && has_more_to_spill)
       return compile_within_budget(std::move(as_given), run, /*spills_stashes=*/true);
-    if (plan.is_leanest) refuse_budget(plan, *budget);
+    if (plan.measures.are_leanest) refuse_budget(plan, *budget);
     margin = 2 * (plan.footprint.program - guess);
   }
 }
@@ -145,8 +146,9 @@ runtime::Executable compile_just_in_time(Module module, const CompileOptions& gi
                                    std::move(module), run, always_spills_stashes(options))),
                                std::move(loading));
   const Cpu& cpu = *run.targets().cpus().front();
-  const Program kernels =
-      with_kernels(canonical_program(std::move(module), run, always_spills_stashes(options)), run);
+  Program canonical = canonical_program(std::move(module), run, always_spills_stashes(options));
+  const MemoryChoices choices = choose_measures(canonical, run);
+  const Program kernels = with_kernels(std::move(canonical), choices, run);
   ScheduleTable schedules({&cpu});
   LoweredProgram program =
       lower_plan(plan_memory(kernels, schedules, run), kernels.distribution, schedules, run);

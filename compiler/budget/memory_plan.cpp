@@ -20,12 +20,6 @@ namespace {
 
 constexpr int64_t kib = 1 << 10, mib = 1 << 20;
 
-/// How much memory transfers may use.
-struct TransferRoom {
-  int64_t io_bytes;     // that may be on their way at once
-  int64_t slice_bytes;  // of a weight that comes in slices
-};
-
 /// With this many on their way, an IO worker is busy while a kernel reads the first.
 constexpr int64_t slices_in_flight = 4;
 /// Below this, a slice's system call and steps cost about as much as its bytes.
@@ -57,20 +51,6 @@ int64_t least_step(int64_t range, int attempt) { return (range << attempt) >> (m
 /// smaller gift has not cured comes from how the buffers are placed, so from the third attempt on this
 /// doubles.
 int64_t retreat(int64_t excess, int attempt) { return excess << std::max(attempt - 1, 0); }
-
-struct Measures {
-  std::set<std::string> offloaded_variables;
-  int64_t ceiling = unbounded;
-  bool streams_weights = false;
-  std::unordered_set<Literal> resident_weights;
-  TransferRoom room = transfer_rooms.front();
-  bool may_recompute = true;  // Recomputing keeps operands live, and so can raise the floor.
-};
-
-struct Candidate {
-  Measures measures;
-  MemoryPlan plan;
-};
 
 bool mentions_memory(const Module& module) {
   bool found = false;
@@ -111,33 +91,40 @@ class Search {
         limit_(options_.budget.value_or(unbounded) - margin),
         weight_copies_(weight_copies(run.options().compress)) {}
 
-  /// The trials are neither verified nor shown, so the best is made again.
-  MemoryPlan run() {
-    const std::optional<Candidate> fitting = options_.budget ? cheapest() : Candidate{required_measures()};
-    const Measures measures = fitting ? fitting->measures : leanest().measures;
-    MemoryPlan plan = apply(measures, put_in_order(measures, run_), run_);
-    plan.is_leanest = !fitting;
-    return plan;
+  /// Trials are neither verified nor shown, so the best is made again.
+  MemoryPlan carry_out(const std::optional<Measures>& chosen) {
+    const Measures measures = chosen ? *chosen : required_measures();
+    workers_ = measures.workers;
+    Ordered ordered = put_in_order(measures, run_);
+    return apply(measures, ordered, run_);
   }
 
-  /// Of the measures that fit the budget.
-  std::optional<Candidate> cheapest() {
-    Candidate required = try_out(required_measures());
+  std::optional<MemoryPlan> cheapest() {
+    MemoryPlan required = try_out(required_measures());
     workers_ = options_.worker_limit.value_or(std::clamp<int64_t>(
-        *options_.budget / scratch_share / required.plan.footprint.each_worker, 1, most_workers));
-    required.plan.footprint.workers = workers_;
+        *options_.budget / scratch_share / required.footprint.each_worker, 1, most_workers));
+    required.measures.workers = required.footprint.workers = workers_;
     if (excess_of(required) <= 0) return required;
 
-    std::optional<Candidate> best;
+    std::optional<MemoryPlan> best;
     for (const std::vector<Measures>& by_room : starting_points()) {
+      // What needed no relief would be found again.
+      const Measures& first = by_room.front();
+      if (best && best->measures.ceiling == first.ceiling && first.ceiling == unbounded &&
+          !first.may_recompute && best->measures.streams_weights == first.streams_weights &&
+          first.offloaded_variables.empty())
+        continue;
       double fewest = INFINITY;
       for (const Measures& start : by_room) {
-        std::optional<Candidate> fitting = lower_ceiling(start);
+        MemoryPlan plan = try_out(start);
+        // A smaller room saves only a part of the arena.
+        if (excess_of(plan) > 0 && is_hopeless(plan)) break;
+        std::optional<MemoryPlan> fitting = lower_ceiling(std::move(plan));
         if (!fitting) continue;
         const bool is_relieved = fitting->measures.ceiling != start.ceiling;
-        Candidate found = give_back(std::move(*fitting));
-        const double cycles = found.plan.cycles;
-        if (!best || cycles < best->plan.cycles) best = std::move(found);
+        MemoryPlan found = give_back(std::move(*fitting));
+        const double cycles = found.cycles;
+        if (!best || cycles < best->cycles) best = std::move(found);
         // A smaller room gains only by what it leaves for activations, and less with each step.
         if (!is_relieved || cycles >= std::exchange(fewest, cycles)) break;
       }
@@ -146,21 +133,22 @@ class Search {
   }
 
   /// The measures that come closest, when none fit.
-  Candidate leanest() {
+  MemoryPlan leanest() {
     workers_ = options_.worker_limit.value_or(1);
-    std::optional<Candidate> leanest;
-    const auto keep_if_leaner = [&](Candidate candidate) {
+    std::optional<MemoryPlan> leanest;
+    const auto keep_if_leaner = [&](MemoryPlan candidate) {
       if (!leanest || excess_of(candidate) < excess_of(*leanest)) leanest = std::move(candidate);
     };
     for (const std::vector<Measures>& by_room : starting_points())
       for (Measures measures : by_room) {
         if (floor_for(measures) < ordered_for(measures).peak) measures.ceiling = floor_for(measures);
-        Candidate candidate = try_out(measures);
-        const bool moves_nothing = candidate.plan.savings.size() == of_slicing_.size();
+        MemoryPlan candidate = try_out(measures);
+        const bool moves_nothing = candidate.savings.size() == of_slicing_.size();
         keep_if_leaner(std::move(candidate));
         if (moves_nothing) break;
       }
     keep_if_leaner(try_out(required_measures()));
+    leanest->measures.are_leanest = true;
     return std::move(*leanest);
   }
 
@@ -170,7 +158,8 @@ class Search {
     Module module;
     Savings savings;
     int64_t peak = 0;
-    std::map<bool, int64_t> floors;  // by `may_recompute`
+    std::map<bool, int64_t> floors;                                          // by `may_recompute`
+    std::map<std::pair<int64_t, bool>, std::pair<Module, Savings>> reliefs;  // by the ceiling, and that
   };
 
   std::set<std::string> large_variables() const {
@@ -246,8 +235,11 @@ class Search {
   }
 
   /// The pass rebuilds every graph, even where it has nothing to relieve.
-  void relieve(Module& module, const Measures& measures, int64_t ceiling, Savings& savings,
-               const PassRunner& run) const {
+  const std::pair<Module, Savings>& relieved(Ordered& ordered, const Measures& measures, int64_t ceiling,
+                                             const PassRunner& run) const {
+    const auto [found, is_new] = ordered.reliefs.try_emplace({ceiling, measures.may_recompute});
+    if (!is_new) return found->second;
+    auto& [module, savings] = found->second = {clone(ordered.module), ordered.savings};
     const Relief relief{.ceiling = ceiling,
                         .may_recompute = measures.may_recompute,
                         .may_spill = options_.allows(options_.offload_activations),
@@ -257,25 +249,23 @@ class Search {
       relieve_pressure(module, relief, savings);
       return true;
     });
+    return found->second;
   }
 
   /// The lowest ceiling that can be kept to. Aiming lower would only add work.
   int64_t floor_for(const Measures& measures) {
     Ordered& ordered = ordered_for(measures);
     const auto [floor, is_new] = ordered.floors.try_emplace(measures.may_recompute);
-    if (is_new) {
-      Module relieved = clone(ordered.module);
-      Savings unused;
-      relieve(relieved, measures, /*ceiling=*/0, unused, trial_);
-      floor->second = std::min(ordered.peak, peak_of(relieved));
-    }
+    if (is_new)
+      floor->second =
+          std::min(ordered.peak, peak_of(relieved(ordered, measures, /*ceiling=*/0, trial_).first));
     return floor->second;
   }
 
-  MemoryPlan apply(const Measures& measures, const Ordered& ordered, const PassRunner& run) {
-    MemoryPlan plan{.module = clone(ordered.module), .savings = ordered.savings};
+  MemoryPlan apply(const Measures& measures, Ordered& ordered, const PassRunner& run) {
+    const auto& [relieved_module, savings] = relieved(ordered, measures, measures.ceiling, run);
+    MemoryPlan plan{.measures = measures, .module = clone(relieved_module), .savings = savings};
     Module& module = plan.module;
-    relieve(module, measures, measures.ceiling, plan.savings, run);
     // Transfers that were captured go to the IO tiles only if they ask to, unless others go there too.
     const bool spills_slices =
         std::ranges::count(of_slicing_, Saving::Kind::spilled_in_slices, &Saving::kind) > 0;
@@ -300,17 +290,15 @@ class Search {
     for (const Entry& entry : module.entries) plan.plans.push_back(plan_as_written(entry.graph));
     place_commits(plan.plans, roles_, options_.budget.has_value());
     if (options_.budget) plan.footprint = meter_.measure(module, plan.plans);
-    plan.footprint.workers = workers_;
+    plan.measures.workers = plan.footprint.workers = workers_;
     plan.savings = joined(of_slicing_, plan.savings);
     plan.cycles = cycles_of(plan.savings, measures);
     return plan;
   }
 
-  Candidate try_out(const Measures& measures) {
-    return {measures, apply(measures, ordered_for(measures), trial_)};
-  }
+  MemoryPlan try_out(const Measures& measures) { return apply(measures, ordered_for(measures), trial_); }
 
-  int64_t excess_of(const Candidate& candidate) const { return candidate.plan.footprint.total() - limit_; }
+  int64_t excess_of(const MemoryPlan& candidate) const { return candidate.footprint.total() - limit_; }
 
   double cycles_of(const Savings& savings, const Measures& measures) const {
     const bool overlaps = options_.io_tiles > 0 && measures.room.io_bytes > 0;
@@ -322,12 +310,18 @@ class Search {
     return cycles;
   }
 
+  /// Whether it would be too large even with nothing in its arena but what must be live at once.
+  bool is_hopeless(const MemoryPlan& plan) {
+    const int64_t room = plan.footprint.arena - excess_of(plan);
+    return room <= 0 || room <= floor_for(plan.measures);
+  }
+
   /// Placement and transfers in flight take more than what is live, so this takes a few attempts.
-  std::optional<Candidate> lower_ceiling(Measures measures) {
-    Candidate candidate = try_out(measures);
+  std::optional<MemoryPlan> lower_ceiling(MemoryPlan candidate) {
     if (excess_of(candidate) <= 0) return candidate;
+    Measures measures = candidate.measures;
     const int64_t floor = floor_for(measures), peak = std::min(measures.ceiling, ordered_for(measures).peak);
-    if (floor == peak || excess_of(candidate) >= candidate.plan.footprint.arena - floor) return std::nullopt;
+    if (floor == peak) return std::nullopt;
     measures.ceiling = peak;
     for (int attempt = 1; excess_of(candidate) > 0; ++attempt) {
       if (measures.ceiling == floor) return std::nullopt;
@@ -358,8 +352,8 @@ class Search {
     return merged;
   }
 
-  Candidate give_back(Candidate fitting) {
-    const Savings savings = returnable(fitting.plan.savings);
+  MemoryPlan give_back(MemoryPlan fitting) {
+    const Savings savings = returnable(fitting.savings);
     // If all of them come back, so does the room that they passed through.
     int64_t spare = fitting.measures.room.io_bytes + slices_in_use * fitting.measures.room.slice_bytes -
                     excess_of(fitting);
@@ -375,7 +369,7 @@ class Search {
           measures.resident_weights.insert(saving.weight);
       }
       if (taken == 0) break;
-      Candidate candidate = try_out(measures);
+      MemoryPlan candidate = try_out(measures);
       if (excess_of(candidate) <= 0) return candidate;
       spare = taken - retreat(excess_of(candidate), attempt);
     }
@@ -419,20 +413,17 @@ void expect_transfers_untuned(const MemoryOptions& given) {
 
 std::optional<MemoryPlan> plan_within_budget(const Program& kernels, ScheduleTable& schedules,
                                              const PassRunner& run, int64_t margin) try {
-  std::optional<Candidate> fitting = Search(kernels, schedules, run, margin).cheapest();
-  return fitting ? std::optional(std::move(fitting->plan)) : std::nullopt;
+  return Search(kernels, schedules, run, margin).cheapest();
 } catch (const NoBound&) {
   return std::nullopt;
 }
 
-int64_t leanest_bytes(const Program& kernels, ScheduleTable& schedules, const PassRunner& run) try {
-  return Search(kernels, schedules, run, 0).leanest().plan.footprint.total();
-} catch (const NoBound&) {
-  return unbounded;
+MemoryPlan leanest_plan(const Program& kernels, ScheduleTable& schedules, const PassRunner& run) {
+  return Search(kernels, schedules, run, 0).leanest();
 }
 
 MemoryPlan plan_memory(const Program& kernels, ScheduleTable& schedules, const PassRunner& run,
-                       int64_t margin) {
+                       const std::optional<Measures>& measures) {
   const Module& module = kernels.module;
   const std::vector<Role>& roles = kernels.distribution.roles();
   const MemoryOptions& memory = run.options().memory;
@@ -440,7 +431,7 @@ MemoryPlan plan_memory(const Program& kernels, ScheduleTable& schedules, const P
   const auto switches = {memory.recompute, memory.offload_weights, memory.offload_variables,
                          memory.offload_activations};
   if (memory.budget || std::ranges::count(switches, Switch::on) > 0 || mentions_memory(module))
-    return Search(kernels, schedules, run, margin).run();
+    return Search(kernels, schedules, run, 0).carry_out(measures);
   expect_transfers_untuned(memory);
   const TimedPhase phase(run.monitor(), "plan");
   MemoryPlan plan{.module = clone(module), .savings = kernels.savings};

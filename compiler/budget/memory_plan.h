@@ -7,25 +7,42 @@
 
 namespace kiln {
 
+/// How much memory transfers may use.
+struct TransferRoom {
+  int64_t io_bytes;     // that may be on their way at once
+  int64_t slice_bytes;  // of a weight that comes in slices
+};
+
+/// How far each pass goes.
+struct Measures {
+  std::set<std::string> offloaded_variables;
+  int64_t ceiling = unbounded;
+  bool streams_weights = false;
+  std::unordered_set<Literal> resident_weights;
+  TransferRoom room{};
+  bool may_recompute = true;  // Recomputing keeps operands live, and so can raise the floor.
+  int workers = 1;
+  bool are_leanest = false;  // nothing was found to fit, and these come closest whatever the budget
+};
+
 struct MemoryPlan {
+  Measures measures;
   Module module;
   std::vector<Plan> plans;  // one for each entry
   Savings savings;
-  double cycles = 0;        // that they add to a run
-  Footprint footprint;      // under a budget
-  bool is_leanest = false;  // nothing was found to fit, and this comes closest whatever the budget
+  double cycles = 0;    // that they add to a run
+  Footprint footprint;  // under a budget
 };
 
-/// Takes the measures that the options ask for, and the cheapest others that bring a module of kernels within
-/// the budget with `margin` bytes to spare.
+/// Takes these measures on a program of kernels, or else those that the options ask for.
 MemoryPlan plan_memory(const Program& kernels, ScheduleTable& schedules, const PassRunner& run,
-                       int64_t margin = 0);
+                       const std::optional<Measures>& measures = {});
 
-/// The two halves of that search, for trials. Where some size has no bound, they give nothing and
-/// `unbounded`.
+/// The cheapest plan that keeps within the budget with `margin` bytes to spare, if any does.
 std::optional<MemoryPlan> plan_within_budget(const Program& kernels, ScheduleTable& schedules,
                                              const PassRunner& run, int64_t margin);
-int64_t leanest_bytes(const Program& kernels, ScheduleTable& schedules, const PassRunner& run);
+/// The plan that takes least memory. Throws NoBound.
+MemoryPlan leanest_plan(const Program& kernels, ScheduleTable& schedules, const PassRunner& run);
 
 /// Throws the Error that names the smallest budget that works, and the tensors that set it.
 [[noreturn]] void refuse_budget(const MemoryPlan& leanest, int64_t budget);

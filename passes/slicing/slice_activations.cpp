@@ -49,7 +49,10 @@ struct Candidate {
   Estimate estimate;
 };
 
-std::string rows_text(int64_t rows) { return rows == 1 ? "one row" : fmt::format("{} rows", rows); }
+std::string rows_text(int64_t in_a_slice, double in_all) {
+  if (in_all >= beyond_any_ceiling / 2) return fmt::format("{} at a time", in_a_slice);
+  return fmt::format("{} of {} at a time", std::min(static_cast<double>(in_a_slice), in_all), in_all);
+}
 
 class Slicer {
  public:
@@ -96,7 +99,7 @@ class Slicer {
     Graph spelled_out;
     std::optional<Candidate> best;
     const Storage storage(graph);
-    search(graph, storage, sizes, ceiling, best);
+    search(graph, pressure, storage, sizes, ceiling, best);
     const auto is_wide = [&](const Node& norm) {
       return sizes(product(pick(norm.result()->shape(), *norm.op().row_axes()))) > longest_token &&
              sizes.bytes(norm.result()) > least_relief * ceiling;
@@ -106,7 +109,8 @@ class Slicer {
     if (has_wide_rows) spelled_out = clone(graph);
     const bool is_spelled_out = has_wide_rows && spell_out_rows(spelled_out, is_wide);
     const Storage its_storage(spelled_out);
-    if (is_spelled_out) search(spelled_out, its_storage, sizes, ceiling, best);
+    if (is_spelled_out)
+      search(spelled_out, pressure_of(spelled_out, sizes), its_storage, sizes, ceiling, best);
 
     if (!best || !pays(best->estimate, live[at], ceiling)) return false;
     note_savings(*best, sizes);
@@ -140,8 +144,7 @@ class Slicer {
   }
 
   /// The largest tensors at the peak. A product's rows may be a batch of sequences, which a reshape shows.
-  static std::vector<const Value*> seeds_in(const Graph& graph, const LargestSizes& sizes) {
-    const Pressure pressure = pressure_of(graph, sizes);
+  static std::vector<const Value*> seeds_in(const Graph& graph, const Pressure& pressure) {
     const std::vector<double> live = pressure.live_bytes();
     const size_t at = std::ranges::max_element(live) - live.begin();
     std::vector<const Value*> seeds;
@@ -154,10 +157,10 @@ class Slicer {
     return seeds;
   }
 
-  void search(const Graph& graph, const Storage& storage, const LargestSizes& sizes, double ceiling,
-              std::optional<Candidate>& best) const {
+  void search(const Graph& graph, const Pressure& pressure, const Storage& storage, const LargestSizes& sizes,
+              double ceiling, std::optional<Candidate>& best) const {
     std::vector<Region> tried;
-    for (const Value* seed : seeds_in(graph, sizes))
+    for (const Value* seed : seeds_in(graph, pressure))
       for (int64_t axis = 0; axis < seed->rank(); ++axis) {
         const auto has_it = [&](const Region& region) {
           const Member* member = region.find(seed->producer());
@@ -241,8 +244,8 @@ class Slicer {
       });
       const Member& member = *candidate.region->find(largest);
       const std::string source = fmt::format(
-          "{} to {}, {} of {} at a time", sweep.nodes.front()->source(), sweep.nodes.back()->source(),
-          rows_text(member.rate * candidate.estimate.steps[i]), brief(member.rows));
+          "{}, from {} to {}", rows_text(member.rate * candidate.estimate.steps[i], sizes(member.rows)),
+          sweep.nodes.front()->source(), sweep.nodes.back()->source());
       savings_.push_back({Saving::Kind::sliced, source, bytes_of(largest), std::exchange(cycles, 0)});
       for (const Node* node : sweep.nodes)
         if (!computed.insert(node).second && is_anchor(node->op()))

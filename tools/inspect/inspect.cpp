@@ -176,7 +176,7 @@ void print_budget(const Json& report) {
     bytes += saving["bytes"].get<int64_t>();
   }
   if (sweep_count > most_listed) sweeps.add({"", fmt::format("and {} more", sweep_count - most_listed)});
-  sweeps.print("Run slice by slice, with the largest tensor of each loop", terminal_columns);
+  sweeps.print("Run slice by slice: the largest tensor of each loop, and its rows", terminal_columns);
 
   Table savings("<><");
   for (const auto& [kind, sum] : counts_and_bytes)
