@@ -64,6 +64,7 @@ Value* fill_borders(const Builder& build, Value* whole, const Extension& extensi
     shape[axis] = count;
     corner[axis] = before;
     Gather border = gather;
+    border.line.clear();
     border.map = block_of(whole->shape(), corner, shape);
     border.map.strides[axis] = 0;
     border.stride = IndexMap::dense(whole->shape()).strides[axis];

@@ -150,7 +150,7 @@ void pull_back(const Pad& op, Step& step) {
 
 template <>
 void pull_back(const Gather& op, Step& step) {
-  const auto& [map, stride, limit, wraps, in_range, in_panels] = op;
+  const auto& [map, stride, limit, wraps, in_range, in_panels, line] = op;
   if (in_panels) refuse("packed weights have no gradient");
   const Tensor indices = step[1], total = step.take_total(0).value_or(zeros_like(step[0]));
   // A scatter's values may meet only along axes of stride 0. Under one index for all, they move together.

@@ -4,6 +4,7 @@
 #include "kiln/capture/ops/creation.h"
 #include "kiln/capture/ops/elementwise.h"
 #include "kiln/capture/ops/emit.h"
+#include "kiln/capture/ops/nearby.h"
 #include "kiln/capture/ops/shape.h"
 #include "kiln/capture/ops/slicing.h"
 #include "kiln/ir/interpret/folding.h"
@@ -22,7 +23,7 @@ bool are_sorted_positions(const Tensor& indices, Dim limit) {
 
 /// `take`, where the first `batch_axes` axes of `indices` run along with those of `x`.
 Tensor take_in_batches(const Tensor& x, const Tensor& indices, int64_t axis, int64_t batch_axes,
-                       bool wraps = true) {
+                       bool wraps = true, const Ints& line = {}) {
   const IndexMap dense = IndexMap::dense(x.shape());
   const Shape picked = part(indices.shape(), batch_axes);
   const auto replace_axis = [&](const Shape& all, const Shape& with) {
@@ -31,9 +32,9 @@ Tensor take_in_batches(const Tensor& x, const Tensor& indices, int64_t axis, int
   const IndexMap map{replace_axis(dense.shape, picked), replace_axis(dense.strides, Shape(picked.size())), 0};
   const Shape spread = joined(part(x.shape(), 0, batch_axes), Shape(x.rank() - batch_axes, 1));
   const Tensor everywhere = broadcast_to(reshape(indices, replace_axis(spread, picked)), map.shape);
-  return emit(
-      Gather{map, dense.strides[axis], x.size(axis), wraps, are_sorted_positions(indices, x.size(axis))},
-      {x, everywhere});
+  return emit(Gather{map, dense.strides[axis], x.size(axis), wraps,
+                     are_sorted_positions(indices, x.size(axis)), false, line},
+              {x, everywhere});
 }
 
 }  // namespace
@@ -48,6 +49,11 @@ Tensor take(const Operand& x, const Operand& indices, int64_t axis, NegativeInde
     return reshape(select(x, axis, index->front()), shape);
   }
   return take_in_batches(x, positions, axis, 0, wraps);
+}
+
+Tensor take_nearby(const Tensor& x, const Tensor& indices, int64_t axis, const Ints& line) {
+  return indices.type().elements() == 1 ? take(x, indices, axis)
+                                        : take_in_batches(x, indices, axis, 0, true, line);
 }
 
 Tensor embedding(const Operand& indices, const Operand& table) {

@@ -9,6 +9,7 @@
 #include "kiln/capture/ops/indexing.h"
 #include "kiln/capture/ops/linalg.h"
 #include "kiln/capture/ops/math.h"
+#include "kiln/capture/ops/nearby.h"
 #include "kiln/capture/ops/reductions.h"
 #include "kiln/capture/ops/shape.h"
 #include "kiln/capture/ops/slicing.h"
@@ -80,6 +81,21 @@ Tensor source_positions(Dim length, Dim size, const ResizeOptions& options) {
   return unscaled(i + 0.5 - middle(size)) + middle(length) - 0.5;
 }
 
+/// Under a whole scale or its inverse, the line that taps keep to if they `reach` so far from their
+/// positions.
+Ints line_of_taps(Dim length, Dim size, int64_t reach, const ResizeOptions& options) {
+  const auto whole_ratio = [](Dim larger, Dim smaller) {
+    const Dim ratio = floor_div(larger, smaller);
+    return ratio.is_constant() && ratio * smaller == larger ? ratio.constant() : 0;
+  };
+  const int64_t up = whole_ratio(size, length), down = whole_ratio(length, size);
+  if (options.crop || options.late_scale || up + down == 0) return {};
+  const double scale = up > 0 ? static_cast<double>(up) : 1 / static_cast<double>(down);
+  if (options.scale.value_or(scale) != scale) return {};
+  return {std::max<int64_t>(up, 1), std::max<int64_t>(down, 1), -reach,
+          std::max<int64_t>(down, 1) - 1 + reach};
+}
+
 struct Tap {
   Tensor index;
   Tensor weight;
@@ -132,7 +148,8 @@ Tensor resize(const Operand& x, int64_t axis, Dim size, const ResizeOptions& opt
   };
   if (is_nearest)
     return bounded(
-        take(x, clamped_index(rounded(sources, options.rounding, full({}, size) < length), length), axis));
+        take_nearby(x, clamped_index(rounded(sources, options.rounding, full({}, size) < length), length),
+                    axis, line_of_taps(length, size, 1, options)));
 
   if (options.antialias && options.late_scale) refuse("antialiasing needs a fixed scale");
   double squeeze_by = 1;
@@ -155,7 +172,9 @@ Tensor resize(const Operand& x, int64_t axis, Dim size, const ResizeOptions& opt
 
   const auto weighted = [&](const Tensor& at, const Tensor& weight) {
     const Tensor aligned = reshape(weight, joined(weight.shape(), Shape(x.rank() - axis - 1, 1)));
-    const Tensor terms = take(wide, at, axis) * aligned;
+    const Tensor terms =
+        take_nearby(wide, at, axis, at.rank() == 1 ? line_of_taps(length, size, reach, options) : Ints{}) *
+        aligned;
     // A stretched filter has more taps here than it covers, and a NaN under the others must not count.
     return options.antialias ? where(aligned == 0, 0, terms) : terms;
   };

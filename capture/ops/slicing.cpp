@@ -4,6 +4,7 @@
 #include "kiln/capture/ops/elementwise.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/ops/indexing.h"
+#include "kiln/capture/ops/nearby.h"
 #include "kiln/capture/ops/shape.h"
 #include "kiln/ir/primitives/movement.h"
 
@@ -183,7 +184,11 @@ Tensor pad(const Operand& x, const Shape& before, const Shape& after, PadMode mo
     if (first == 0 && end == size) continue;
     // In this form the compiler can see that the middle is only copied.
     const auto border = [&](Dim from, Dim to) { return folded_back(arange(from, to), size, mode); };
-    result = take(result, concat({border(first, 0), arange(size), border(size, end)}), axis);
+    const Dim front = -first, back = end - size;
+    const Ints line = mode == PadMode::wrap || !is_static({front, back})
+                          ? Ints{}
+                          : Ints{1, 1, (-front - 2 * back).constant(), front.constant()};
+    result = take_nearby(result, concat({border(first, 0), arange(size), border(size, end)}), axis, line);
   }
   return result;
 }

@@ -1,5 +1,6 @@
 #include "kiln/ir/primitives/indexing.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "kiln/ir/primitives/movement.h"
@@ -25,6 +26,10 @@ TensorType Gather::infer(Inference& in) const {
   in.expect_operands(2);
   if (in[1].dtype != DType::i64) fail("expected i64 indices, got {}", in[1].dtype);
   if (in[1].shape != map.shape) fail("expected indices of shape {}", to_string(map.shape));
+  const auto is_modest = [](int64_t number) { return -INT32_MAX < number && number < INT32_MAX; };
+  if (!line.empty() && (line.size() != 4 || line[0] < 1 || line[1] < 1 || line[2] > line[3] ||
+                        !std::ranges::all_of(line, is_modest)))
+    fail("expected a line of a positive divisor and stride, and a least and a most distance from it");
   const Shape counts = in_panels ? Shape{ceil_div(limit, panel_width), panel_width} : Shape{limit};
   const Shape steps = in_panels ? Shape{stride, 1} : Shape{stride};
   expect_valid_map({joined(map.shape, counts), joined(map.strides, steps), map.offset}, in[0].elements());

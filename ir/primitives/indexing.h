@@ -17,6 +17,9 @@ struct Gather {
   bool in_range = false;  // a promise that the indices are good, so that it may run within a commit
   bool in_panels =
       false;  // `data` is what `pack` gives, an index names a column, and `stride` leads to the next panel
+  /// Nothing, or a promise `[divisor, stride, least, most]` about a gather along one axis, as resizing has:
+  /// the index at position `i` of that axis is `i / divisor * stride`, plus from `least` to `most`.
+  Ints line;
 
   static std::string_view name() { return "gather"; }
   static constexpr OpKind kind = OpKind::element;
@@ -24,7 +27,7 @@ struct Gather {
   Attributes attributes() {
     return {{"shape", &map.shape},   {"strides", &map.strides}, {"offset", &map.offset},
             {"stride", &stride},     {"limit", &limit},         {"wraps", &wraps},
-            {"in_range", &in_range}, {"in_panels", &in_panels}};
+            {"in_range", &in_range}, {"in_panels", &in_panels}, {"line", &line}};
   }
   /// The axis of `data` along which it picks, if it keeps all the other axes as they are.
   std::optional<int64_t> axis_in(const Shape& data) const;

@@ -4,9 +4,7 @@
 #include "kiln/ir/slices/needs.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "kiln/ir/interpret/folding.h"
 #include "kiln/ir/primitives/all.h"
 #include "kiln/ir/slices/maps.h"
 
@@ -145,6 +143,7 @@ Rule along_map(const P& op, const Node& node, const Cut& cut) {
   return with_op(needs, [op, cut](const SliceOf& slice) {
     P shortened = op;
     shortened.map = *map_of_slice(op.map, cut, slice.rows);
+    if constexpr (requires { op.line; }) shortened.line.clear();
     return shortened;
   });
 }
@@ -165,32 +164,17 @@ Rule writing(const P& op, const Node& node, const Cut& cut) {
   return std::nullopt;
 }
 
-/// Resizing and reflecting pick rows at fixed indices, which keep near a straight line.
 std::optional<Need> need_of_picked_rows(const Gather& op, const Node& node, const Cut& cut) {
-  const Value* spread = node.operand(1);
-  const Value* line = spread->made_by<Broadcast>() ? spread->operand(0) : spread;
-  const Dim length = op.map.shape[cut.axis];
-  if (op.axis_in(node.operand(0)->shape()) != cut.axis || !cut.is_plain() || !op.limit.is_constant() ||
-      line->shape()[cut.axis] != length || line->type().elements() != length)
+  if (op.line.empty() || op.axis_in(node.operand(0)->shape()) != cut.axis || !cut.is_plain())
     return std::nullopt;
-  const auto known = known_array(line);
-  if (!known || known->size() == 0 || op.limit == 0) return std::nullopt;
-  const Ints indices = known->values<int64_t>();
-  const double ratio = static_cast<double>(op.limit.constant()) / static_cast<double>(indices.size());
-  Need need{.cut = cut,
-            .divisor = std::max<int64_t>(std::llround(1 / ratio), 1),
-            .stride = std::max<int64_t>(std::llround(ratio), 1),
-            .most_before = unbounded,
-            .most_after = unbounded};
-  Bounds drift{unbounded, -unbounded};
-  for (int64_t i = 0; i < std::ssize(indices); ++i) {
-    if (indices[i] < 0 || indices[i] >= op.limit.constant()) return std::nullopt;
-    const int64_t away = indices[i] - i / need.divisor * need.stride;
-    drift = {std::min(drift.min, away), std::max(drift.max, away)};
-  }
-  need.offset = drift.min;
-  need.halo = std::max<int64_t>(drift.max - drift.min + 1 - need.stride, 0);
-  return need;
+  const int64_t stride = op.line[1], least = op.line[2], most = op.line[3];
+  return Need{.cut = cut,
+              .divisor = op.line[0],
+              .stride = stride,
+              .offset = least,
+              .halo = std::max<int64_t>(most - least + 1 - stride, 0),
+              .most_before = unbounded,
+              .most_after = unbounded};
 }
 
 Rule rule(const View& op, const Node& node, const Cut& cut) { return reading(op, node, cut); }
@@ -202,10 +186,9 @@ Rule rule(const Gather& op, const Node& node, const Cut& cut) {
   return SliceRule{
       {picked, Need{cut}}, [op, axis = cut.axis](const Builder& build, const SliceOf& slice) {
         const auto& [data, rows, before, after] = slice.operands[0];
-        Gather gather = op;
-        gather.map = {slice.shape, IndexMap::dense(data->shape()).strides, 0};
+        Gather gather{
+            {slice.shape, IndexMap::dense(data->shape()).strides, 0}, op.stride, rows.count, /*wraps=*/false};
         gather.map.strides[axis] = 0;
-        gather.limit = rows.count;
         Value* start = build.add_unfolded(Iota{slice.shape, Shape(slice.shape.size()), rows.start}, {});
         return build.add_unfolded(gather, {data, build.add(Fn::sub, {slice.operands[1].value, start})});
       }};

@@ -180,6 +180,7 @@ Estimate Estimator::fastest(const LargestSizes& sizes, double ceiling) const {
       if (static_cast<double>(step) >= sizes(loops_[i].steps)) break;
     }
     estimate.cycles += fewest;
+    estimate.has_several_trips |= static_cast<double>(estimate.steps[i]) < sizes(loops_[i].steps);
     estimate.peak = std::max(estimate.peak, bytes);
   }
   return estimate;

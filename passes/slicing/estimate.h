@@ -11,6 +11,7 @@ struct Estimate {
   double peak = 0;    // from the first sweep on, for as long as anything of theirs is live
   double cycles = 0;  // more than with no slices, or fewer where they stay in a cache
   double unsliced_cycles = 0;
+  bool has_several_trips = false;  // in any sweep
 };
 
 class Estimator {

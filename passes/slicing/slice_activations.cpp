@@ -193,7 +193,7 @@ class Slicer {
         continue;
       candidate.sweeps = std::move(sweeps);
       candidate.estimate = estimator_of(candidate).fastest(sizes, ceiling);
-      if (candidate.sweeps->all.size() > 1 &&
+      if (candidate.estimate.has_several_trips &&
           (!best || is_better(candidate.estimate, best->estimate, ceiling)))
         best = candidate;
       if (!candidate.sweeps->had_a_choice || !slicing_.ceiling) break;

@@ -6,7 +6,7 @@
 
 #include <set>
 
-#include "kiln/compiler/budget/memory_plan.h"
+#include "kiln/compiler/budget/choices.h"
 #include "kiln/compiler/compile.h"
 #include "kiln/compiler/pipeline.h"
 #include "kiln/compiler/verify/cross_check.h"
@@ -20,6 +20,7 @@
 #include "kiln/random/narrow_products.h"
 #include "kiln/random/programs.h"
 #include "kiln/random/results.h"
+#include "kiln/random/slices.h"
 #include "kiln/random/training.h"
 #include "kiln/runtime/api/internal.h"
 
@@ -140,6 +141,45 @@ TEST_P(RandomGraph, AgreesWithTheInterpreterUnderAnyMemoryPlan) {
     });
 }
 
+/// The interpreter checks each address, which kernels do not.
+void expect_slices_stay_inside(const Sample& sample, const CompileOptions& options) {
+  const PassRunner run(options);
+  Program program = canonical_program(clone(sample.module), run, /*spills_stashes=*/false);
+  slice_program(program, *choose_measures(program, run).slicing, run);
+  for (const std::vector<Array>& inputs : sample.runs)
+    expect_close(interpreted(sample.module, inputs), interpreted(program.module, inputs), "sliced");
+}
+
+TEST_P(RandomGraph, AgreesWithTheInterpreterInSlices) {
+  const uint64_t seed = GetParam();
+  Sample layers{make_layers(seed, 48)};
+  for (const int64_t length : {6, 7, 16, 17, 19, 33, 48})
+    layers.runs.push_back(inputs_for_layers(layers.module, length, 1 + length % 5));
+  CompileOptions options{.memory = {.slice_memory = 1 << (seed % 8 * 2)}};
+  if (seed % 3 != 0) {
+    options.memory.offload_activations = Switch::on;
+    options.memory.min_offload_size = 0;
+  }
+  for (const Sample& sample : {std::move(layers), make_sample(seed), make_program(seed)})
+    expect_passes(sample, [&] {
+      expect_slices_stay_inside(sample, options);
+      compare_with_interpreter(sample, {host_level()}, seed % 5 == 4, options);
+    });
+}
+
+TEST_P(RandomGraph, AgreesWithTheInterpreterUnderABudgetThatForcesSlices) {
+  Sample sample{make_layers(GetParam() + 1000, 4096)};
+  expect_passes(sample, [&] {
+    const CompileOptions options = draw_slicing_budget(sample.module, GetParam());
+    const auto sizes =
+        sizes_around_a_slice(compile(clone(sample.module), options, {&host_level()}).description);
+    if (sizes.empty()) fail("nothing was sliced");
+    for (const auto& [length, batch] : sizes)
+      sample.runs.push_back(inputs_for_layers(sample.module, length, batch));
+    compare_with_interpreter(sample, {host_level()}, false, options);
+  });
+}
+
 TEST_P(RandomGraph, AgreesWithTheInterpreterInStages) {
   for (const Sample& sample : {make_sample(GetParam()), make_program(GetParam()), make_network(GetParam())})
     expect_passes(sample, [&] {
@@ -209,6 +249,7 @@ TEST(RandomGraphs, ReachEveryPrimitive) {
   };
   for_each_node(make_training_sample().module, tick_off);
   const CompileOptions offloading{.memory = {.offload_weights = Switch::on}};
+  const PassRunner run(offloading);
   ScheduleTable schedules({&host_level()});
   for (uint64_t seed = 0; seed < 1000 && !missing.empty(); ++seed) {
     for_each_node(make_program(seed).module, tick_off);
@@ -217,8 +258,10 @@ TEST(RandomGraphs, ReachEveryPrimitive) {
     for_each_node(with_feeds(make_collectives(seed)).module, tick_off);
     Module module = (seed % 8 == 0 ? make_network : make_sample)(seed).module;
     for_each_node(module, tick_off);
-    optimize(module);
-    for_each_node(plan_memory(module, {{}}, schedules, PassRunner(offloading)).module, tick_off);
+    Program program = canonical_program(std::move(module), run, /*spills_stashes=*/false);
+    if (seed % 8 == 1) slice_program(program, {.ceiling = 1}, run);
+    make_kernels(program, run);
+    for_each_node(plan_memory(program, schedules, run).module, tick_off);
   }
   EXPECT_THAT(missing, testing::IsEmpty());
 }

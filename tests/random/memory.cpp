@@ -93,6 +93,11 @@ int64_t total_of(const fb::ExecutableT& description) {
   return total;
 }
 
+exec_format::Contents compile_for_tests(const Module& module, const CompileOptions& options) {
+  if (Targets(options.targets).has_gpus()) return compile(clone(module), options);
+  return compile(clone(module), options, Targets({"host"}).cpus({}));
+}
+
 /// The compiler refuses to tune transfers that nothing has asked for.
 CompileOptions without_idle_options(const CompileOptions& options) {
   const MemoryOptions& memory = options.memory;
@@ -101,6 +106,7 @@ CompileOptions without_idle_options(const CompileOptions& options) {
   if (memory.budget || std::ranges::count(switches, Switch::on) > 0) return options;
   return {.targets = options.targets,
           .memory = {.order = memory.order,
+                     .slice_memory = memory.slice_memory,
                      .io_tiles = std::min(memory.io_tiles, 1),
                      .worker_limit = memory.worker_limit}};
 }
@@ -119,6 +125,19 @@ Sample with_bounds(const Sample& sample) {
   return {specialize(sample.module, options), sample.runs};
 }
 
+int64_t smallest_budget(const Module& module, CompileOptions options) {
+  options.memory.budget = 1;
+  try {
+    compile_for_tests(module, options);
+  } catch (const Error& error) {
+    const std::string_view message = error.what(), lead = "the smallest that works is ";
+    if (message.find(lead) == std::string_view::npos) throw;
+    const std::string_view rest = message.substr(message.find(lead) + lead.size());
+    return parse_byte_size(rest.substr(0, rest.find(',')));
+  }
+  fail("a budget of one byte was met");
+}
+
 CompileOptions draw_memory_options(const Module& module, uint64_t seed, const std::string& target) {
   std::mt19937_64 engine(seed);
   const auto any_switch = [&] { return static_cast<Switch>(engine() % 2 == 0 ? 0 : engine() % 3); };
@@ -131,26 +150,20 @@ CompileOptions draw_memory_options(const Module& module, uint64_t seed, const st
                                     .min_offload_size = engine() % 4 == 0 ? 4096 : 0,
                                     .merge_remote_buffers = engine() % 4 != 0,
                                     .io_tiles = static_cast<int>(engine() % 3)}};
+  // These tensors are so small that no budget would have them sliced.
+  if (seed % 2 == 1) options.memory.slice_memory = 1 << (seed / 2 % 12);
   if (engine() % 3 == 0) options.memory.io_memory = 1 << (6 + engine() % 14);
-  const auto compiled_within = [&](int64_t budget) {
-    CompileOptions tried = options;
-    tried.memory.budget = budget;
-    if (Targets({target}).has_gpus()) return compile(clone(module), tried);
-    tried.memory.worker_limit = options.memory.worker_limit = 3;
-    return compile(clone(module), tried, Targets({"host"}).cpus({}));
-  };
+  if (engine() % 5 == 0) return without_idle_options(options);
+  if (!Targets({target}).has_gpus()) options.memory.worker_limit = 3;
   try {
-    if (engine() % 5 != 0) compiled_within(1);
-  } catch (const Error& error) {
-    const std::string_view message = error.what(), lead = "the smallest that works is ";
-    if (message.find("needs a bound on every size") != std::string_view::npos)
-      return without_idle_options(options);
-    if (message.find(lead) == std::string_view::npos) throw;
-    const std::string_view rest = message.substr(message.find(lead) + lead.size());
-    const int64_t smallest = parse_byte_size(rest.substr(0, rest.find(',')));
+    const int64_t smallest = smallest_budget(module, options);
+    CompileOptions roomy = options;
+    roomy.memory.budget = int64_t{1} << 40;
     const int64_t spare =
-        std::max<int64_t>(total_of(compiled_within(int64_t{1} << 40).description) - smallest, 0);
+        std::max<int64_t>(total_of(compile_for_tests(module, roomy).description) - smallest, 0);
     options.memory.budget = smallest + spare * static_cast<int64_t>(engine() % 4) / 4;
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).find("needs a bound on every size") == std::string_view::npos) throw;
   }
   return without_idle_options(options);
 }

@@ -13,6 +13,9 @@ Sample make_network(uint64_t seed);
 /// The sample with each free dimension bounded by the largest value that it takes.
 Sample with_bounds(const Sample& sample);
 
+/// As the error for a budget of one byte names it.
+int64_t smallest_budget(const Module& module, CompileOptions options);
+
 /// A scheduler, the switches, and mostly a budget, between the smallest that works and one that needs no
 /// measures.
 CompileOptions draw_memory_options(const Module& module, uint64_t seed, const std::string& target = "host");
