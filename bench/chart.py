@@ -43,22 +43,26 @@ def draw_chart(comparisons: Sequence[Comparison], paths: Sequence[Path]) -> None
 def draw_budget_chart(
     curves: Mapping[str, Sequence[tuple[float, float, float]]], paths: Sequence[Path]
 ) -> None:
-    """A point is a budget in MiB, and the time over that with no budget with an IO worker and without."""
+    """A point is a budget in MiB, and the time over that with no measures, with an IO worker and without."""
+    columns = min(len(curves), 3)
+    rows = -(-len(curves) // columns)
     with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=(0.8 + 3.8 * len(curves), 3.2), layout="constrained")
-        (panels,) = figure.subplots(1, len(curves), sharey=True, squeeze=False)
-        for panel, (name, points) in zip(panels, curves.items(), strict=True):
+        figure = Figure(figsize=(0.8 + 3 * columns, 0.8 + 2.2 * rows), layout="constrained")
+        panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
+        for spare in panels[len(curves) :]:
+            spare.remove()
+        for panel, (name, points) in zip(panels, curves.items(), strict=False):
             budgets, with_io, without_io = zip(*points, strict=True)
             panel.plot(budgets, with_io, "o-", color=COLOURS[KILN], label="one IO worker")
             panel.plot(budgets, without_io, "o-", color=COLOURS[OPENVINO], label="no IO worker")
-            panel.axhline(1, color=INK, linewidth=0.9, linestyle=(0, (4, 2)), label="no budget")
+            panel.axhline(1, color=INK, linewidth=0.9, linestyle=(0, (4, 2)), label="no budget or slices")
             panel.set_xscale("log")
             panel.set_xticks(budgets, [f"{budget:.0f}" for budget in budgets])
             panel.minorticks_off()
             panel.set_xlabel("budget in MiB")
             panel.set_title(name, loc="left", fontsize=10)
             panel.spines[["top", "right"]].set_visible(False)
-        figure.suptitle("Time relative to no budget (lower is faster)", weight="bold")
+        figure.suptitle("Time under a memory budget (lower is faster)", weight="bold")
         figure.legend(
             *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
         )

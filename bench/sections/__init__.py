@@ -25,6 +25,7 @@ from bench.sections.python_call import python_call
 from bench.sections.quantizers import quantizers
 from bench.sections.scale import scale
 from bench.sections.server import server
+from bench.sections.slices import slices
 from bench.sections.speed import speed
 from bench.sections.streams import streams
 from bench.sections.sweep import sweep
@@ -43,6 +44,7 @@ SECTIONS: dict[str, Callable[[Session], Iterator[Table]]] = {
     "load": load,
     "memory": memory,
     "budget": budget,
+    "slices": slices,
     "compile-time": compile_time,
     "scale": scale,
     "streams": streams,

@@ -6,16 +6,26 @@ from statistics import median
 
 from bench.arrays import checked_error, save_arrays
 from bench.chart import draw_budget_chart
-from bench.host import Entrant
-from bench.programs import KILN, inspect, output_of, run_for_peak_bytes
+from bench.host import Entrant, Host
+from bench.models.large import LARGE_CALLS
+from bench.programs import KILN, compile_model, inspect, output_of, run_for_peak_bytes
 from bench.race import race
 from bench.runtimes import KILN as KILN_RUNTIME
+from bench.runtimes import ONNX_RUNTIME
 from bench.session import Session
 from bench.table import Table, count, figure, ratio
 from bench.workload import Workload
 
 MIB = 1 << 20
 BUDGETS_MIB = {"vit_base": (10, 16, 32, 128, 256), "distilgpt2": (18, 24, 48, 128, 256)}
+LARGE_BUDGETS_MIB = {
+    "ocr-det 2048x2048": (80, 96, 192),
+    "minilm 32x512": (32, 48, 128),
+    "u-net 2048x2048": (160, 192, 384),
+    "piper 1024 phonemes": (48, 64, 160),
+}
+
+Curves = dict[str, list[tuple[float, float, float]]]
 
 
 def uncached_ms(session: Session, executable: Path, workload: Workload) -> float:
@@ -31,8 +41,58 @@ def uncached_ms(session: Session, executable: Path, workload: Workload) -> float
 
 def budget(session: Session) -> Iterator[Table]:
     """Time and peak memory against the memory budget, with an IO worker and without, and their chart."""
+    curves: Curves = {}
+    yield _large_weights(session, curves)
+    if not session.chosen_workloads:
+        yield _large_inputs(session, curves)
+    if curves:
+        draw_budget_chart(curves, [session.output_folder / name for name in ("budget.svg", "budget.png")])
+
+
+def _large_inputs(session: Session, curves: Curves) -> Table:
     table = Table(
-        "Under a memory budget, on one compute thread",
+        "Large inputs under a memory budget, on one compute thread",
+        {
+            "Workload": None,
+            "Budget MiB": count,
+            "Compile s": figure,
+            "Peak resident MiB": "{:.1f}".format,
+            "Share of ONNX Runtime's memory": "{:.1%}".format,
+            "ms": figure,
+            "Time over ONNX Runtime": ratio,
+            "Time over no slices": ratio,
+            "The same with no IO worker": ratio,
+        },
+    )
+    for name, budgets in LARGE_BUDGETS_MIB.items():
+        with session.measuring(name):
+            call = LARGE_CALLS[name](session)
+            with Host(Entrant(ONNX_RUNTIME, call.model)) as host:
+                peer = host.start(call.inputs, threads=1)
+                peer_ms = host.time_round()
+            workload = Workload(call.model, call.inputs, peer.output)
+            ports_mib = sum(array.nbytes for array in [*call.inputs.values(), peer.output]) / MIB
+            whole = session.compile(call.model, "--target=host", *call.options, "--slice=off", name="whole")
+            for mib in budgets:
+                options = ("--target=host", *call.options, f"--memory-budget={mib}MiB")
+                overlapped = session.scratch / "model.kiln"
+                seconds = compile_model(call.model, overlapped, *options)
+                serial = session.compile(call.model, *options, "--io-tiles=0", name="serial")
+                peak_mib = run_for_peak_bytes(overlapped, call.inputs, threads=1)[1] / MIB
+                # The peer's process had its inputs before it was measured.
+                share = (peak_mib - ports_mib) / (peer.peak_mib - peer.output.nbytes / MIB)
+                entrants = [Entrant(KILN_RUNTIME, file) for file in (whole, overlapped, serial)]
+                unlimited, *limited = race(entrants, workload, 1, session.rounds)
+                with_io, without_io = (unlimited.speed_against(result) for result in limited)
+                ms = limited[0].median_ms
+                table.add(name, mib, seconds, peak_mib, share, ms, ms / peer_ms, with_io, without_io)
+                curves.setdefault(name, []).append((mib, with_io, without_io))
+    return table
+
+
+def _large_weights(session: Session, curves: Curves) -> Table:
+    table = Table(
+        "Large weights under a memory budget, on one compute thread",
         {
             "Workload": None,
             "Budget MiB": count,
@@ -44,7 +104,6 @@ def budget(session: Session) -> Iterator[Table]:
             "Uncached load and run ms": count,
         },
     )
-    curves: dict[str, list[tuple[float, float, float]]] = {}
     for name in session.names(tuple(BUDGETS_MIB)):
         workload = session.workload(name)
         whole = session.compile(workload.model, "--target=host", name="whole")
@@ -69,6 +128,4 @@ def budget(session: Session) -> Iterator[Table]:
             peak = run_for_peak_bytes(whole, workload.inputs, threads=1)[1]
             uncached = median(uncached_ms(session, whole, workload) for _ in range(3))
             table.add(name, "none", peak / MIB, 0, result.median_ms, None, None, uncached)
-    yield table
-    if curves:
-        draw_budget_chart(curves, [session.output_folder / name for name in ("budget.svg", "budget.png")])
+    return table

@@ -32,9 +32,6 @@ constexpr double smallest_for_speed = 4 * mib, least_gain = 0.04;
 /// Regions are also tried without their first and last tensors, up to each of these sizes.
 constexpr std::array trimmings{0.0, 1 * mib, 4 * mib, 16 * mib};
 
-/// A norm of more elements than any token has is over an image or a signal.
-constexpr double longest_token = 1 << 14;
-
 /// In smaller calls, a trip takes up to this many times as many rows.
 constexpr int64_t most_growth = 16;
 
@@ -101,11 +98,10 @@ class Slicer {
     const Storage storage(graph);
     search(graph, pressure, storage, sizes, ceiling, best);
     const auto is_wide = [&](const Node& norm) {
-      return sizes(product(pick(norm.result()->shape(), *norm.op().row_axes()))) > longest_token &&
-             sizes.bytes(norm.result()) > least_relief * ceiling;
+      return spans_positions(norm, sizes) && sizes.bytes(norm.result()) > least_relief * ceiling;
     };
-    const bool has_wide_rows = std::ranges::any_of(
-        graph.nodes(), [&](const Node* each) { return each->op().row_axes() && is_wide(*each); });
+    const bool has_wide_rows =
+        std::ranges::any_of(graph.nodes(), [&](const Node* each) { return is_wide(*each); });
     if (has_wide_rows) spelled_out = clone(graph);
     const bool is_spelled_out = has_wide_rows && spell_out_rows(spelled_out, is_wide);
     const Storage its_storage(spelled_out);

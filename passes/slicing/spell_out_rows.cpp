@@ -31,9 +31,19 @@ Value* spell_out(const Builder& build, const Softmax& op, Value* x) {
 
 }  // namespace
 
+bool spans_positions(const Node& node, const LargestSizes& sizes) {
+  constexpr double most_channels = 1 << 14;
+  if (!node.as<Normalize>() && !node.as<Softmax>()) return false;
+  const Ints& axes = *node.op().row_axes();
+  const Dim length = product(pick(node.result()->shape(), axes));
+  // Attention's scores have a free length too, and are sliced by their queries.
+  return axes != Ints{node.result()->rank() - 1} || sizes(length) > most_channels ||
+         (node.as<Normalize>() && !length.is_constant());
+}
+
 bool spell_out_rows(Graph& graph, const std::function<bool(const Node&)>& is_chosen) {
   return rewrite(graph, [&](const Builder& build, const Node& node) -> Value* {
-    if (!(node.as<Normalize>() || node.as<Softmax>()) || !is_chosen(node)) return nullptr;
+    if (!is_chosen(node)) return nullptr;
     const DType dtype = node.result()->dtype();
     Value* x = build.cast(node.operand(0), is_half(dtype) ? DType::f32 : dtype);
     return build.cast(node.as<Softmax>() ? spell_out(build, *node.as<Softmax>(), x)
