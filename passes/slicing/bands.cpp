@@ -22,6 +22,16 @@ bool keeps_rows(const SliceRule& rule) {
 
 }  // namespace
 
+History::History(const Ints& reaches, int64_t rows_in_a_trip) {
+  // A ring takes more kernels, and its rows are copied twice as well.
+  const int64_t longest_halo = 2 * rows_in_a_trip + 8;
+  for (const int64_t reach : reaches)
+    if (reach <= longest_halo)
+      halo = std::max(halo.value_or(0), reach);
+    else
+      trips_in_ring = std::max(trips_in_ring, divide_up(reach, rows_in_a_trip) + 1);
+}
+
 Bands::Bands(const Region& region, const Sweep& sweep, Dim step, std::string name)
     : region_(region),
       sweep_(sweep),
@@ -74,17 +84,13 @@ void Bands::plan(const Node& node, bool is_sink) {
   if (!is_sink && (follows_its_user || (is_plain && is_free(node.op())))) {
     plan.computed = wanted;
   } else {
-    int64_t low = unbounded, high = wanted.empty() ? earliest_leads_.at(&node) : -unbounded;
-    for (const Band& band : wanted) {
-      // A row that is repeated stays in the halo once it has come.
-      low = std::min(low, band.low - band.may_repeat);
-      high = std::max(high, band.high);
-    }
+    const int64_t high =
+        wanted.empty() ? earliest_leads_.at(&node) : std::ranges::max(wanted, {}, &Band::high).high;
     const int64_t grain = grains_.at(&node), lead = divide_up(high, grain) * grain;
     plan.computed = {front(node, lead)};
     if (is_sink) sinks_.push_back(fronts_.back());
     if (std::ranges::any_of(wanted, [&](const Band& band) { return band.rows != plan.computed[0].rows; }))
-      plan.halo = lead - low;
+      for (const Band& band : wanted) plan.reaches.push_back(band.reach_behind(plan.computed[0]));
   }
 
   for (size_t i = 0; i < node.operands().size(); ++i) {
@@ -143,6 +149,23 @@ Band Bands::needed(const Band& band, const Need& need, Dim rows) {
 Dim Bands::start_in_window(const Band& band, Rows newest, int64_t halo) {
   if (band.rows == newest) return halo;
   return clamped(band.rows.start - newest.start + halo, newest.count + halo - band.rows.count);
+}
+
+History Bands::history_of(const Node& node) const {
+  return {plans_.at(&node).reaches, region_.find(&node)->rate * step_.bounds().min};
+}
+
+Dim Bands::rows_in_ring(const Node& node) const {
+  return step_ * region_.find(&node)->rate * history_of(node).trips_in_ring;
+}
+
+std::array<Rows, 2> Bands::places_in_ring(const Node& node, Rows rows) {
+  const Dim length = rows_in_ring(node);
+  const Dim since_first_trip =
+      rows.start + early_steps_ * region_.find(&node)->rate - plans_.at(&node).computed[0].low;
+  const Dim start = clamped(since_first_trip - floor_div(since_first_trip, length) * length, length - 1);
+  const Dim count = clamped(rows.count, length - start);
+  return {Rows{start, count}, Rows{0, rows.count - count}};
 }
 
 Dim Bands::clamped(Dim value, Dim limit) {

@@ -17,6 +17,20 @@ struct Band {
   Dim before, after;        // as in SliceOf
 
   bool overlaps_next() const { return low != high; }
+  /// How many rows before the newest it may need. A row that is repeated must stay once it has come.
+  int64_t reach_behind(const Band& newest) const { return newest.low - low + may_repeat; }
+};
+
+/// Where the users of a value find the rows of earlier trips. Those that reach back a little read a *window*
+/// of the halo and the newest rows. A long halo, as a skip connection has, would be dear to move along in
+/// each trip, so it lies in a *ring*, where new rows replace the oldest.
+struct History {
+  History(const Ints& reaches, int64_t rows_in_a_trip);
+
+  bool is_in_window(int64_t reach) const { return halo && reach <= *halo; }
+
+  std::optional<int64_t> halo;  // of the window
+  int64_t trips_in_ring = 0;
 };
 
 class Bands {
@@ -24,8 +38,8 @@ class Bands {
   struct Plan {
     /// What is computed: one band, or one for each user of a view.
     std::vector<Band> computed;
-    /// If users take their rows from a window of these and the ones before, how many of those it has.
-    std::optional<int64_t> halo;
+    /// Of each user, unless they all take just what is computed.
+    Ints reaches;
   };
 
   /// Each trip takes `step` steps. The symbols' names start with `name`.
@@ -36,6 +50,12 @@ class Bands {
   Band needed(const Band& band, const Need& need, Dim rows);
   /// Where a band starts in the window of a value, which also holds the rows `newest`.
   Dim start_in_window(const Band& band, Rows newest, int64_t halo);
+  /// Where some rows of a node lie in its ring: a run, and what goes on at the ring's start. The newest rows
+  /// never wrap around.
+  std::array<Rows, 2> places_in_ring(const Node& node, Rows rows);
+
+  History history_of(const Node& node) const;
+  Dim rows_in_ring(const Node& node) const;
 
   /// How many steps the loop takes in all.
   Dim steps() const { return steps_; }

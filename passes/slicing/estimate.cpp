@@ -5,7 +5,6 @@
 
 #include "kiln/ir/interpret/folding.h"
 #include "kiln/passes/rewrite.h"
-#include "kiln/passes/slicing/bands.h"
 #include "kiln/target/cost_model.h"
 #include "kiln/target/transfer_cost.h"
 
@@ -37,12 +36,17 @@ Estimator::Loop Estimator::describe(const Sweep& sweep) const {
   const Bands bands(region_, sweep, 1, "slice");
   Loop loop{.steps = bands.steps()};
   for (const Node* node : sweep.nodes) {
-    if (const auto halo = bands[node].halo) loop.halos[node->result()] = *halo;
+    if (!bands[node].reaches.empty()) loop.reaches[node->result()] = bands[node].reaches;
     for (size_t i = 0; i < node->operands().size(); ++i)
       if (!region_.streams(*node, i) || !sweep.computes.contains(node->operand(i)->producer()))
         loop.reads.push_back(node->operand(i));
   }
   return loop;
+}
+
+History Estimator::history_of(size_t sweep, const Node& node, int64_t step) const {
+  const auto found = loops_[sweep].reaches.find(node.result());
+  return {found == loops_[sweep].reaches.end() ? Ints{} : found->second, region_.find(&node)->rate * step};
 }
 
 double Estimator::bytes_of_rows(const LargestSizes& sizes, const Value* value, int64_t step,
@@ -55,7 +59,6 @@ double Estimator::bytes_of_rows(const LargestSizes& sizes, const Value* value, i
 }
 
 double Estimator::bytes_in_loop(const LargestSizes& sizes, size_t sweep, int64_t step) const {
-  const Loop& loop = loops_[sweep];
   Pressure pressure;
   double halos = 0;
   std::unordered_set<const Value*> loaded;
@@ -65,11 +68,11 @@ double Estimator::bytes_in_loop(const LargestSizes& sizes, size_t sweep, int64_t
           loaded.insert(operand).second)
         pressure.add({.makes = {{operand, bytes_of_rows(sizes, operand, step)}}});
     const Value* result = node->result();
-    const bool has_window = loop.halos.contains(result);
-    const int64_t halo = has_window ? loop.halos.at(result) : 0;
-    if (halo > 0) halos += bytes_of_rows(sizes, result, 0, halo);
-    const int64_t rate = region_.find(node)->rate;
-    pressure.add(*node, has_window || storage_.is_stored(result) || sweeps_.spilled.contains(result),
+    const History history = history_of(sweep, *node, step);
+    const int64_t rate = region_.find(node)->rate, halo = history.halo.value_or(0);
+    if (const int64_t rows = halo + history.trips_in_ring * rate * step; rows > 0)
+      halos += bytes_of_rows(sizes, result, 0, rows);
+    pressure.add(*node, history.halo || storage_.is_stored(result) || sweeps_.spilled.contains(result),
                  [&](const Value* value) {
                    if (value == result) return bytes_of_rows(sizes, value, step, halo);
                    // An operand that is no member has about as many rows as the result.
@@ -115,15 +118,17 @@ double Estimator::cycles_of_loop(const LargestSizes& sizes, size_t sweep, int64_
       cycles += trips * 2 * cycles_per_transfer + cycles_to_spill(bytes);
     else if (sweeps_.kept.contains(result))
       cycles += trips * cycles_per_launch + cycles_to_keep(bytes);
-    else if (storage_.is_stored(result) || loop.halos.contains(result))
+    else if (storage_.is_stored(result) || loop.reaches.contains(result))
       cycles +=
           trips * cycles_per_launch + bytes * cycles_per_missed_byte(bytes_of_rows(sizes, result, step));
     if (has_patches(*node))
       cycles += trips * 2 * cycles_per_launch +
                 winograd_tile * bytes * cycles_per_missed_byte(2 * bytes_of_rows(sizes, result, step));
-    if (const auto halo = loop.halos.find(result); halo != loop.halos.end() && halo->second > 0)
+    const History history = history_of(sweep, *node, step);
+    if (history.halo > 0)
       cycles += all_trips * (2 * cycles_per_launch +
-                             bytes_of_rows(sizes, result, 0, halo->second) * cycles_per_halo_byte);
+                             bytes_of_rows(sizes, result, 0, *history.halo) * cycles_per_halo_byte);
+    if (history.trips_in_ring > 0) cycles += trips * 3 * cycles_per_launch + bytes * cycles_per_halo_byte;
   }
   return cycles;
 }

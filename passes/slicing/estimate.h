@@ -1,8 +1,8 @@
 // What a region's sweeps would cost in memory and time, and how long their trips should be.
 #pragma once
 
+#include "kiln/passes/slicing/bands.h"
 #include "kiln/passes/slicing/pressure.h"
-#include "kiln/passes/slicing/sweeps.h"
 
 namespace kiln::slicing {
 
@@ -26,12 +26,13 @@ class Estimator {
 
  private:
   struct Loop {
-    std::unordered_map<const Value*, int64_t> halos;
-    std::vector<const Value*> reads;  // from outside
+    std::unordered_map<const Value*, Ints> reaches;  // of the values that keep a history
+    std::vector<const Value*> reads;                 // from outside
     Dim steps;
   };
 
   Loop describe(const Sweep& sweep) const;
+  History history_of(size_t sweep, const Node& node, int64_t step) const;
   double bytes_of_rows(const LargestSizes& sizes, const Value* value, int64_t step, int64_t halo = 0) const;
   double cycles_of_loop(const LargestSizes& sizes, size_t sweep, int64_t step) const;
   double cycles_as_it_stands(const LargestSizes& sizes) const;

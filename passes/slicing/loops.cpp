@@ -4,6 +4,7 @@
 //   slice  = the node, on the rows of its operands that the slice needs
 //   window = concat(halo, slice)     if its users reach back
 //   halo   = the window's last rows
+//   put the slice in its ring          if they reach far back
 //   store, spill or add up the slice   if it is a sink
 
 #include "kiln/passes/slicing/loops.h"
@@ -49,17 +50,21 @@ class LoopBuilder {
         buffers_(buffers) {}
 
   void run() {
-    for (const Node* node : sweep_.nodes)
-      if (const int64_t halo = bands_[node].halo.value_or(0); halo > 0) carry_halo(*node, halo);
+    for (const Node* node : sweep_.nodes) {
+      const History history = bands_.history_of(*node);
+      if (history.halo > 0) halos_[node] = carry_rows(*node, *history.halo);
+      if (history.trips_in_ring > 0) rings_[node] = carry_rows(*node, bands_.rows_in_ring(*node));
+    }
     for (const Node* sink : sweep_.sinks)
       if (!sweeps_.spilled.contains(sink->result())) carry_result(*sink);
-    Values next = body_.inputs();
+    next_ = body_.inputs();
     for (const Node* node : sweep_.nodes) {
       for (const Band& band : bands_[node].computed) compute(*node, band);
-      if (bands_[node].halo) open_window(*node, next);
-      if (std::ranges::count(sweep_.sinks, node) > 0) deliver(*node, next);
+      if (const auto halo = bands_.history_of(*node).halo) open_window(*node, *halo);
+      if (rings_.contains(node)) put_in_ring(*node);
+      if (std::ranges::count(sweep_.sinks, node) > 0) deliver(*node);
     }
-    body_.set_outputs(next);
+    body_.set_outputs(next_);
     remove_dead_code(body_);
 
     const Repeat repeat{std::make_shared<Graph>(bands_.with_definitions(body_)), bands_.trips(),
@@ -84,10 +89,9 @@ class LoopBuilder {
     return body_.add_input(outer->type())->index();
   }
 
-  void carry_halo(const Node& node, int64_t halo) {
-    const Cut& cut = *member(node).cut;
-    const Empty none{node.result()->dtype(), cut.apart(cut.with_rows(node.result()->shape(), halo))};
-    halos_[&node] = add_operand(Builder(outer_.graph(), node.source()).add(none));
+  size_t carry_rows(const Node& node, Dim rows) {
+    const Empty none{node.result()->dtype(), member(node).cut->with_rows(node.result()->shape(), rows)};
+    return add_operand(Builder(outer_.graph(), node.source()).add(none));
   }
 
   void carry_result(const Node& sink) {
@@ -120,7 +124,7 @@ class LoopBuilder {
     return slices_[value].emplace_back(cut, rows, slice).value;
   }
 
-  /// `is_streamed` says which operands come from members.
+  /// Only a member that runs in this sweep takes slices as they are made.
   Value* build_slice(const Node& node, const std::optional<Cut>& cut, const SliceRule& rule, const Band& band,
                      bool is_member) {
     const Shape& shape = node.result()->shape();
@@ -144,26 +148,54 @@ class LoopBuilder {
   void compute(const Node& node, const Band& band) {
     const auto& [cut, rule, rows, rate] = member(node);
     newest_[&node] = build_slice(node, cut, rule, band, /*is_member=*/true);
-    if (cut && !bands_[&node].halo) remember(node.result(), *cut, band.rows, newest_[&node]);
+    if (cut && bands_[&node].reaches.empty()) remember(node.result(), *cut, band.rows, newest_[&node]);
   }
 
-  void open_window(const Node& node, Values& next) {
+  Value* joined_rows(const Node& node, Values runs) {
     const Builder build(body_, node.source());
     const Cut& cut = *member(node).cut;
-    const int64_t halo = *bands_[&node].halo;
-    const Dim count = bands_[&node].computed[0].rows.count;
+    Dim rows = 0;
+    for (Value*& run : runs) {
+      rows += cut.rows_in(run->shape());
+      run = build.reshape(run, cut.apart(run->shape()));
+    }
+    return build.reshape(build.add(Concat{cut.apart_axis()}, runs),
+                         cut.with_rows(node.result()->shape(), rows));
+  }
+
+  void open_window(const Node& node, int64_t halo) {
     Value*& window = windows_[&node] = newest_.at(&node);
     if (halo == 0) return;
-    Value* earlier = body_.inputs()[halos_.at(&node)];
-    window =
-        build.add(Concat{cut.apart_axis()}, {earlier, build.reshape(window, cut.apart(window->shape()))});
-    window = build.reshape(window, cut.with_rows(node.result()->shape(), count + halo));
-    next[earlier->index()] = build.reshape(take_rows(build, window, cut, {count, halo}), earlier->shape());
+    const Builder build(body_, node.source());
+    const Cut& cut = *member(node).cut;
+    const Dim count = bands_[&node].computed[0].rows.count;
+    Value*& earlier = next_[halos_.at(&node)];
+    window = joined_rows(node, {earlier, window});
+    earlier = take_rows(build, window, cut, {count, halo});
     // Read from there, the slice need not be stored anywhere else.
     newest_[&node] = take_rows(build, window, cut, {halo, count});
   }
 
-  void deliver(const Node& sink, Values& next) {
+  void put_in_ring(const Node& node) {
+    const Rows rows = bands_[&node].computed[0].rows;
+    Value*& ring = next_[rings_.at(&node)];
+    ring = put_rows(Builder(body_, node.source()), ring, *member(node).cut,
+                    {bands_.places_in_ring(node, rows)[0].start, rows.count}, newest_.at(&node));
+  }
+
+  Value* from_history(const Node& node, const Band& band) {
+    const Builder build(body_, node.source());
+    const Cut& cut = *member(node).cut;
+    const Band& newest = bands_[&node].computed[0];
+    if (const History history = bands_.history_of(node); history.is_in_window(band.reach_behind(newest)))
+      return take_rows(build, windows_.at(&node), cut,
+                       {bands_.start_in_window(band, newest.rows, *history.halo), band.rows.count});
+    Value* ring = next_[rings_.at(&node)];
+    const auto [first, rest] = bands_.places_in_ring(node, band.rows);
+    return joined_rows(node, {take_rows(build, ring, cut, first), take_rows(build, ring, cut, rest)});
+  }
+
+  void deliver(const Node& sink) {
     const Builder build(body_, sink.source());
     const auto& [cut, rule, all_rows, rate] = member(sink);
     const Rows rows = bands_[&sink].computed[0].rows;
@@ -174,7 +206,7 @@ class LoopBuilder {
       body_.add(RemoteStore{layout.run_from(rows.start, buffers_.at(sink.result()))}, {slice}, sink.source());
       return;
     }
-    Value*& result = next[position_of_result(sink)];
+    Value*& result = next_[position_of_result(sink)];
     switch (rule.joining) {
       using enum SliceRule::Joining;
       case side_by_side: result = put_rows(build, result, *cut, rows, slice); break;
@@ -188,13 +220,9 @@ class LoopBuilder {
     const Node& node = *value->producer();
     const Cut& cut = *member(node).cut;
     if (Value* known = known_slice(value, cut, band.rows)) return known;
-    const Builder build(body_, node.source());
-    if (sweep_.computes.contains(&node)) {
-      const Dim start = bands_.start_in_window(band, bands_[&node].computed[0].rows, *bands_[&node].halo);
-      return remember(value, cut, band.rows,
-                      take_rows(build, windows_.at(&node), cut, {start, band.rows.count}));
-    }
+    if (sweep_.computes.contains(&node)) return remember(value, cut, band.rows, from_history(node, band));
     if (!sweeps_.spilled.contains(value)) return rows_of(value, cut, band);
+    const Builder build(body_, node.source());
     const SpillLayout layout(value, cut);
     Value* loaded = build.add(RemoteLoad{layout.run_from(band.rows.start, buffers_.at(value)),
                                          value->dtype(),
@@ -237,7 +265,8 @@ class LoopBuilder {
   const Buffers& buffers_;
   Graph body_;
   Values operands_;
-  std::unordered_map<const Node*, size_t> halos_;  // their positions among the carried values
+  Values next_;                                            // the carried values, as far as the trip has come
+  std::unordered_map<const Node*, size_t> halos_, rings_;  // their positions among the carried values
   std::vector<Result> results_;
   std::unordered_map<const Node*, Value*> newest_, windows_;
   std::unordered_map<const Value*, std::vector<Slice>> slices_;

@@ -133,8 +133,6 @@ Region Region::trimmed(const Graph& graph, const std::function<bool(const Value*
                        })))
       after_large.insert(node);
 
-  // A kernel is not cut in two: what it reads in passing goes with it, and so does its epilogue.
-  Region kept = *this;
   for (const Node* node : graph.nodes() | std::views::reverse) {
     if (!find(node)) continue;
     const std::vector<Node*>& users = node->result()->users();
@@ -142,6 +140,8 @@ Region Region::trimmed(const Graph& graph, const std::function<bool(const Value*
         std::ranges::any_of(users, [&](const Node* user) { return before_large.contains(user); }))
       before_large.insert(node);
   }
+
+  // A kernel is not cut in two: its epilogue goes with it, and so does what it reads in passing.
   std::unordered_set<const Node*> inside;
   for (const Node* node : graph.nodes()) {
     if (!find(node)) continue;
@@ -150,14 +150,20 @@ Region Region::trimmed(const Graph& graph, const std::function<bool(const Value*
       return inside.contains(producer) && find(producer)->cut &&
              (!is_anchor(node->op()) || is_large(operand));
     };
+    const auto comes_later = [&](const Value* operand) {
+      return after_large.contains(operand->producer()) && !inside.contains(operand->producer());
+    };
     if ((after_large.contains(node) && before_large.contains(node)) ||
-        std::ranges::any_of(node->operands(), takes_along))
+        (std::ranges::any_of(node->operands(), takes_along) &&
+         std::ranges::none_of(node->operands(), comes_later)))
       inside.insert(node);
   }
   for (const Node* node : graph.nodes() | std::views::reverse)
     if (find(node) && is_free(node->op()) &&
         std::ranges::any_of(node->result()->users(), [&](const Node* user) { return inside.contains(user); }))
       inside.insert(node);
+
+  Region kept = *this;
   std::erase_if(kept.members_, [&](const auto& member) { return !inside.contains(member.first); });
   kept.reduce_rates();
   return kept;

@@ -18,17 +18,13 @@ namespace {
 constexpr size_t most_profiled_runs = 2000;
 constexpr size_t most_traced_runs = 20;
 
-StepProfile describe(const fb::Executable& file, const fb::Entry& entry, const fb::Step& step,
-                     std::span<const int64_t> values) {
+StepProfile describe(const fb::Executable& file, const fb::Entry& entry, const fb::Step& step) {
   if (const fb::Transfer* transfer = step.action_as_Transfer())
     return {
         .kernel = concat({transfer->on_io_worker() ? "start " : "", transfer->is_store() ? "store" : "load"}),
-        .sources = {transfer->source()->str()},
-        .bytes = values[transfer->bytes()]};
+        .sources = {transfer->source()->str()}};
   if (const fb::TransferRows* rows = step.action_as_TransferRows())
-    return {.kernel = "load rows",
-            .sources = {rows->source()->str()},
-            .bytes = values[rows->count()] * values[rows->row_bytes()]};
+    return {.kernel = "load rows", .sources = {rows->source()->str()}};
   if (const fb::Exchange* exchange = step.action_as_Exchange())
     return {.kernel = "exchange", .sources = {exchange->source()->str()}};
   if (const fb::CheckIndices* check = step.action_as_CheckIndices())
@@ -36,8 +32,6 @@ StepProfile describe(const fb::Executable& file, const fb::Entry& entry, const f
   if (const fb::Wait* wait = step.action_as_Wait())
     return {.kernel = "stall",
             .sources = {entry.steps()->Get(wait->transfer())->action_as_Transfer()->source()->str()}};
-  if (const fb::Copy* copy = step.action_as_Copy())
-    return {.kernel = "copy", .bytes = 2 * values[copy->bytes()]};
   if (const fb::HostCall* call = step.action_as_HostCall())
     return {.kernel = file.functions()->Get(call->function())->str(), .sources = {call->source()->str()}};
   if (!step.action_as_Launch()) {
@@ -45,9 +39,7 @@ StepProfile describe(const fb::Executable& file, const fb::Entry& entry, const f
     return {.kernel = kind};
   }
   const fb::Launch& launch = *step.action_as_Launch();
-  StepProfile profile{.kernel = file.kernel_names()->Get(launch.kernel())->str(),
-                      .flops = values[launch.flops()],
-                      .bytes = values[launch.bytes()]};
+  StepProfile profile{.kernel = file.kernel_names()->Get(launch.kernel())->str()};
   for (const flatbuffers::String* source : *launch.sources()) profile.sources.push_back(source->str());
   return profile;
 }
@@ -59,9 +51,8 @@ Profile measure_profile(const runtime::Executable& executable, runtime::Context&
   context.run();
   const exec_format::Route route(description(context));
   for (int index = 0; const auto& stage : route.stages) {
-    const std::span<const int64_t> values = expression_values(context, index);
     for (const fb::Step* step : *stage.entry.steps())
-      profile.steps.emplace_back(describe(description(executable), stage.entry, *step, values)).stage = index;
+      profile.steps.emplace_back(describe(description(executable), stage.entry, *step)).stage = index;
     ++index;
   }
 
@@ -78,8 +69,8 @@ Profile measure_profile(const runtime::Executable& executable, runtime::Context&
     }
   });
   for (size_t i = 0; i < times.size(); ++i) {
-    profile.steps[i].flops *= times[i].count;
-    profile.steps[i].bytes *= times[i].count;
+    profile.steps[i].flops = times[i].flops;
+    profile.steps[i].bytes = times[i].bytes;
   }
   return profile;
 }
