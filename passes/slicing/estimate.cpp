@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "kiln/ir/interpret/folding.h"
 #include "kiln/passes/rewrite.h"
@@ -26,9 +27,8 @@ constexpr int64_t winograd_tile = 4;
 
 }  // namespace
 
-Estimator::Estimator(const Graph& graph, const Storage& storage, const Region& region, const Sweeps& sweeps,
-                     bool streams_weights)
-    : graph_(graph), storage_(storage), region_(region), sweeps_(sweeps), streams_weights_(streams_weights) {
+Estimator::Estimator(const Storage& storage, const Region& region, const Sweeps& sweeps)
+    : storage_(storage), region_(region), sweeps_(sweeps) {
   for (const Sweep& sweep : sweeps.all) loops_.push_back(describe(sweep));
 }
 
@@ -92,13 +92,14 @@ double Estimator::bytes_of_weights(const LargestSizes& sizes, const Node& node) 
   return bytes * (has_patches(node) ? winograd_tile : 1);
 }
 
-double Estimator::cycles_of_loop(const LargestSizes& sizes, size_t sweep, int64_t step) const {
+double Estimator::cycles_of_loop(const LargestSizes& sizes, size_t sweep, int64_t step,
+                                 bool streams_weights) const {
   const Loop& loop = loops_[sweep];
   const std::vector<const Node*>& nodes = sweeps_.all[sweep].nodes;
   double weights = 0;
   for (const Node* node : nodes) weights += bytes_of_weights(sizes, *node);
   const double per_weight_byte = cycles_per_weight_byte + cycles_per_missed_byte(weights) / 2 +
-                                 (streams_weights_ ? cycles_per_loaded_byte / 2 : 0);
+                                 (streams_weights ? cycles_per_loaded_byte / 2 : 0);
   const double all_trips = std::ceil(sizes(loop.steps) / static_cast<double>(step));
   double cycles = 0;
   for (const Node* node : nodes) {
@@ -135,10 +136,9 @@ double Estimator::cycles_of_loop(const LargestSizes& sizes, size_t sweep, int64_
 
 double Estimator::cycles_as_it_stands(const LargestSizes& sizes) const {
   double cycles = 0;
-  for (const Node* node : graph_.nodes()) {
-    const auto computes_it = [&](const Sweep& sweep) { return sweep.computes.contains(node); };
-    if (!region_.find(node) || is_free(node->op()) || std::ranges::none_of(sweeps_.all, computes_it))
-      continue;
+  std::unordered_set<const Node*> seen;
+  for (const Node* node : sweeps_.all | std::views::transform(&Sweep::nodes) | std::views::join) {
+    if (is_free(node->op()) || !seen.insert(node).second) continue;
     const double bytes = sizes.bytes(node->result());
     cycles += sizes(unfused_cycles(*node));
     if (storage_.is_stored(node->result())) cycles += cycles_per_launch + cycles_to_keep(bytes);
@@ -148,7 +148,7 @@ double Estimator::cycles_as_it_stands(const LargestSizes& sizes) const {
   return cycles;
 }
 
-Estimate Estimator::fastest(const LargestSizes& sizes, double ceiling) const {
+Estimate Estimator::fastest(const LargestSizes& sizes, double ceiling, bool streams_weights) const {
   Pressure around;
   std::vector<size_t> positions;
   for (size_t i = 0; i < loops_.size(); ++i) {
@@ -180,7 +180,7 @@ Estimate Estimator::fastest(const LargestSizes& sizes, double ceiling) const {
     for (int64_t step = 1; step <= longest_step; step *= 2) {
       const double held = live[positions[i]] + bytes_in_loop(sizes, i, step);
       if (held > limit) break;
-      if (const double cycles = cycles_of_loop(sizes, i, step); cycles < fewest)
+      if (const double cycles = cycles_of_loop(sizes, i, step, streams_weights); cycles < fewest)
         std::tie(fewest, estimate.steps[i], bytes) = std::tuple(cycles, step, held);
       if (static_cast<double>(step) >= sizes(loops_[i].steps)) break;
     }

@@ -16,11 +16,10 @@ struct Estimate {
 
 class Estimator {
  public:
-  Estimator(const Graph& graph, const Storage& storage, const Region& region, const Sweeps& sweeps,
-            bool streams_weights);
+  Estimator(const Storage& storage, const Region& region, const Sweeps& sweeps);
 
   /// With the fastest steps that keep within the ceiling, or else come near the least that can be reached.
-  Estimate fastest(const LargestSizes& sizes, double ceiling) const;
+  Estimate fastest(const LargestSizes& sizes, double ceiling, bool streams_weights) const;
   /// The most bytes that a sweep's loop holds itself.
   double bytes_in_loop(const LargestSizes& sizes, size_t sweep, int64_t step) const;
 
@@ -34,15 +33,13 @@ class Estimator {
   Loop describe(const Sweep& sweep) const;
   History history_of(size_t sweep, const Node& node, int64_t step) const;
   double bytes_of_rows(const LargestSizes& sizes, const Value* value, int64_t step, int64_t halo = 0) const;
-  double cycles_of_loop(const LargestSizes& sizes, size_t sweep, int64_t step) const;
+  double cycles_of_loop(const LargestSizes& sizes, size_t sweep, int64_t step, bool streams_weights) const;
   double cycles_as_it_stands(const LargestSizes& sizes) const;
   double bytes_of_weights(const LargestSizes& sizes, const Node& node) const;
 
-  const Graph& graph_;
   const Storage& storage_;
   const Region& region_;
   const Sweeps& sweeps_;
-  const bool streams_weights_;
   std::vector<Loop> loops_;
 };
 

@@ -5,6 +5,9 @@
 namespace kiln::slicing {
 namespace {
 
+/// Exporters give bounds such as 2^31 to mean none.
+bool has_useful_bound(Dim size) { return size.bounds().max < 1 << 30; }
+
 double combine(DimOp op, double a, double b) {
   switch (op) {
     case DimOp::add: return a + b;
@@ -32,9 +35,14 @@ double LargestSizes::of_symbol(Dim symbol) const {
   if (fixed_ && fixed_->first == symbol) return fixed_->second;
   const std::optional<Dim> bound = late_.upper_bound(symbol);
   if (bound && *bound != symbol) return (*this)(*bound);
-  // Exporters give bounds such as 2^31 to mean none.
   const auto [least, most] = symbol.bounds();
-  return most < 1 << 30 ? static_cast<double>(most) : std::max(static_cast<double>(least), without_bound_);
+  return has_useful_bound(symbol) ? static_cast<double>(most)
+                                  : std::max(static_cast<double>(least), without_bound_);
+}
+
+bool LargestSizes::is_bounded(Dim dim) const {
+  const std::optional<Dim> bound = late_.upper_bound(dim);
+  return bound && has_useful_bound(*bound);
 }
 
 double LargestSizes::operator()(Dim dim) const {

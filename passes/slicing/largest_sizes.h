@@ -16,7 +16,7 @@ class LargestSizes {
 
   LargestSizes with(Dim symbol, double value) const { return {late_, without_bound_, {{symbol, value}}}; }
   LargestSizes with_symbols_of(const Graph& graph) const;
-  bool is_late(Dim dim) const { return late_.is_late(dim); }
+  bool is_bounded(Dim dim) const;
 
  private:
   double of_symbol(Dim symbol) const;

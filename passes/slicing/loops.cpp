@@ -11,6 +11,7 @@
 
 #include <algorithm>
 
+#include "kiln/ir/analysis/walk.h"
 #include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/remote.h"
 #include "kiln/passes/passes.h"
@@ -286,6 +287,18 @@ std::vector<std::vector<const Value*>> last_reads(const Sweeps& sweeps) {
 
 }  // namespace
 
+Names::Names(const Module& module, bool merges_buffers) : buffers(module, merges_buffers) {
+  for_each_node(module, [&](const Node& node) {
+    if (const auto* repeat = node.as<Repeat>()) taken_.insert(*repeat->index.symbol_name());
+  });
+}
+
+std::string Names::next_loop() {
+  std::string name;
+  while (name.empty() || taken_.contains(name)) name = fmt::format("slice#{}", loops_++);
+  return name;
+}
+
 Graph with_loops(const Graph& graph, const Region& region, const Sweeps& sweeps, const Shape& steps,
                  Names& names) {
   Rebuilder outer(graph);
@@ -301,7 +314,7 @@ Graph with_loops(const Graph& graph, const Region& region, const Sweeps& sweeps,
     for (const Node* sink : sweep.sinks)
       if (sweeps.spilled.contains(sink->result()))
         buffers[sink->result()] = names.buffers.take(type_in_file(sink->result()));
-    Bands bands(region, sweep, steps[i], fmt::format("slice#{}", names.loops++));
+    Bands bands(region, sweep, steps[i], names.next_loop());
     LoopBuilder(region, sweeps, sweep, std::move(bands), outer, buffers).run();
     for (const Value* value : done_with[i]) names.buffers.give_back(buffers.at(value), type_in_file(value));
   }

@@ -1,14 +1,24 @@
 #pragma once
 
+#include <set>
+
 #include "kiln/passes/memory/spill_buffers.h"
 #include "kiln/passes/slicing/sweeps.h"
 
 namespace kiln::slicing {
 
-/// What the loops of one module share.
-struct Names {
+/// Names the loops of a module, and the buffers that they spill to. It may have been sliced before.
+class Names {
+ public:
+  Names(const Module& module, bool merges_buffers);
+
+  std::string next_loop();
+
   SpillBuffers buffers;
-  int loops = 0;
+
+ private:
+  std::set<std::string> taken_;
+  int loops_ = 0;
 };
 
 /// The graph with a `repeat` for each sweep, whose trips take that sweep's number of `steps`.

@@ -81,7 +81,7 @@ void Pressure::add(const Node& node, const Storage& storage, const LargestSizes&
   for (Tensor& made : step.makes)
     if (storage.has_a_home(made.value)) made.bytes = 0;
   for (const Body& body : bodies_of(node.op()))
-    step.inner_bytes = std::max(step.inner_bytes, pressure_of(*body, sizes).peak());
+    step.inner_bytes = std::max(step.inner_bytes, pressure_of(*body, Storage(*body), sizes).peak());
 }
 
 std::unordered_map<const Value*, size_t> Pressure::ends() const {
@@ -121,8 +121,7 @@ std::vector<Pressure::Tensor> Pressure::live_at(size_t step) const {
   return live;
 }
 
-Pressure pressure_of(const Graph& graph, const LargestSizes& sizes) {
-  const Storage storage(graph);
+Pressure pressure_of(const Graph& graph, const Storage& storage, const LargestSizes& sizes) {
   Pressure pressure;
   for (const Node* node : graph.nodes()) pressure.add(*node, storage, sizes);
   return pressure;

@@ -53,7 +53,7 @@ class Pressure {
 };
 
 /// With a step for each of its nodes.
-Pressure pressure_of(const Graph& graph, const LargestSizes& sizes);
+Pressure pressure_of(const Graph& graph, const Storage& storage, const LargestSizes& sizes);
 
 /// Whether the node is likely to be computed by Winograd's method.
 bool has_patches(const Node& node);

@@ -87,6 +87,11 @@ class Entry(_runtime.Caller):
         return self._dims()
 
     @property
+    def batch_dim(self) -> str | None:
+        """The free dimension along which calls are independent, if the compiler has proved one."""
+        return self._batch_dim()
+
+    @property
     def streamed_inputs(self) -> dict[str, TensorSpec]:
         return specs_by_name(self._streamed_inputs())
 

@@ -139,6 +139,11 @@ void define(nb::module_& module) {
       .def("_inputs", [](const Caller& self) { return describe(self.entry().inputs()); })
       .def("_outputs", [](const Caller& self) { return describe(self.entry().outputs()); })
       .def("_dims", [](const Caller& self) { return describe(self.entry().dims()); })
+      .def("_batch_dim",
+           [](const Caller& self) {
+             const kiln_dim_info* dim = self.entry().batch_dim();
+             return dim ? std::optional(std::string(declared_name(dim->name))) : std::nullopt;
+           })
       .def("_streamed_inputs", [](const Caller& self) { return describe(self.entry().streamed_inputs()); })
       .def("_streamed_outputs", [](const Caller& self) { return describe(self.entry().streamed_outputs()); })
       .def("_can_stall", [](const Caller& self) { return self.entry().can_stall(); });

@@ -15,6 +15,7 @@
 #include "kiln/support/concat.h"
 #include "kiln/support/dimension_names.h"
 #include "kiln/support/tensor_bytes.h"
+#include "kiln/tools/inspect/step_work.h"
 #include "kiln/tools/report/fitting_sizes.h"
 
 namespace kiln::tools {
@@ -61,8 +62,7 @@ class Steps {
       : file_(file), route_(entry), amounts_(amounts) {
     for (const auto& stage : route_.stages) {
       const int index = static_cast<int>(stages_.size());
-      add(index,
-          exec_format::evaluate(stage.entry, choose_dimensions(stage.entry, those_of(stage.entry, dims))));
+      add(index, choose_dimensions(stage.entry, those_of(stage.entry, dims)));
       if (entry.pipeline()) stages_.back()["cycles"] = entry.pipeline()->stages()->Get(index)->cycles();
     }
   }
@@ -91,8 +91,9 @@ class Steps {
   }
 
  private:
-  void add(int stage, const std::vector<int64_t>& values) {
+  void add(int stage, const std::vector<int64_t>& symbols) {
     const fb::Entry& entry = route_.stages[stage].entry;
+    const std::vector<int64_t> values = exec_format::evaluate(entry, symbols);
     for (const fb::Allocation* buffer : or_empty(entry.allocations())) {
       const fb::Action maker = entry.steps()->Get(buffer->first_step())->action_type();
       allocations_.push_back(
@@ -104,9 +105,10 @@ class Steps {
            {"loaded", maker == fb::Action::Transfer || maker == fb::Action::TransferRows}});
     }
     int64_t launches = 0;
-    for (const fb::Step* step : *entry.steps())
-      if (const fb::Launch* launch = step->action_as_Launch()) {
-        add(*launch, values);
+    const std::vector<StepWork> work = work_of_steps(entry, symbols);
+    for (uint32_t i = 0; i < work.size(); ++i)
+      if (const fb::Launch* launch = entry.steps()->Get(i)->action_as_Launch()) {
+        add(*launch, work[i]);
         ++launches;
       }
     first_step_ += entry.steps()->size();
@@ -118,16 +120,15 @@ class Steps {
   }
 
   /// A kernel is listed with the sources of its first launch.
-  void add(const fb::Launch& launch, const std::vector<int64_t>& values) {
+  void add(const fb::Launch& launch, StepWork work) {
     const Json first{{"kernel", file_.kernel_names()->Get(launch.kernel())->str()},
                      {"launches", 0},
                      {"flops", 0},
                      {"sources", list_of(launch.sources(), str)}};
     Json& kernel = kernels_.try_emplace(launch.kernel(), first).first->second;
     kernel["launches"] = kernel["launches"].get<int64_t>() + 1;
-    kernel["flops"] = kernel["flops"].get<int64_t>() + amounts_.count(values[launch.flops()]);
-    for (const fb::Work* work : *launch.work())
-      scratch_bytes_ = std::max(scratch_bytes_, values[work->scratch()]);
+    kernel["flops"] = kernel["flops"].get<int64_t>() + amounts_.count(work.flops);
+    scratch_bytes_ = std::max(scratch_bytes_, work.scratch_bytes);
   }
 
   /// Those from this stage to later ones.
