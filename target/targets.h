@@ -31,6 +31,8 @@ class Targets {
   /// A GPU has a program of its own, so the passes run once for each of these two.
   Targets only_cpus() const;
   Targets only_gpus() const;
+  /// Those that choices for them all go by: the CPUs, if there are any.
+  Targets leading() const { return has_cpus() ? only_cpus() : *this; }
 
   /// What the passes take a vector to hold. Images share one graph and its packed weights, so this is the
   /// same whichever levels are listed, and so are the bits that each level gives.

@@ -5,12 +5,10 @@
 #include "kiln/codegen/emit/emitter.h"
 #include "kiln/ir/interpret/folding.h"
 #include "kiln/ir/primitives/elementwise.h"
+#include "kiln/support/integer_shifter.h"
 
 namespace kiln::emit {
 namespace {
-
-/// Beside this number, an f32 has no fraction, and its last bits are an integer.
-constexpr double shifter = 0x1.8p23;
 
 bool is_call(const Value* value, Fn fn) {
   return value->made_by<Elementwise>() && value->made_by<Elementwise>()->fn == fn;
@@ -60,10 +58,12 @@ Expr Quantizing::bytes(Expr steps_value) const {
   if (const auto packed = dtype == DType::u8 ? emitter().round_to_bytes(steps_value, zero) : std::nullopt)
     return *packed;
   // An even zero point can be added before rounding without moving a tie.
-  const Expr shifted = reinterpret(clamped(steps_value) + (shifter + (zero & -2)), DType::i32);
+  const Expr shifted = reinterpret(clamped(steps_value) + (integer_shifter + (zero & -2)), DType::i32);
   return convert(shifted, dtype) + (zero & 1);
 }
 
-Expr Quantizing::centred(Expr steps_value) const { return (clamped(steps_value) + shifter) - shifter; }
+Expr Quantizing::centred(Expr steps_value) const {
+  return (clamped(steps_value) + integer_shifter) - integer_shifter;
+}
 
 }  // namespace kiln::emit

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "kiln/codegen/emit/vectors.h"
+#include "kiln/support/integer_shifter.h"
 
 namespace kiln::emit {
 
@@ -11,10 +12,8 @@ void round_chunk(Expr numbers, const RowChunk& chunk, Pointer destination) {
   const Expr most = reinterpret(reduce_lanes(reinterpret(abs(numbers), DType::i32), greater), DType::f32);
   const Expr scale = most / chunk.largest(),
              inverse = select(most < RowChunk::least_magnitude, 0, chunk.largest() / most);
-  // Beside this number, an f32's last bits are a rounded integer.
-  constexpr float shifter = 0x1.8p23;
   const Expr integers =
-      reinterpret(numbers * inverse + shifter, DType::i32) - std::bit_cast<int32_t>(shifter);
+      reinterpret(numbers * inverse + integer_shifter, DType::i32) - std::bit_cast<int32_t>(integer_shifter);
 
   const Pointer header = destination.as(DType::f32);
   header.store(scale);

@@ -12,6 +12,7 @@
 #include "kiln/codegen/body/reduction.h"
 #include "kiln/codegen/emit/vectors.h"
 #include "kiln/codegen/llvm/instructions.h"
+#include "kiln/support/integer_shifter.h"
 #include "kiln/target/schedule.h"
 
 namespace kiln::emit {

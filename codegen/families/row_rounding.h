@@ -6,9 +6,6 @@
 
 namespace kiln::emit {
 
-/// Beside this number, an f32 has no fraction, and its last bits are an integer.
-inline constexpr double integer_shifter = 0x1.8p23;
-
 /// Rounds `count` rows of `depth` f32, which follow one another. Several share the cost of finding their
 /// steps, yet no row's result depends on another's.
 void round_rows(const RoundRows& op, int64_t depth, Pointer from, Expr count, Pointer to);

@@ -99,7 +99,7 @@ CompileOptions calibrated(const Module& module, CompileOptions options, const Ta
   const Laboratory laboratory(options, monitor);
   CompileOptions plain = laboratory.options();
   plain.precision = precision;
-  const PassRunner run(plain, targets.has_cpus() ? targets.only_cpus() : targets, Monitor::none());
+  const PassRunner run(plain, targets.leading(), Monitor::none());
   Module canonical = clone(module);
   const Distribution with_replicas(canonical, run, /*spills_stashes=*/false);
   canonicalize(canonical, run);

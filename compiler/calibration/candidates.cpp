@@ -111,8 +111,6 @@ std::vector<Candidate> kinds_for(const Node& product, const Statistics& statisti
   return kinds;
 }
 
-Targets measured_among(const Targets& targets) { return targets.has_cpus() ? targets.only_cpus() : targets; }
-
 }  // namespace
 
 double usual_error(DType format) {
@@ -156,7 +154,7 @@ Candidates::Candidates(const Module& module, const Samples& samples, const Stati
       }
       if (product.candidates.empty() ||
           (!is_slower && candidate.time < (1 - least_gain) * product.candidates.back().time &&
-           suits(*node, candidate, measured_among(targets))))
+           suits(*node, candidate, targets.leading())))
         product.candidates.push_back(std::move(candidate));
     }
   }
@@ -210,9 +208,8 @@ Module Candidates::switchboard(const Module& module, const Targets& targets) con
     offer(spoiled, build.add(Fn::mul, {exact, build.filled(exact->type(), -0.5)}));
     for (int64_t i = 1; i < std::ssize(products[position].candidates); ++i) {
       const auto& candidate = products[position].candidates[i];
-      Value* lowered =
-          in_format(build, node, candidate.format, candidate.channels ? &*candidate.channels : nullptr,
-                    measured_among(targets));
+      Value* lowered = in_format(build, node, candidate.format,
+                                 candidate.channels ? &*candidate.channels : nullptr, targets.leading());
       // A format that refuses these weights after all is then beyond any bound.
       offer(i, lowered ? lowered : build.filled(exact->type(), NAN));
     }

@@ -7,15 +7,14 @@
 #include <cmath>
 #include <cstring>
 
+#include "kiln/support/integer_shifter.h"
+
 namespace kiln {
 namespace {
 
 using Row = std::span<const float>;
 
-float nearest(float x) {
-  constexpr float shifter = 0x1.8p23;
-  return (x + shifter) - shifter;
-}
+float nearest(float x) { return (x + integer_shifter) - integer_shifter; }
 
 /// The least bf16 that is no smaller.
 float as_stored(float step) {

@@ -29,6 +29,8 @@ const std::map<std::string, std::vector<std::string>> values{
     {"look-ahead-depth", {"2", "3"}},
     {"look-ahead-search-space", {"2", "3"}},
     {"recompute", {"on", "off"}},
+    {"slice", {"on", "off"}},
+    {"slice-memory", {"0", "1"}},
     {"offload-weights", {"on", "off"}},
     {"offload-variables", {"on", "off"}},
     {"offload-activations", {"on", "off"}},

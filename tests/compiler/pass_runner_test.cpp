@@ -39,7 +39,7 @@ TEST(PassRunner, EveryPassIsTimedAndShown) {
   Recorder recorder;
   const CompileOptions options{
       .check_numerics = true,
-      .memory = {.offload_weights = Switch::on},
+      .memory = {.offload_weights = Switch::on, .slice = Switch::on},
       .distribution = {.stages = 1},
       .precision = {.products = Precision::bf16, .formats = {{"matmul", DType::f32}}}};
   compile(two_layers(), options, {&find_cpu("x86-64-v2")}, recorder);

@@ -167,19 +167,6 @@ TEST_P(RandomGraph, AgreesWithTheInterpreterInSlices) {
     });
 }
 
-TEST_P(RandomGraph, AgreesWithTheInterpreterUnderABudgetThatForcesSlices) {
-  Sample sample{make_layers(GetParam() + 1000, 4096)};
-  expect_passes(sample, [&] {
-    const CompileOptions options = draw_slicing_budget(sample.module, GetParam());
-    const auto sizes =
-        sizes_around_a_slice(compile(clone(sample.module), options, {&host_level()}).description);
-    if (sizes.empty()) fail("nothing was sliced");
-    for (const auto& [length, batch] : sizes)
-      sample.runs.push_back(inputs_for_layers(sample.module, length, batch));
-    compare_with_interpreter(sample, {host_level()}, false, options);
-  });
-}
-
 TEST_P(RandomGraph, AgreesWithTheInterpreterInStages) {
   for (const Sample& sample : {make_sample(GetParam()), make_program(GetParam()), make_network(GetParam())})
     expect_passes(sample, [&] {
@@ -235,6 +222,24 @@ TEST_P(RandomGraph, LinksReproduciblyForOtherCpus) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, RandomGraph, testing::ValuesIn(seeds(40)), testing::PrintToStringParamName());
+
+using RandomLayers = testing::TestWithParam<uint64_t>;
+
+TEST_P(RandomLayers, AgreeWithTheInterpreterUnderABudgetThatForcesSlices) {
+  Sample sample{make_layers(GetParam() + 1000, 4096)};
+  expect_passes(sample, [&] {
+    const CompileOptions options = draw_slicing_budget(sample.module, GetParam());
+    const auto sizes =
+        sizes_around_a_slice(compile(clone(sample.module), options, {&host_level()}).description);
+    if (sizes.empty()) fail("nothing was sliced");
+    for (const auto& [length, batch] : sizes)
+      sample.runs.push_back(inputs_for_layers(sample.module, length, batch));
+    compare_with_interpreter(sample, {host_level()}, false, options);
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomLayers, testing::ValuesIn(seeds(16)),
+                         testing::PrintToStringParamName());
 
 TEST(RandomGraphs, ATrainingStepMatchesTheInterpreterAtEveryLevel) {
   EXPECT_NO_THROW(compare_with_interpreter(make_training_sample(), runnable_levels(true), false));

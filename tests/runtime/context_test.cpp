@@ -23,6 +23,7 @@ TEST(Signature, GivesNamesTypesShapesAndBounds) {
   EXPECT_EQ(input.shape[0], -1);
   EXPECT_STREQ(input.shape_text[0], "n");
   EXPECT_EQ(entry.dims().at(0).max, 100'000);
+  EXPECT_EQ(entry.batch_dim(), nullptr);
 }
 
 TEST(Context, FollowsChangesOfShapeAndAddress) {

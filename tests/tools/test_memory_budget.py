@@ -69,7 +69,7 @@ def test_the_smallest_budget_that_is_named_is_the_smallest_that_works(compile_wi
 
 
 def test_an_unbounded_dimension_is_named(compile_within):
-    assert "give --dim batch=1:MAX" in compile_within("8M", dim="batch=1:").stderr
+    assert "give --dim batch=1:MAX" in compile_within("8M", "--slice=off", dim="batch=1:").stderr
 
 
 @pytest.mark.parametrize(

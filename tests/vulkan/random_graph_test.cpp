@@ -8,6 +8,7 @@
 #include "kiln/random/narrow_products.h"
 #include "kiln/random/programs.h"
 #include "kiln/random/results.h"
+#include "kiln/random/slices.h"
 #include "kiln/random/training.h"
 #include "on_gpu.h"
 
@@ -41,6 +42,14 @@ TEST_P(RandomShaders, AgreeUnderAnyMemoryPlan) {
   const Sample sample =
       with_bounds(std::array{make_network, make_program, make_sample}[GetParam() % 3](GetParam()));
   if (!is_refused(sample)) expect_agrees(sample, draw_memory_options(sample.module, GetParam(), "vulkan"));
+}
+
+TEST_P(RandomShaders, AgreeInSlices) {
+  Sample sample{make_layers(GetParam(), 48)};
+  for (const int64_t length : {6, 33}) sample.runs.push_back(inputs_for_layers(sample.module, length, 3));
+  expect_agrees(
+      sample,
+      {.memory = {.offload_activations = Switch::on, .slice_memory = 8 << 10, .min_offload_size = 0}});
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, RandomShaders, testing::ValuesIn(seeds(4)),

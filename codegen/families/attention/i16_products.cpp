@@ -7,6 +7,7 @@
 #include "kiln/codegen/body/attention_scores.h"
 #include "kiln/codegen/families/attention/products.h"
 #include "kiln/codegen/families/row_rounding.h"
+#include "kiln/support/integer_shifter.h"
 
 namespace kiln::emit {
 namespace {
