@@ -24,6 +24,7 @@ std::span<const Pass> all_passes() {
       {"inline_kernels", inline_kernels},
       {"reset_placement", reset_placement},
       {"fold_constants", fold_constants},
+      {"fold_iotas", fold_iotas},
       {"simplify_views", simplify_views},
       {"simplify_arithmetic", simplify_arithmetic},
       {"merge_duplicates", merge_duplicates},

@@ -9,7 +9,8 @@ void simplify(Module& module, const PassRunner& run) {
   bool changed = true;
   for (int round = 0; changed && round < most_rounds; ++round) {
     changed = false;
-    for (const auto* pass : {"fold_constants", "simplify_views", "simplify_arithmetic", "merge_duplicates"})
+    for (const auto* pass :
+         {"fold_constants", "fold_iotas", "simplify_views", "simplify_arithmetic", "merge_duplicates"})
       changed |= run(pass, module);
   }
 }

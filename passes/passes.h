@@ -18,6 +18,7 @@ bool remove_dead_code(Graph& graph);
 bool merge_duplicates(Graph& graph);
 bool fold_constants(Graph& graph);
 /// Shortens chains of reshapes, transposes, broadcasts and slices.
+bool fold_iotas(Graph& graph);
 bool simplify_views(Graph& graph);
 bool simplify_arithmetic(Graph& graph);
 

@@ -48,6 +48,11 @@ std::optional<WithNumber> match_scaled(const Value* value) {
   return divisor ? WithNumber{value->operand(0), 1 / *divisor} : match_with_number(value, Fn::mul);
 }
 
+Value* before_reshapes(Value* value) {
+  while (value->made_by<Reshape>()) value = value->operand(0);
+  return value;
+}
+
 Value* before_broadcast(Value* value) { return value->made_by<Broadcast>() ? value->operand(0) : value; }
 
 }  // namespace kiln

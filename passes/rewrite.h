@@ -35,5 +35,6 @@ std::optional<WithNumber> match_scaled(const Value* value);
 
 /// What a broadcast repeats; `value` itself if it is no broadcast.
 Value* before_broadcast(Value* value);
+Value* before_reshapes(Value* value);
 
 }  // namespace kiln

@@ -65,9 +65,6 @@ Value* simplify_view(const Builder& build, const Node& node) {
   const Shape& shape = node.result()->shape();
   if (shape == operand->shape() && map_through(node.op(), IndexMap::dense(shape)) == IndexMap::dense(shape))
     return operand;
-  if (const auto* iota = operand->made_by<Iota>(); iota && node.as<Reshape>())
-    if (const auto map = IndexMap{iota->shape, iota->strides, iota->offset}.reshaped(shape))
-      return build.add(Iota{map->shape, map->strides, map->offset});
   if (node.as<Reshape>() && operand->made_by<Reshape>()) return build.reshape(operand->operand(0), shape);
   if (Value* shorter = shorten_chain(build, node)) return shorter;
   // Broadcasts go last, where pointwise rules can see what they repeat.

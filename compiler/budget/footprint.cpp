@@ -59,7 +59,8 @@ std::optional<int64_t> bound_of(Dim bytes, const LateSizes& late) {
   return std::max<int64_t>(largest_value(*bound), 0);
 }
 
-int64_t at_bound(Dim bytes) {
+/// `holder` names what has that size.
+int64_t at_bound(Dim bytes, std::string_view holder = "a tensor") {
   if (const auto bound = bound_of(bytes, {})) return *bound;
   Shape symbols;
   bytes.collect_symbols(symbols);
@@ -70,14 +71,13 @@ int64_t at_bound(Dim bytes) {
     options += fmt::format(" --dim {}={}:MAX", declared_name(*symbol.symbol_name()),
                            std::max<int64_t>(symbol.bounds().min, 1));
   }
-  throw NoBound(
-      names.empty()
-          ? fmt::format("a memory budget needs a useful bound on every size, and {} bytes has none; give "
-                        "--dim NAME=MIN:MAX",
-                        bytes)
-          : fmt::format("a memory budget needs an upper bound on {}, since more than inputs and outputs "
-                        "grows with that; give{}",
-                        names, options));
+  if (names.empty())
+    throw NoBound(fmt::format(
+        "a memory budget needs a useful bound on every size, and {} bytes has none; give --dim NAME=MIN:MAX",
+        bytes));
+  throw NoBound(fmt::format(
+      "a memory budget needs an upper bound on {}, because {} grows with it and is not sliced; give{}", names,
+      holder, options));
 }
 
 int64_t at_bound(Dim bytes, const LateSizes& late, const std::string& source) {
@@ -100,6 +100,16 @@ int64_t pool_bytes(const Plan& plan, const LateSizes& late, Pages pages) {
         std::max(slots[buffer.slot], pages.mapped_by_doubling(at_bound(buffer.bytes(), late, source)));
   }
   return std::reduce(slots.begin(), slots.end(), in_bodies);
+}
+
+void expect_bounded(const Plan& plan) {
+  for (const size_t index : plan.arena) {
+    const Buffer& buffer = plan.buffers[index];
+    for (const auto& body : buffer.bodies) expect_bounded(*body);
+    if (!buffer.is_frame() && !bound_of(buffer.room(), {}))
+      at_bound(buffer.room(),
+               "the result of " + plan.order[std::min(buffer.first_step, plan.order.size() - 1)]->source());
+  }
 }
 
 /// An entry's inputs and outputs, under their descriptions. Those that have no bound have no size.
@@ -227,9 +237,12 @@ const Plan& largest_of(const Plans& plans, Dereference plan_of) {
       plans, {}, [&](const auto& plan) { return arena_bytes(plan_of(plan), largest_sizes); }));
 }
 
-/// Sizes that the run works out mean nothing to a reader, and nor do long ones.
-std::string largest_shape(const Buffer& buffer) {
-  return buffer.room() == buffer.bytes() ? brief(buffer.value->shape()) : "";
+/// The sizes of a slice are in symbols that mean nothing to a reader.
+std::string describe(const Buffer& buffer) {
+  const std::string shape = brief(buffer.value->shape());
+  const bool is_of_slice = buffer.room() != buffer.bytes() || shape.find("floordiv") != std::string::npos;
+  return is_of_slice ? fmt::format("a tensor of {}", buffer.value->dtype())
+                     : fmt::format("{}{}", buffer.value->dtype(), shape);
 }
 
 void add_live_at_peak(const Plan& plan, Tensors& tensors) {
@@ -248,9 +261,8 @@ void add_live_at_peak(const Plan& plan, Tensors& tensors) {
       add_live_at_peak(largest_of(buffer.bodies, [](const auto& body) -> const Plan& { return *body; }),
                        tensors);
     else if (const Node* producer = buffer.value->producer())
-      tensors.emplace_back(
-          fmt::format("{}{} at {}", buffer.value->dtype(), largest_shape(buffer), producer->source()),
-          at_bound(buffer.room()));
+      tensors.emplace_back(fmt::format("{} at {}", describe(buffer), producer->source()),
+                           at_bound(buffer.room()));
   }
 }
 
@@ -285,6 +297,7 @@ Footprint FootprintMeter::measure(const Module& module, const std::vector<Plan>&
   for (size_t i = 0; i < plans.size(); ++i) {
     const Entry& entry = module.entries[i];
     const LateSizes late(entry.graph);
+    expect_bounded(plans[i]);
     pools += pool_bytes(plans[i], late, pages);
     if (const int64_t bytes = journal_bytes(module, plans[i], late))
       footprint.variables += pages.mapped(bytes) * roles_[i].journals * replicas_;

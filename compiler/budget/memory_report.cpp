@@ -37,9 +37,11 @@ void refuse_budget(const MemoryPlan& leanest, int64_t budget) {
   for (const auto& tensor : part(largest_tensors(leanest.module, leanest.plans), 0, most_named_tensors))
     largest += "\n  " + with_size(tensor);
   fail(
-      "a memory budget of {} cannot be met; the smallest that works is {}, for {}.\nThe largest tensors in "
-      "it are{}",
-      size_text(budget), budget_text(leanest.footprint.total()), comma_separated(parts, with_size), largest);
+      "a memory budget of {} cannot be met; the smallest that works is {}, for {}.\nThat plan may be slow, "
+      "and runs on {} thread{}. "
+      "The largest tensors in it are{}",
+      size_text(budget), budget_text(leanest.footprint.total()), comma_separated(parts, with_size),
+      leanest.footprint.workers, leanest.footprint.workers == 1 ? "" : "s", largest);
 }
 
 void record_memory_plan(const MemoryPlan& plan, const MemoryOptions& options, fb::ExecutableT& description) {

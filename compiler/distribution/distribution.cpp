@@ -11,6 +11,7 @@
 #include "kiln/ir/slices/independence.h"
 #include "kiln/passes/bodies.h"
 #include "kiln/passes/passes.h"
+#include "kiln/support/dimension_names.h"
 
 namespace kiln {
 namespace {
@@ -84,6 +85,22 @@ bool has_late_outputs(const Graph& graph) {
   });
 }
 
+/// Users know dimensions by the model's names, so the proof is for calls in which all axes of one name are
+/// equal.
+int batch_symbol_of(const Graph& entry) try {
+  const Shape symbols = input_symbols(entry);
+  const auto name_of = [](Dim symbol) { return std::string(declared_name(*symbol.symbol_name())); };
+  std::map<std::string, Dim> namesakes;
+  for (const Dim symbol : symbols)
+    if (const Dim first = *std::ranges::find(symbols, name_of(symbol), name_of); first != symbol)
+      namesakes.emplace(*symbol.symbol_name(), first);
+  const auto batch =
+      namesakes.empty() ? independent_dimension(entry) : independent_dimension(clone(entry, namesakes));
+  return batch ? static_cast<int>(std::ranges::find(symbols, *batch) - symbols.begin()) : -1;
+} catch (const Error&) {
+  return -1;  // The model takes no such call.
+}
+
 std::optional<TrainingLoss> training_of(const Graph& graph) {
   for (const Node* node : graph.nodes())
     if (const auto* loss = node->as<TrainingLoss>()) return *loss;
@@ -109,12 +126,8 @@ Distribution::Distribution(Module& module, const PassRunner& run, bool spills_st
 }
 
 void Distribution::find_batch_dimensions(const Module& module) {
-  for (size_t i = 0; i < entry_points_.size(); ++i) {
-    const Graph& graph = module.entries[i].graph;
-    const Shape symbols = input_symbols(graph);
-    if (const auto batch = independent_dimension(graph))
-      entry_points_[i].batch_symbol = static_cast<int>(std::ranges::find(symbols, *batch) - symbols.begin());
-  }
+  for (size_t i = 0; i < entry_points_.size(); ++i)
+    entry_points_[i].batch_symbol = batch_symbol_of(module.entries[i].graph);
 }
 
 bool Distribution::has_stages_to_cut(const Module& module) const {

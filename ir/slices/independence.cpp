@@ -117,7 +117,10 @@ class Proof {
 }  // namespace
 
 std::optional<Dim> independent_dimension(const Graph& entry) {
-  for (const Dim dimension : input_symbols(entry)) {
+  Shape dimensions = input_symbols(entry);
+  std::ranges::stable_partition(
+      dimensions, [](Dim each) { return each.symbol_name()->find("batch") != std::string::npos; });
+  for (const Dim dimension : dimensions) {
     Proof proof(dimension);
     const auto has_it = [&](const Value* output) {
       return std::ranges::count(output->shape(), dimension) > 0;

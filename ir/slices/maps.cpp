@@ -61,14 +61,17 @@ IndexMap SharedAxis::shortened(IndexMap map, Dim count) const {
 }
 
 std::optional<SharedAxis> shared_axis(const IndexMap& map, int64_t axis, const Shape& tensor) {
-  const Dim rows = map.shape[axis], stride = map.strides[axis];
+  const Dim stride = map.strides[axis];
   int64_t found = 0;
-  while (found < std::ssize(tensor) && (tensor[found] != rows || product(part(tensor, found + 1)) != stride))
+  while (found < std::ssize(tensor) && (tensor[found] == 1 || product(part(tensor, found + 1)) != stride))
     ++found;
-  if (found == std::ssize(tensor) || stride == 0 || rows == 1) return std::nullopt;
+  if (found == std::ssize(tensor) || stride == 0 || map.shape[axis] == 1) return std::nullopt;
+  const Dim rows = tensor[found];
   const SharedAxis shared{axis, found, rows, stride};
-  // A map stays within its tensor, so nothing else can move along the outermost axis.
-  if (product(part(tensor, 0, found)) == 1) return shared;
+  // A map stays within its tensor. So it cannot pass the end of the outermost axis, and if it takes all of
+  // that, nothing else can move along it.
+  const bool is_outermost = product(part(tensor, 0, found)) == 1, takes_all = map.shape[axis] == rows;
+  if (is_outermost == takes_all) return takes_all ? std::optional(shared) : std::nullopt;
 
   Dim reach = 0;
   const auto add = [&](Dim distance, Dim times) {

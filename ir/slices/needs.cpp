@@ -159,7 +159,7 @@ template <class P>
 Rule writing(const P& op, const Node& node, const Cut& cut) {
   for (int64_t axis = 0; cut.is_plain() && axis < std::ssize(op.map.shape); ++axis)
     if (const auto shared = shared_axis(map_with_indices(op), axis, node.operand(0)->shape());
-        shared && shared->of_tensor == cut.axis)
+        shared && shared->of_tensor == cut.axis && shared->rows == op.map.shape[axis])
       return along_shared_axis(op, node, *shared);
   return std::nullopt;
 }

@@ -160,11 +160,6 @@ std::pair<Value*, Path> earliest_base(const Node& anchor, size_t operand) {
   return earliest;
 }
 
-Value* before_reshapes(Value* value) {
-  while (value->made_by<Reshape>()) value = value->operand(0);
-  return value;
-}
-
 bool rereads(const Node& anchor) { return anchor.op().kind() == OpKind::strided_anchor; }
 
 Groups::Groups(const Graph& graph) {

@@ -51,7 +51,6 @@ class Groups {
   std::unordered_map<const Node*, const Node*> anchors_;  // of the nodes in epilogues
 };
 
-Value* before_reshapes(Value* value);
 /// Whether the anchor reads its operands many times, and so needs them in memory rather than computed.
 bool rereads(const Node& anchor);
 /// Whether the anchor's kernel does the work of the node that makes an operand, as it reads that node's own.

@@ -6,6 +6,7 @@
 
 #include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/module.h"
+#include "kiln/ir/primitives/indexing.h"
 #include "kiln/passes/rewrite.h"
 
 namespace kiln::slicing {
@@ -15,6 +16,8 @@ int64_t divide_down(int64_t a, int64_t b) { return floor_div(a, b).constant(); }
 int64_t divide_up(int64_t a, int64_t b) { return -divide_down(-a, b); }
 
 bool divides(int64_t divisor, Dim dim) { return floor_div(dim, divisor) * divisor == dim; }
+
+bool may_take_a_prefix(const Node& node) { return node.as<Slice>() || node.as<View>() || node.as<Gather>(); }
 
 bool keeps_rows(const SliceRule& rule) {
   return std::ranges::all_of(rule.needs, [](const auto& need) { return !need || need->is_same_rows(); });
@@ -64,7 +67,7 @@ void Bands::look_forward(const Node& node) {
     const bool is_here = sweep_.computes.contains(producer);
     const int64_t theirs = is_here ? grains_.at(producer) : 1;
     const int64_t own = theirs / std::gcd(theirs, need.stride) * need.divisor;
-    if (need.is_exact() && (divides(own, member.rows) || (need.is_same_rows() && !node.as<Slice>())))
+    if (need.is_exact() && (divides(own, member.rows) || (need.is_same_rows() && !may_take_a_prefix(node))))
       grain = std::lcm(grain, own);
     if (!is_here) continue;
     const int64_t reach = earliest_leads_.at(producer) - need.offset.bounds().max - need.halo;

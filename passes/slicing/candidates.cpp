@@ -95,10 +95,18 @@ class Search {
   }
 
   bool is_better(const Estimate& estimate) const {
+    // Where none fits, one that can be sliced again inside may yet.
+    if (std::min(estimate.peak, best_->estimate.peak) > ceiling_ &&
+        leaves_all_inside(estimate) != leaves_all_inside(best_->estimate))
+      return leaves_all_inside(estimate);
     const double own = std::max(estimate.peak, ceiling_), other = std::max(best_->estimate.peak, ceiling_);
     const bool is_as_lean =
         own == other || (std::min(own, other) > ceiling_ && std::abs(own - other) < least_relief * other);
     return is_as_lean ? estimate.cycles < best_->estimate.cycles : own < other;
+  }
+
+  bool leaves_all_inside(const Estimate& estimate) const {
+    return estimate.carried <= least_relief * ceiling_ && estimate.peak < (0.5 + least_relief) * survey_.peak;
   }
 
   const Survey& survey_;
@@ -109,13 +117,20 @@ class Search {
   std::vector<Region> tried_;
 };
 
-std::string rows_text(int64_t in_a_slice, Dim rows, const LargestSizes& sizes) {
-  if (!sizes.is_bounded(rows)) return fmt::format("{} at a time", in_a_slice);
-  return fmt::format("{} of {} at a time", std::min(static_cast<double>(in_a_slice), sizes(rows)),
-                     sizes(rows));
-}
-
 }  // namespace
+
+Saving saving_of_loop(int64_t in_a_slice, Dim rows, const Value* largest, const Node& first, const Node& last,
+                      const LargestSizes& sizes) {
+  const std::string how_many =
+      sizes.is_bounded(rows)
+          ? fmt::format("{} of {}", std::min(static_cast<double>(in_a_slice), sizes(rows)), sizes(rows))
+          : std::to_string(in_a_slice);
+  const bool is_bounded =
+      std::ranges::all_of(largest->shape(), [&](Dim size) { return sizes.is_bounded(size); });
+  return {Saving::Kind::sliced,
+          fmt::format("{} at a time, from {} to {}", how_many, first.source(), last.source()),
+          is_bounded ? static_cast<int64_t>(std::min(sizes.bytes(largest), 0x1p50)) : 0, 0};
+}
 
 Survey::Survey(const Graph& graph, const LargestSizes& sizes) : graph(graph), sizes(sizes), storage(graph) {
   const Pressure pressure = pressure_of(graph, storage, sizes);
@@ -167,11 +182,8 @@ Savings Candidate::savings() const {
     if (sweep.nodes.empty()) continue;
     const Node* largest = std::ranges::max(sweep.nodes, {}, stored_bytes);
     const Member& member = *region->find(largest);
-    const std::string source = fmt::format(
-        "{}, from {} to {}", rows_text(member.rate * estimate.steps[i], member.rows, survey->sizes),
-        sweep.nodes.front()->source(), sweep.nodes.back()->source());
-    savings.push_back(
-        {Saving::Kind::sliced, source, bytes_of(largest), savings.empty() ? estimate.cycles : 0});
+    savings.push_back(saving_of_loop(member.rate * estimate.steps[i], member.rows, largest->result(),
+                                     *sweep.nodes.front(), *sweep.nodes.back(), survey->sizes));
     for (const Node* node : sweep.nodes)
       if (!computed.insert(node).second && is_anchor(node->op()))
         savings.push_back({Saving::Kind::recomputed, node->source(), bytes_of(node), 0});
@@ -179,6 +191,7 @@ Savings Candidate::savings() const {
       if (sweeps->spilled.contains(sink->result()))
         savings.push_back({Saving::Kind::spilled_in_slices, sink->source(), bytes_of(sink), 0});
   }
+  savings.front().cycles = estimate.cycles;
   return savings;
 }
 

@@ -32,6 +32,10 @@ struct Candidate {
   Savings savings() const;
 };
 
+/// Describes a loop from one node to another, which takes that many of its `rows` at a time.
+Saving saving_of_loop(int64_t in_a_slice, Dim rows, const Value* largest, const Node& first, const Node& last,
+                      const LargestSizes& sizes);
+
 /// A saving of less than this share is no reason to choose one way over another.
 inline constexpr double least_relief = 0.1;
 

@@ -58,9 +58,19 @@ double Estimator::bytes_of_rows(const LargestSizes& sizes, const Value* value, i
          (std::min(rows, static_cast<double>(member->rate * step)) + static_cast<double>(halo));
 }
 
+double Estimator::bytes_of_histories(const LargestSizes& sizes, size_t sweep, int64_t step) const {
+  double bytes = 0;
+  for (const Node* node : sweeps_.all[sweep].nodes) {
+    const History history = history_of(sweep, *node, step);
+    if (const int64_t rows =
+            history.halo.value_or(0) + history.trips_in_ring * region_.find(node)->rate * step)
+      bytes += bytes_of_rows(sizes, node->result(), 0, rows);
+  }
+  return bytes;
+}
+
 double Estimator::bytes_in_loop(const LargestSizes& sizes, size_t sweep, int64_t step) const {
   Pressure pressure;
-  double halos = 0;
   std::unordered_set<const Value*> loaded;
   for (const Node* node : sweeps_.all[sweep].nodes) {
     for (const Value* operand : node->operands())
@@ -70,8 +80,6 @@ double Estimator::bytes_in_loop(const LargestSizes& sizes, size_t sweep, int64_t
     const Value* result = node->result();
     const History history = history_of(sweep, *node, step);
     const int64_t rate = region_.find(node)->rate, halo = history.halo.value_or(0);
-    if (const int64_t rows = halo + history.trips_in_ring * rate * step; rows > 0)
-      halos += bytes_of_rows(sizes, result, 0, rows);
     pressure.add(*node, history.halo || storage_.is_stored(result) || sweeps_.spilled.contains(result),
                  [&](const Value* value) {
                    if (value == result) return bytes_of_rows(sizes, value, step, halo);
@@ -81,7 +89,7 @@ double Estimator::bytes_in_loop(const LargestSizes& sizes, size_t sweep, int64_t
                                                         1.0);
                  });
   }
-  return halos + pressure.peak();
+  return bytes_of_histories(sizes, sweep, step) + pressure.peak();
 }
 
 /// Of what a product needs whole in each slice.
@@ -168,6 +176,7 @@ Estimate Estimator::fastest(const LargestSizes& sizes, double ceiling, bool stre
   for (size_t i = 0; i < loops_.size(); ++i) {
     if (sweeps_.all[i].sinks.empty()) continue;
     estimate.peak = std::max(estimate.peak, live[positions[i]] + bytes_in_loop(sizes, i, 1));
+    estimate.carried = std::max(estimate.carried, live[positions[i]] + bytes_of_histories(sizes, i, 1));
     for (const auto& [value, bytes] : around.steps()[positions[i]].makes)
       for (size_t step = positions[i]; bytes > 0 && step <= ends.at(value); ++step)
         estimate.peak = std::max(estimate.peak, live[step]);

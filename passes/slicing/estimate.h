@@ -11,6 +11,7 @@ struct Estimate {
   double peak = 0;    // from the first sweep on, for as long as anything of theirs is live
   double cycles = 0;  // more than with no slices, or fewer where they stay in a cache
   double unsliced_cycles = 0;
+  double carried = 0;              // of the peak, the most that lasts beyond a trip
   bool has_several_trips = false;  // in any sweep
 };
 
@@ -35,6 +36,7 @@ class Estimator {
   double bytes_of_rows(const LargestSizes& sizes, const Value* value, int64_t step, int64_t halo = 0) const;
   double cycles_of_loop(const LargestSizes& sizes, size_t sweep, int64_t step, bool streams_weights) const;
   double cycles_as_it_stands(const LargestSizes& sizes) const;
+  double bytes_of_histories(const LargestSizes& sizes, size_t sweep, int64_t step) const;
   double bytes_of_weights(const LargestSizes& sizes, const Node& node) const;
 
   const Storage& storage_;

@@ -14,6 +14,7 @@
 #include "kiln/ir/analysis/walk.h"
 #include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/remote.h"
+#include "kiln/ir/slices/maps.h"
 #include "kiln/passes/passes.h"
 #include "kiln/passes/rebuilder.h"
 #include "kiln/passes/rewrite.h"
@@ -237,6 +238,11 @@ class LoopBuilder {
   Value* rows_of(const Value* value, const Cut& cut, const Band& band) {
     if (Value* known = known_slice(value, cut, band.rows)) return known;
     const Node* node = value->producer();
+    // A view of an input reads its rows from where they lie, which may be in a small part of that input.
+    if (const auto* view = value->made_by<View>(); view && !value->operand(0)->producer())
+      if (const auto map = map_of_slice(view->map, cut, band.rows))
+        return remember(value, cut, band.rows,
+                        body_.add(View{*map}, {whole(value->operand(0))}, node->source())->result());
     const auto rule = sweeps_.is_made_in_passing(value) ? rule_for_result(*node, cut) : std::nullopt;
     return remember(
         value, cut, band.rows,

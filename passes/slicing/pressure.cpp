@@ -8,6 +8,7 @@
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/state.h"
 #include "kiln/ir/primitives/winograd.h"
+#include "kiln/passes/precision/views.h"
 #include "kiln/passes/rewrite.h"
 
 namespace kiln::slicing {
@@ -48,8 +49,11 @@ Storage::Storage(const Graph& graph) {
     for (const Value* result : node->results()) {
       const bool is_spread =
           is_anchor(node->op()) && result->only_user() && result->only_user()->as<Broadcast>();
-      if (!is_free(node->op()) && !node->as<Empty>() &&
-          (!can_pass_on || is_spread || is_read_from_memory(result, follows_anchor)))
+      // Overlapping windows that are merged into rows, as a filter's gradient has them, must be copied.
+      const bool is_unfolded =
+          node->as<Reshape>() && node->operand(0)->made_by<View>() && !map_of_views(result);
+      if (is_unfolded || (!is_free(node->op()) && !node->as<Empty>() &&
+                          (!can_pass_on || is_spread || is_read_from_memory(result, follows_anchor))))
         stored_.insert(result);
       else if (follows_anchor)
         in_epilogue.insert(result);

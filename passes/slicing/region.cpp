@@ -75,6 +75,8 @@ class Flood {
 
   void add_user(const Node& user, size_t operand, const Member& producer) {
     if (const auto cut = cut_of_result(user, operand, *producer.cut)) {
+      // It would copy all of a destination that it otherwise changes in place.
+      if (user.op().kind() == OpKind::store && operand > 0) return;
       SliceRule rule = *rule_for_result(user, *cut);
       const Need need = *rule.needs[operand];
       if (keeps_pace(need))

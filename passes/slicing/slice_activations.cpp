@@ -8,9 +8,11 @@
 #include <cmath>
 
 #include "kiln/ir/primitives/control.h"
+#include "kiln/ir/slices/independence.h"
 #include "kiln/passes/slicing/candidates.h"
 #include "kiln/passes/slicing/loops.h"
 #include "kiln/passes/slicing/spell_out_rows.h"
+#include "kiln/passes/slicing/whole_calls.h"
 #include "kiln/support/default_size.h"
 
 namespace kiln {
@@ -21,6 +23,8 @@ constexpr int most_rounds = 256;
 
 /// For speed alone, the estimate must promise this share of the region's time.
 constexpr double least_gain = 0.04;
+
+constexpr double least_share_inside = 0.5;
 
 /// Under a ceiling, whatever grows with a symbol that has no bound must be sliced.
 constexpr double beyond_any_ceiling = 1 << 30;
@@ -34,10 +38,29 @@ class Slicer {
     rounds_ = 0;
     free_ = input_symbols(entry);
     const LargestSizes sizes({}, slicing_.ceiling ? beyond_any_ceiling : default_symbol_value);
-    return slice(entry, sizes, slicing_.ceiling ? static_cast<double>(*slicing_.ceiling) : INFINITY);
+    if (!slicing_.ceiling) return slice(entry, sizes, INFINITY);
+    const auto ceiling = static_cast<double>(*slicing_.ceiling);
+    const bool has_parts = split_calls(entry, sizes.with_symbols_of(entry), ceiling);
+    return slice(entry, sizes, ceiling) || has_parts;
   }
 
  private:
+  bool split_calls(Graph& entry, const LargestSizes& sizes, double ceiling) {
+    if (std::ranges::none_of(entry.nodes(), [](const Node* node) { return is_control_flow(node->op()); }))
+      return false;
+    const Survey survey(entry, sizes);
+    const auto dimension = survey.peak > ceiling ? independent_dimension(entry) : std::nullopt;
+    if (!dimension) return false;
+    const int64_t positions = positions_within(entry, *dimension, sizes, ceiling);
+    std::optional<Graph> parts = in_parts_of_calls(entry, *dimension, positions, names_.next_loop());
+    if (!parts) return false;
+    const Value* largest = survey.largest.empty() ? entry.outputs()[0] : survey.largest[0].value;
+    savings_.push_back(
+        saving_of_loop(positions, *dimension, largest, *entry.nodes().front(), *entry.nodes().back(), sizes));
+    entry = std::move(*parts);
+    return true;
+  }
+
   bool slice(Graph& graph, const LargestSizes& outer, double ceiling) {
     bool changed = false;
     while (rounds_++ < most_rounds && run_round(graph, outer.with_symbols_of(graph), ceiling)) changed = true;
@@ -47,10 +70,11 @@ class Slicer {
   bool run_round(Graph& graph, const LargestSizes& sizes, double ceiling) {
     const Survey survey(graph, sizes);
     if (!survey.node || (slicing_.ceiling && survey.peak <= ceiling)) return false;
-    const double room_inside = std::max(ceiling - (survey.peak - survey.inner_bytes), least_relief * ceiling);
-    if (survey.inner_bytes > least_relief * survey.peak &&
-        slice_bodies(graph, *survey.node, sizes, room_inside))
-      return true;
+    // Beside what stays outside, ever smaller slices would save little and cost much.
+    const double outside = survey.peak - survey.inner_bytes;
+    const double room_inside = std::max(ceiling - outside, least_share_inside * outside);
+    if (survey.inner_bytes > room_inside || !slicing_.ceiling)
+      if (slice_bodies(graph, *survey.node, sizes, room_inside)) return true;
 
     std::optional<Candidate> best;
     find_better(survey, slicing_, ceiling, best);
@@ -65,7 +89,9 @@ class Slicer {
     }
     if (!best || !pays(best->estimate, survey.peak, ceiling)) return false;
     savings_ = joined(std::move(savings_), best->savings());
-    graph = with_loops(best->survey->graph, *best->region, *best->sweeps, best->steps(free_), names_);
+    // Slices within these would not shrink with the dimension that lets a trip grow.
+    const Shape steps = best->steps(best->estimate.peak <= ceiling ? free_ : Shape{});
+    graph = with_loops(best->survey->graph, *best->region, *best->sweeps, steps, names_);
     return true;
   }
 
@@ -84,7 +110,7 @@ class Slicer {
 
   bool pays(const Estimate& estimate, double peak, double ceiling) const {
     if (!slicing_.ceiling) return estimate.cycles < -least_gain * estimate.unsliced_cycles;
-    return estimate.peak <= std::max(ceiling, (1 - least_relief) * peak);
+    return estimate.peak <= std::max(ceiling, std::min((1 - least_relief) * peak, peak - ceiling / 2));
   }
 
   const Slicing& slicing_;

@@ -1,4 +1,5 @@
 #include "expect_rewrite.h"
+#include "kiln/ir/text.h"
 
 namespace kiln {
 namespace {
@@ -210,6 +211,45 @@ TEST(FoldConstants, LeavesVariablesAndWhatKernelsRepeatForFree) {
       %count = iota shape=[100] strides=[1]
       return %read, %many, %count
     })");
+}
+
+TEST(FoldIotas, AGatherAtRangesIsAView) {
+  const std::string before = R"(dim n in 1:
+  graph(%x: f32[n,4]) {
+    %rows = iota shape=[n,4] strides=[1,0]
+    %columns = iota shape=[n,4] strides=[0,1]
+    %one = constant value=i64[1,1] [4]
+    %four = broadcast %one shape=[n,4]
+    %starts = mul %rows, %four
+    %at = add %starts, %columns
+    %y = gather %x, %at shape=[n,4] strides=[0,0] stride=1 limit=4*n
+    return %y
+  })";
+  expect_rewrite(fold_iotas, before, R"(dim n in 1:
+  graph(%x: f32[n,4]) {
+    %y = view %x shape=[n,4] strides=[4,1]
+    return %y
+  })");
+}
+
+TEST(FoldIotas, LeavesIndicesThatCountFromTheEnd) {
+  expect_no_rewrite(fold_iotas, R"(graph(%x: f32[n]) {
+    %at = iota shape=[n] strides=[-1] offset=-1
+    %y = gather %x, %at shape=[n] strides=[0] stride=1 limit=n
+    return %y
+  })");
+}
+
+TEST(FoldIotas, KeepsTheCheckOfARangeThatMayBeTooLong) {
+  Module module = parse_module(R"(graph(%x: f32[n], %y: f32[m]) {
+    %at = iota shape=[m] strides=[1]
+    %z = gather %x, %at shape=[m] strides=[0] stride=1 limit=n
+    return %z
+  })");
+  ASSERT_TRUE(fold_iotas(module.entries[0].graph));
+  const Check& check = module.entries[0].graph.checks().at(0);
+  EXPECT_TRUE(check.holds({{"n", 3}, {"m", 3}}) && check.holds({{"n", 0}, {"m", 0}}));
+  EXPECT_FALSE(check.holds({{"n", 3}, {"m", 4}}));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@ import re
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from torch import nn
@@ -43,6 +44,15 @@ class Decoder(nn.Module):
         heads = self.project(x).unflatten(-1, (3, 2, 32)).permute(2, 0, 3, 1, 4)
         x = x + nn.functional.scaled_dot_product_attention(*heads, is_causal=True).transpose(1, 2).flatten(2)
         return self.head(x + self.narrow(self.wide(x).relu())).log_softmax(-1).amax(-1)
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(4, 8, batch_first=True)
+
+    def forward(self, x):
+        return self.lstm(x)[0]
 
 
 def stylist():
@@ -145,8 +155,25 @@ def test_a_length_needs_no_bound_if_only_the_input_and_the_output_grow(build, ou
         expect_agrees(executable, model, torch.randn(1, 4, frames))
 
 
+@pytest.mark.parametrize("most", [None, 16])
+def test_an_item_of_a_batch_is_sliced_in_its_turn(report_of, most):
+    model = made(lambda: UNet([16, 16], classes=1))
+    dims = {"batch": (1, most), "h": (4, 512), "w": (4, 128)}
+    report = report_of(executable := compiled(model, ("batch", 3, "h", "w"), dims=dims, slice_memory="2MiB"))
+    assert len(savings(report, "sliced")) == 2
+    assert report["arena_bytes"] < 3 * MIB
+    expect_agrees(executable, model, torch.randn(3, 3, 200, 126))
+
+
+def test_a_recurrent_model_runs_on_a_part_of_the_batch():
+    model = made(Recurrent)
+    executable = compiled(model, ("batch", 100, 4), memory_budget="1MiB")
+    for batch in 1, 333:
+        expect_agrees(executable, model, torch.randn(batch, 100, 4))
+
+
 def test_a_dimension_that_more_grows_with_is_named():
-    with pytest.raises(kiln.Error, match="upper bound on 'length', since more than inputs and outputs"):
+    with pytest.raises(kiln.Error, match=r"upper bound on 'length', because the result of \S+ grows"):
         compiled(made(Decoder), (1, "length"), "int64", memory_budget="8MiB")
 
 
@@ -219,13 +246,20 @@ def test_slices_that_cannot_be_had_are_refused(build, tmp_path, options):
     assert "--slice-memory" in result.stderr
 
 
-class Recurrent(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.lstm = nn.LSTM(4, 8, batch_first=True)
+class Ranges(nn.Module):
+    """As transformers builds its masks."""
 
     def forward(self, x):
-        return self.lstm(x)[0]
+        return x.relu()[torch.arange(x.shape[0])[:, None, None], torch.arange(x.shape[1])[None, None]]
+
+
+def test_axes_of_one_name_count_as_one_dimension():
+    x = onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["b", 3])
+    i = onnx.helper.make_tensor_value_info("i", onnx.TensorProto.INT64, ["b"])
+    y = onnx.helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, ["b", 3])
+    graph = onnx.helper.make_graph([onnx.helper.make_node("Gather", ["x", "i"], ["y"])], "g", [x, i], [y])
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)])
+    assert kiln.compile(model).batch_dim is None
 
 
 @pytest.mark.parametrize(
@@ -235,6 +269,8 @@ class Recurrent(nn.Module):
         (Gated, (1, 1, "h", "w"), None),
         (stylist, ("batch", 1, 8, 8), "batch"),
         (Recurrent, ("batch", "steps", 4), "batch"),
+        (Ranges, ("batch", "length"), "batch"),
+        (nn.ReLU, ("time", "batch"), "batch"),
         (lambda: nn.Softmax(0), ("n", "m"), "m"),
         (lambda: nn.BatchNorm1d(3, track_running_stats=False), ("batch", 3, 5), None),
     ],

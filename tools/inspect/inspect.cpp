@@ -168,7 +168,8 @@ void print_budget(const Json& report) {
   size_t sweep_count = 0;
   for (const Json& saving : report["memory_savings"]) {
     if (saving["kind"] == "sliced") {
-      if (++sweep_count <= most_listed) sweeps.add({size_text(saving["bytes"]), plain(saving["source"])});
+      if (++sweep_count <= most_listed)
+        sweeps.add({saving["bytes"] > 0 ? size_text(saving["bytes"]) : "no bound", plain(saving["source"])});
       continue;
     }
     auto& [count, bytes] = counts_and_bytes[saving["kind"]];

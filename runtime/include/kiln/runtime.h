@@ -242,7 +242,8 @@ const kiln_dim_info* kiln_entry_dim(const kiln_entry* entry, size_t index);
 
 /* The dimension along which the compiler has proved whole calls independent, or NULL. It is one whole axis of
    each output and of each input that has it. Calls that agree in their other sizes and their other inputs can
-   be joined along it, and each gets its own results, up to rounding. */
+   be joined along it, and each gets its own results, up to rounding. Axes that the model calls by the same
+   name count as this dimension, and must be equal. */
 const kiln_dim_info* kiln_entry_batch_dim(const kiln_entry* entry);
 
 /* Whether, in a stream, an element's outputs can wait until later elements are pushed or the stream is
