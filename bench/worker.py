@@ -5,6 +5,7 @@ import os
 import signal
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from typing import Self, TypeVar
 
 from bench.errors import BenchmarkError
@@ -43,4 +44,5 @@ class Worker:
     def _send(self, number: signal.Signals) -> None:
         # The number of a process that has crashed may be another's by now.
         if self._id in (child.pid for child in multiprocessing.active_children()):
-            os.kill(self._id, number)
+            with suppress(ProcessLookupError):  # It may end at this very moment.
+                os.kill(self._id, number)

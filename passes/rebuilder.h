@@ -7,9 +7,10 @@ namespace kiln {
 /// Makes a new graph with another's inputs and checks, from whichever of its nodes in whatever order.
 class Rebuilder {
  public:
-  explicit Rebuilder(const Graph& original) : original_(original) {
+  explicit Rebuilder(const Graph& original, bool keeps_checks = true) : original_(original) {
     for (const Value* input : original.inputs()) copies_[input] = graph_.add_input(input->type());
-    for (const Check& check : original.checks()) graph_.add_check(check);
+    if (keeps_checks)
+      for (const Check& check : original.checks()) graph_.add_check(check);
   }
 
   Graph& graph() { return graph_; }

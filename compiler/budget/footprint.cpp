@@ -134,13 +134,14 @@ std::vector<Port> ports_of(const Entry& entry, const LateSizes& late, Pages page
   return ports;
 }
 
-/// Only a single copy is the caller's own affair. More of them are queues between stages or replicas.
-void add_ports(const Entry& entry, const Role& role, bool is_stage, const LateSizes& late, Pages pages,
+/// One that has no bound is left out if it is the caller's alone, and not one that a GPU or a queue `holds`
+/// too.
+void add_ports(const Entry& entry, const Role& role, bool holds, const LateSizes& late, Pages pages,
                Footprint& footprint) {
   for (const auto& [name, is_input, index, bytes] : ports_of(entry, late, pages)) {
     const int64_t copies = (is_input ? role.input_copies : role.output_copies)[index];
     const Value* value = (is_input ? entry.graph.inputs() : entry.graph.outputs())[index];
-    if (!bytes && copies == 1 && !is_stage)
+    if (!bytes && copies == 1 && !holds)
       footprint.left_out.push_back(name);
     else if (copies > 0)
       (is_input ? footprint.inputs : footprint.outputs) +=
@@ -303,7 +304,6 @@ Footprint FootprintMeter::measure(const Module& module, const std::vector<Plan>&
       footprint.variables += pages.mapped(bytes) * roles_[i].journals * replicas_;
     arenas[roles_[i].device] =
         std::max(arenas[roles_[i].device], pages.mapped(arena_bytes(plans[i], largest_sizes)));
-    // A GPU holds a copy of each input and output.
     const bool holds_ports =
         footprint.is_on_gpu || roles_[i].later_stages > 0 || (i > 0 && roles_[i - 1].later_stages > 0);
     add_ports(entry, roles_[i], holds_ports, late, pages, footprint);

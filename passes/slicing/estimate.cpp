@@ -23,7 +23,9 @@ constexpr double cycles_per_weight_byte = 0.05;
 constexpr double least_saving = 0.125;
 constexpr int64_t longest_step = 1 << 20;
 
-constexpr int64_t winograd_tile = 4;
+/// Winograd's method at its usual tile: the rows of that, how much larger a filter gets, and about how many
+/// bytes its kernels pass on for each one of the result.
+constexpr double winograd_tile = 4, growth_of_filter = 4, patch_bytes_per_byte = 4;
 
 }  // namespace
 
@@ -79,15 +81,15 @@ double Estimator::bytes_in_loop(const LargestSizes& sizes, size_t sweep, int64_t
         pressure.add({.makes = {{operand, bytes_of_rows(sizes, operand, step)}}});
     const Value* result = node->result();
     const History history = history_of(sweep, *node, step);
-    const int64_t rate = region_.find(node)->rate, halo = history.halo.value_or(0);
+    const Member& member = *region_.find(node);
+    const double share =
+        std::min(static_cast<double>(member.rate * step) / std::max(sizes(member.rows), 1.0), 1.0);
+    const auto bytes_of = [&](const Value* value) {
+      return value == result ? bytes_of_rows(sizes, value, step, history.halo.value_or(0))
+                             : share * sizes.bytes(value);
+    };
     pressure.add(*node, history.halo || storage_.is_stored(result) || sweeps_.spilled.contains(result),
-                 [&](const Value* value) {
-                   if (value == result) return bytes_of_rows(sizes, value, step, halo);
-                   // An operand that is no member has about as many rows as the result.
-                   return sizes.bytes(value) * std::min(static_cast<double>(rate * step) /
-                                                            std::max(sizes(region_.find(node)->rows), 1.0),
-                                                        1.0);
-                 });
+                 bytes_of);
   }
   return bytes_of_histories(sizes, sweep, step) + pressure.peak();
 }
@@ -97,7 +99,7 @@ double Estimator::bytes_of_weights(const LargestSizes& sizes, const Node& node) 
   double bytes = 0;
   for (size_t i = 0; node.op().kind() == OpKind::strided_anchor && i < node.operands().size(); ++i)
     if (!region_.find(&node)->rule.needs[i]) bytes += sizes.bytes(strip_views(node.operand(i)));
-  return bytes * (has_patches(node) ? winograd_tile : 1);
+  return bytes * (has_patches(node) ? growth_of_filter : 1);
 }
 
 double Estimator::cycles_of_loop(const LargestSizes& sizes, size_t sweep, int64_t step,
@@ -132,7 +134,7 @@ double Estimator::cycles_of_loop(const LargestSizes& sizes, size_t sweep, int64_
           trips * cycles_per_launch + bytes * cycles_per_missed_byte(bytes_of_rows(sizes, result, step));
     if (has_patches(*node))
       cycles += trips * 2 * cycles_per_launch +
-                winograd_tile * bytes * cycles_per_missed_byte(2 * bytes_of_rows(sizes, result, step));
+                patch_bytes_per_byte * bytes * cycles_per_missed_byte(2 * bytes_of_rows(sizes, result, step));
     const History history = history_of(sweep, *node, step);
     if (history.halo > 0)
       cycles += all_trips * (2 * cycles_per_launch +
@@ -151,7 +153,7 @@ double Estimator::cycles_as_it_stands(const LargestSizes& sizes) const {
     cycles += sizes(unfused_cycles(*node));
     if (storage_.is_stored(node->result())) cycles += cycles_per_launch + cycles_to_keep(bytes);
     if (has_patches(*node))
-      cycles += 2 * cycles_per_launch + winograd_tile * bytes * cycles_per_missed_byte(2 * bytes);
+      cycles += 2 * cycles_per_launch + patch_bytes_per_byte * bytes * cycles_per_missed_byte(2 * bytes);
   }
   return cycles;
 }

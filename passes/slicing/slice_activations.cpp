@@ -24,6 +24,7 @@ constexpr int most_rounds = 256;
 /// For speed alone, the estimate must promise this share of the region's time.
 constexpr double least_gain = 0.04;
 
+/// A loop's body may take at least this share of what is live around it.
 constexpr double least_share_inside = 0.5;
 
 /// Under a ceiling, whatever grows with a symbol that has no bound must be sliced.

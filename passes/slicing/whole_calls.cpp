@@ -20,18 +20,9 @@ std::optional<Cut> cut_along(const Value* value, Dim dimension) {
 
 /// The graph's checks are about the whole call, and stay with it.
 Graph without_checks(const Graph& graph) {
-  Graph copy;
-  std::unordered_map<const Value*, Value*> copies;
-  const auto copies_of = [&](Values values) {
-    for (Value*& value : values) value = copies.at(value);
-    return values;
-  };
-  for (const Value* input : graph.inputs()) copies[input] = copy.add_input(input->type());
-  for (const Node* node : graph.nodes())
-    for (Value* result : copy.add(node->op(), copies_of(node->operands()), node->source())->results())
-      copies[node->result(result->index())] = result;
-  copy.set_outputs(copies_of(graph.outputs()));
-  return copy;
+  Rebuilder copy(graph, /*keeps_checks=*/false);
+  for (const Node* node : graph.nodes()) copy.copy(*node);
+  return copy.finish();
 }
 
 }  // namespace

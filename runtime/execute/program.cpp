@@ -7,6 +7,7 @@
 #include "kiln/exec_format/fields.h"
 #include "kiln/os/float_mode.h"
 #include "kiln/runtime/execute/indices.h"
+#include "kiln/runtime/execute/step_work.h"
 #include "kiln/runtime/failure.h"
 #include "kiln/runtime/state/preserve.h"
 
@@ -16,21 +17,6 @@ using exec_format::text_of;
 
 /// What the loader itself spends on a step, roughly.
 constexpr int64_t cycles_per_step = 64;
-
-namespace {
-
-void add_work(const fb::Step& step, const Memory& memory, StepTime& time) {
-  if (const fb::Launch* launch = step.action_as_Launch()) {
-    time.flops += memory.value(launch->flops());
-    time.bytes += memory.value(launch->bytes());
-  }
-  if (const fb::Copy* copy = step.action_as_Copy()) time.bytes += 2 * memory.value(copy->bytes());
-  if (const fb::Transfer* transfer = step.action_as_Transfer()) time.bytes += memory.value(transfer->bytes());
-  if (const fb::TransferRows* rows = step.action_as_TransferRows())
-    time.bytes += memory.value(rows->count()) * memory.value(rows->row_bytes());
-}
-
-}  // namespace
 
 Program::Program(const Executable& executable, const fb::Entry& entry, Dimensions& dimensions,
                  Workspace& workspace, CallMemory& call, Ports* ports)

@@ -48,10 +48,12 @@ TEST(Needs, OfAttentionAreItsQueriesAndAllKeys) {
 }
 
 TEST(Needs, FollowRowsThroughAReshape) {
-  EXPECT_EQ(needs_along(0, "%x: f32[b*s,4]", "reshape %x shape=[b,s,4]"), "axis 0 as 1 x s");
-  EXPECT_EQ(needs_along(1, "%x: f32[b*s,4]", "reshape %x shape=[b,s,4]"), "axis 0 as b x 1");
+  EXPECT_EQ(needs_along(0, "%x: f32[b*s,4], %sizes: f32[b,s]", "reshape %x shape=[b,s,4]"),
+            "axis 0 as 1 x s");
+  EXPECT_EQ(needs_along(1, "%x: f32[b*s,4], %sizes: f32[b,s]", "reshape %x shape=[b,s,4]"),
+            "axis 0 as b x 1");
   EXPECT_EQ(needs_along(1, "%x: f32[1,h,2,4]", "reshape %x shape=[1,2*h,4]"), "axis 1 / 2");
-  EXPECT_EQ(needs_along(0, "%x: f32[6*n]", "reshape %x shape=[n,6]"), "axis 0 * 6");
+  EXPECT_EQ(needs_along(0, "%x: f32[6*n], %sizes: f32[n]", "reshape %x shape=[n,6]"), "axis 0 * 6");
   EXPECT_EQ(needs_along(0, "%x: f32[a,b]", "reshape %x shape=[a*b]"), "none");
 }
 
