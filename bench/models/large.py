@@ -7,8 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.arrays import Arrays, load_arrays
+from bench.arrays import Array, Arrays, checked_error, load_arrays
+from bench.programs import run_executable
 from bench.session import Session
+from bench.workload import Workload
+
+PEER_TOLERANCE = 2e-3
+"""On the largest page, ONNX Runtime is 1.2e-3 away from itself with its global pools in f64."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,12 @@ class LargeCall:
     inputs: Arrays
     options: tuple[str, ...] = ()
     """They bound the free dimensions at about these inputs."""
+
+    def workload(self, unsliced: Path, of_peer: Array) -> Workload:
+        """Slices are held to the unsliced executable's output, and that to ONNX Runtime's."""
+        expected = run_executable(unsliced, self.inputs)
+        checked_error("Kiln", expected, of_peer, PEER_TOLERANCE)
+        return Workload(self.model, self.inputs, expected)
 
 
 def _published(session: Session, name: str) -> tuple[Path, Arrays]:

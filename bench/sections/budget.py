@@ -70,9 +70,9 @@ def _large_inputs(session: Session, curves: Curves) -> Table:
             with Host(Entrant(ONNX_RUNTIME, call.model)) as host:
                 peer = host.start(call.inputs, threads=1)
                 peer_ms = host.time_round()
-            workload = Workload(call.model, call.inputs, peer.output)
             ports_mib = sum(array.nbytes for array in [*call.inputs.values(), peer.output]) / MIB
             whole = session.compile(call.model, "--target=host", *call.options, "--slice=off", name="whole")
+            workload = call.workload(whole, peer.output)
             for mib in budgets:
                 options = ("--target=host", *call.options, f"--memory-budget={mib}MiB")
                 overlapped = session.scratch / "model.kiln"

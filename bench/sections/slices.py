@@ -7,7 +7,6 @@ from bench.race import race
 from bench.runtimes import KILN, ONNX_RUNTIME
 from bench.session import Session
 from bench.table import Table, count, figure, ratio
-from bench.workload import Workload
 
 
 def slices(session: Session) -> Iterator[Table]:
@@ -31,7 +30,7 @@ def slices(session: Session) -> Iterator[Table]:
             whole = session.compile(call.model, *options, "--slice=off", name="whole")
             usual = session.compile(call.model, *options)
             loops = sum(saving["kind"] == "sliced" for saving in inspect(usual)["memory_savings"])
-            workload = Workload(call.model, call.inputs, expected)
+            workload = call.workload(whole, expected)
             for threads in session.threads:
                 before, after = race(
                     [Entrant(KILN, whole), Entrant(KILN, usual)], workload, threads, session.rounds
