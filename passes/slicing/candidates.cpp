@@ -90,7 +90,9 @@ class Search {
                                .fastest(sizes_, ceiling_, slicing_.streams_weights);
       if (candidate.estimate.has_several_trips && (!best_ || is_better(candidate.estimate)))
         best_ = candidate;
-      if (!candidate.sweeps->had_a_choice || !slicing_.ceiling) break;
+      // Where little is carried, spilling it would make no room for longer trips.
+      const bool carries_little = candidate.estimate.carried <= kept_shares[1] * candidate.estimate.peak;
+      if (!candidate.sweeps->had_a_choice || !slicing_.ceiling || carries_little) break;
     }
   }
 
