@@ -17,7 +17,14 @@ namespace {
 constexpr double codegen_starts = 0.1, writing_starts = 0.6;
 
 Program with_kernels(Program canonical, const MemoryChoices& choices, const PassRunner& run) {
-  if (choices.slicing) slice_program(canonical, *choices.slicing, run);
+  if (const auto& sliced = choices.sliced)
+    run("slice_activations", canonical.module, [&] {
+      canonical.module = clone(sliced->module);
+      canonical.savings = sliced->savings;
+      return true;
+    });
+  else if (choices.slicing)
+    slice_program(canonical, *choices.slicing, run);
   make_kernels(canonical, run);
   return canonical;
 }

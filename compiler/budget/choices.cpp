@@ -84,6 +84,7 @@ class Search {
 
  private:
   struct Trial {
+    std::shared_ptr<const Program> sliced;
     Program kernels;
     ScheduleTable schedules;
     std::optional<bool> fits;
@@ -109,20 +110,22 @@ class Search {
     std::vector<std::string> loops;
     for (const Saving& saving : program.savings) loops.push_back(saving.source);
     if (const auto known = trials_.find(loops); known != trials_.end()) return known->second;
+    auto sliced = loops.empty() ? nullptr : std::make_shared<const Program>(program.copy());
     make_kernels(program, run_);
     if (run_.targets().has_gpus()) expect_gpu_can_run(program.module, /*checks_sizes=*/false);
     ScheduleTable schedules = schedules_for(program.module, run_.targets());
-    return trials_.emplace(loops, Trial{std::move(program), std::move(schedules)}).first->second;
+    return trials_.emplace(loops, Trial{std::move(sliced), std::move(program), std::move(schedules)})
+        .first->second;
   }
 
   /// Says whether it fits.
   bool try_out(const std::optional<Slicing>& slicing) {
-    auto& [kernels, schedules, fits] = trial_of(slicing);
+    auto& [sliced, kernels, schedules, fits] = trial_of(slicing);
     if (fits) return *fits;
     const std::optional<MemoryPlan> plan = plan_within_budget(kernels, schedules, run_, margin_);
     const auto is_weight = [](const Saving& saving) { return saving.weight != Literal(); };
     if (plan && (!best_ || plan->cycles < best_->cycles))
-      best_ = {{slicing, plan->measures},
+      best_ = {{slicing, sliced, plan->measures},
                plan->cycles,
                plan->savings.size() == kernels.savings.size(),
                std::ranges::none_of(plan->savings, is_weight)};
@@ -135,12 +138,12 @@ class Search {
     MemoryChoices leanest;
     int64_t least = unbounded;
     for (const std::optional<Slicing>& slicing : slicings) {
-      auto& [kernels, schedules, fits] = trial_of(slicing);
+      auto& [sliced, kernels, schedules, fits] = trial_of(slicing);
       try {
         const MemoryPlan plan = leanest_plan(kernels, schedules, run_);
         if (plan.footprint.total() >= least) continue;
         least = plan.footprint.total();
-        leanest = {slicing, plan.measures};
+        leanest = {slicing, sliced, plan.measures};
       } catch (const NoBound&) {
         if (!leanest.measures && &slicing == &slicings.back()) throw;
       }

@@ -6,7 +6,8 @@ namespace kiln {
 
 struct MemoryChoices {
   std::optional<Slicing> slicing;
-  std::optional<Measures> measures;  // for the kernels, under a budget
+  std::shared_ptr<const Program> sliced;  // so, if a trial has already done that
+  std::optional<Measures> measures;       // for the kernels, under a budget
 };
 
 /// Under a budget, the choices for a canonical program that leave `margin` bytes and add the fewest cycles,

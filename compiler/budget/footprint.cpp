@@ -122,6 +122,7 @@ struct Port {
 
 std::vector<Port> ports_of(const Entry& entry, const LateSizes& late, Pages pages) {
   std::vector<Port> ports;
+  ports.reserve(entry.input_names.size() + entry.output_names.size());
   for (size_t i = 0; i < entry.input_names.size(); ++i)
     ports.push_back({fmt::format("input '{}'", entry.input_names[i]), true, i,
                      bound_of(entry.graph.inputs()[i]->type().bytes(), late)});
