@@ -6,7 +6,7 @@ namespace kiln {
 
 struct MemoryChoices {
   std::optional<Slicing> slicing;
-  std::shared_ptr<const Program> sliced;  // so, if a trial has already done that
+  std::shared_ptr<const Program> sliced;  // the result of that slicing, if a trial has made it
   std::optional<Measures> measures;       // for the kernels, under a budget
 };
 

@@ -2,7 +2,7 @@
 // node:
 //
 //   slice  = the node, on the rows of its operands that the slice needs
-//   window = concat(halo, slice)     if its users reach back
+//   window = concat(halo, slice)       if its users reach back
 //   halo   = the window's last rows
 //   put the slice in its ring          if they reach far back
 //   store, spill or add up the slice   if it is a sink

@@ -41,8 +41,8 @@ class Planner {
   struct Facts {
     int sweep = 0;      // of a member: the first that can compute it
     int ready_for = 0;  // the first that can use all of it
-    bool is_remade =
-        false;  // a member that would be larger than what it is made from, and so is never stored
+    /// A member that would be larger than what it is made from, and so is never stored.
+    bool is_remade = false;
     bool is_needed_whole = false;
     bool is_sink = false;
     bool is_computed_anyway = false;  // in its first sweep
