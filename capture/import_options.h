@@ -37,6 +37,10 @@ struct ImportOptions {
   std::set<std::string> kept_inputs;
   /// Asked about each of those others, which then stays an input too if the caller has a value for it.
   std::function<bool(const std::string& input)> is_given;
+  /// An ONNX decoder gets the entry points of a language model, and its past and present become variables.
+  bool generation = false;
+  /// How a language model stores its keys and values: as f32, f16 or q8_0.
+  std::optional<DType> cache_type;
 };
 
 }  // namespace kiln

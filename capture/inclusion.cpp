@@ -25,7 +25,11 @@ void declare_variables(Capture& capture, const Module& model) {
 }
 
 Tensors apply_model(const Module& model, const Tensors& inputs) {
-  const Graph graph = fitted_to(model.entries.at(0).graph, inputs);
+  return apply_entry(model.entries.at(0), inputs);
+}
+
+Tensors apply_entry(const Entry& entry, const Tensors& inputs) {
+  const Graph graph = fitted_to(entry.graph, inputs);
   Tensors arguments;
   for (const Value* input : graph.inputs())
     arguments.push_back(autodiff::spelled_as(inputs[input->index()], input->shape()));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kiln/capture/generation/decoder.h"
 #include "kiln/capture/gguf/import.h"
 #include "kiln/capture/onnx/import.h"
 #include "kiln/capture/torch/import.h"
@@ -23,7 +24,30 @@ Module completed(Module imported, const ImportOptions& options) {
   return imported;
 }
 
+Module generating(const std::function<Module(const ImportOptions&)>& import, const ImportOptions& options) {
+  Module model = import({});
+  // Optimum joins the graphs for the first step and for the others, of which the second also serves for the
+  // first.
+  if (const std::string choice = "use_cache_branch";
+      std::ranges::count(model.entries.front().input_names, choice) > 0)
+    model = import({.constants = {{choice, Array::of(DType::boolean, {1}, Ints{1})}}});
+  return generation::with_entry_points(generation::decoder_with_past(model), options);
+}
+
+Module from_onnx(const std::function<Module(const ImportOptions&)>& import, const ImportOptions& options) {
+  if (!options.generation) expect_no_generation(options);
+  return completed(options.generation ? generating(import, options) : import(options), options);
+}
+
 }  // namespace
+
+void expect_no_generation(const ImportOptions& options) {
+  if (options.generation) fail("generation has no effect: the model is no ONNX decoder");
+  if (options.cache_type)
+    fail(
+        "cache-type has no effect: it needs a GGUF file, kiln.transformers, or an ONNX decoder with "
+        "generation");
+}
 
 Module load_model(const std::string& path, const ImportOptions& options) {
   if (is_executable_file(path)) fail("{}: expected a model, got a compiled .kiln file", path);
@@ -31,13 +55,15 @@ Module load_model(const std::string& path, const ImportOptions& options) {
   refuse_git_lfs_pointer(file.bytes(), path);
   if (is_kir(file.bytes()) || path.ends_with(".kir")) return specialize(load_kir(path), options);
   const std::string_view text(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size());
-  if (path.ends_with(".pt2") || text.starts_with("PK\x03\x04"))
+  if (path.ends_with(".pt2") || text.starts_with("PK\x03\x04")) {
+    expect_no_generation(options);
     return completed(import_pt2(path, options), options);
+  }
   if (path.ends_with(".gguf") || text.starts_with("GGUF"))
     return completed(import_gguf(path, options), options);
   // ONNX has no signature, but it starts with the tag of its version field, which no text does.
   if (path.ends_with(".onnx") || text.starts_with('\x08'))
-    return completed(import_onnx(path, options), options);
+    return from_onnx([&](const ImportOptions& own) { return import_onnx(path, own); }, options);
   if (text.find('\0') != std::string_view::npos)
     fail("{}: expected ONNX, .pt2, GGUF, .kir or GraphIr text, got another kind of file", path);
   return specialize(parse_module(text, path), options);
@@ -45,7 +71,7 @@ Module load_model(const std::string& path, const ImportOptions& options) {
 
 Module load_onnx(std::shared_ptr<const std::string> model, const std::string& path,
                  const ImportOptions& options) {
-  return completed(import_onnx(std::move(model), path, options), options);
+  return from_onnx([&](const ImportOptions& own) { return import_onnx(model, path, own); }, options);
 }
 
 bool is_executable_file(const std::string& path) {

@@ -18,4 +18,7 @@ Module specialize(const Module& module, const ImportOptions& options);
 /// Whether the file is a compiled executable rather than a model.
 bool is_executable_file(const std::string& path);
 
+/// Refuses the options of language models, for a model that is none.
+void expect_no_generation(const ImportOptions& options);
+
 }  // namespace kiln

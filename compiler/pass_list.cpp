@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "kiln/compiler/precision.h"
+#include "kiln/passes/attention/passes.h"
 #include "kiln/passes/distribution/passes.h"
+#include "kiln/passes/experts/passes.h"
 #include "kiln/passes/passes.h"
 #include "kiln/passes/precision/passes.h"
 #include "kiln/passes/weights/passes.h"
@@ -32,7 +34,13 @@ std::span<const Pass> all_passes() {
       {"recognize_gelu", recognize_gelu},
       {"recognize_softmax", recognize_softmax},
       {"recognize_attention", recognize_attention},
+      {"recognize_masks", recognize_masks},
       {"hoist_slices", hoist_slices},
+      {"group_heads", group_heads},
+      {"batch_trips", batch_trips},
+      {"route_experts", route_experts},
+      {"keep_keys_narrow", keep_keys_narrow},
+      {"narrow_products", narrow_products},
       {"assign_layouts", assign_layouts},
       {"pad_thin_convolutions", pad_thin_convolutions},
       {"fold_batch_norms", fold_batch_norms},

@@ -26,8 +26,12 @@ void canonicalize(Module& module, const PassRunner& run) {
   run("recognize_norms", module);
   run("recognize_gelu", module);
   run("recognize_softmax", module);
-  run("recognize_attention", module);
-  run("hoist_slices", module);
+  if (run("recognize_attention", module)) simplify(module, run);
+  run("recognize_masks", module);
+  if (run("hoist_slices", module)) simplify(module, run);
+  run("group_heads", module);
+  if (run("batch_trips", module)) simplify(module, run);
+  run("route_experts", module);
 
   run("assign_layouts", module);
   simplify(module, run);
@@ -76,6 +80,8 @@ void form_kernels(Module& module, const PassRunner& run) {
   run("keep_weights_narrow", module);
   run("share_tied_weights", module);
   for_cpu("find_narrow_sums");
+  run("narrow_products", module);
+  run("keep_keys_narrow", module);
   for_cpu("track_ranges");
   run("extend_in_place", module);
   run("assemble_in_place", module);

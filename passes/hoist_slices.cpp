@@ -91,10 +91,16 @@ Value* compute_cut(const Builder& build, const Node& node, const Cut& cut) {
   } else if (is_pointwise(node.op()) ||
              (node.op().row_axes() && !contains(*node.op().row_axes(), cut.axis))) {
     for (size_t i = 0; i < operands.size(); ++i) cut_operand(i, cut);
-  } else if (const auto* attention = node.as<Attention>();
-             cut.axis == rows && (node.as<Matmul>() || (attention && !attention->causal))) {
+  } else if (node.as<Matmul>() && cut.axis == rows) {
     cut_operand(0, cut);
-    for (size_t bias = 3; bias < operands.size(); ++bias) cut_operand(bias, cut);
+  } else if (const auto* attention = node.as<Attention>(); attention && cut.axis == rows &&
+                                                           !attention->is_ragged &&
+                                                           (!attention->causal || cut.step == 1)) {
+    for (size_t i = 0; i < operands.size(); ++i)
+      if (i != 1 && i != 2) cut_operand(i, cut);
+    Attention later = *attention;
+    if (later.causal) later.diagonal += cut.start;
+    return build.add(later, operands);
   } else {
     return nullptr;
   }

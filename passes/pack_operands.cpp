@@ -115,8 +115,9 @@ bool pack_operands(Graph& graph, const Targets& targets) {
     if (node.as<Matmul>()) operands[1] = in_panels(build, packings, operands[1], operands[1]->rank() - 2, 1);
     if (const auto* conv = node.as<Conv>(); conv && !conv->is_depthwise(operands[1]->shape()))
       operands[1] = in_panels(build, packings, operands[1], 0, conv->groups);
-    for (size_t bias = 3; node.as<Attention>() && bias < operands.size(); ++bias)
-      operands[bias] = with_queries_last(build, operands[bias]);
+    if (const auto* attention = node.as<Attention>())
+      for (size_t bias = 3; Value* scores : attention->biases_among(operands))
+        operands[bias++] = with_queries_last(build, scores);
     return operands == node.operands() ? nullptr : build.add_unfolded(node.op(), operands);
   });
 }

@@ -33,10 +33,12 @@ bool check_numerics(Graph& graph);
 bool recognize_norms(Graph& graph);
 bool recognize_gelu(Graph& graph);
 bool recognize_softmax(Graph& graph);
-bool recognize_attention(Graph& graph);
 
 /// Computes only the rows that are kept, where a model ends by picking one token, say.
 bool hoist_slices(Graph& graph);
+
+/// Runs the trips of a parallel loop side by side, as far as it can.
+bool batch_trips(Graph& graph);
 
 /// Pads the input of a convolution with few channels beforehand, where checking each tap would cost more.
 bool pad_thin_convolutions(Graph& graph);

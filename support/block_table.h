@@ -8,6 +8,9 @@ namespace kiln::block_table {
 inline constexpr std::array<int8_t, 16> iq4_levels{-127, -104, -83, -65, -49, -35, -22, -10,
                                                    1,    13,   25,  38,  53,  69,  89,  113};
 
+/// Twice the values of `f4e2m1`.
+inline constexpr std::array<int8_t, 16> fp4_levels{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+
 constexpr PackedIntegers integers(BitField low, BitField high = {}, int zero = 0) {
   high.position = low.bits;
   return {{low, high}, zero};
@@ -42,6 +45,8 @@ inline constexpr std::array<BlockFormat, dtype_count - scalar_dtype_count> forma
   {"iq4_xs", 23, 256, 136, 32,   0, {}, integers({8, 4, 16}),                   integers({4, 4, 1}, {2, 2, 1}, 32), {}, iq4_levels},
   // Not ggml's: q4_1 with the f32 scales of ONNX Runtime's MatMulNBits.
   {"q4_f32", -1,  32,  24, 32,   0,  4, integers({8, 4, 16}),                   {}, {}, {}, DType::f32},
+  // Nor is this: MXFP4, with the byte of its exponent widened to the scale that it stands for.
+  {"fp4_bf16", -1, 32, 18, 32,   0, {}, integers({2, 4, 16}),                   {}, {}, fp4_levels, DType::bf16},
 }};
 // clang-format on
 

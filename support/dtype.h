@@ -13,14 +13,14 @@ enum class DType : uint8_t {
   // Narrow types. An element takes a whole byte, whose unused high bits are zero.
   f8e4m3fn, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, f4e2m1, i4, i2, u4, u2,
   // Block formats. An element is a whole block, of 32 or 256 numbers.
-  q4_0, q4_1, q5_0, q5_1, q8_0, q2_K, q3_K, q4_K, q5_K, q6_K, iq4_nl, iq4_xs, q4_f32,
+  q4_0, q4_1, q5_0, q5_1, q8_0, q2_K, q3_K, q4_K, q5_K, q6_K, iq4_nl, iq4_xs, q4_f32, fp4_bf16,
 };
 // clang-format on
 
 /// How many types, from the first, can be computed on, can be cast, and exist.
 inline constexpr int arithmetic_dtype_count = static_cast<int>(DType::f8e4m3fn);
 inline constexpr int scalar_dtype_count = static_cast<int>(DType::q4_0);
-inline constexpr int dtype_count = static_cast<int>(DType::q4_f32) + 1;
+inline constexpr int dtype_count = static_cast<int>(DType::fp4_bf16) + 1;
 
 int64_t size_of(DType dtype);
 int64_t alignment_of(DType dtype);

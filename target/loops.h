@@ -32,7 +32,6 @@ inline bool lies_along(const KernelBody& body, const Value* expression, int64_t 
 }
 
 /// Whether that is so for all values of the symbols.
-inline bool is_multiple(Dim size, int64_t unit) { return floor_div(size, unit) * unit == size; }
 
 /// Up to `most` lanes, but no more than the power of two that holds `extent`.
 int lanes_for(Dim extent, int most);

@@ -184,8 +184,8 @@ struct DecodedProductSchedule {
   int64_t prefetch_blocks;  // how far ahead it asks for weights
 };
 
-/// `pack_rows`, which rounds the input of a block product. The lanes lie along a chunk of 32 numbers.
-/// A work item is one row.
+/// `pack_rows`, which rounds the input of a block product, and `round_blocks`. The lanes lie along a chunk of
+/// 32 numbers. A work item is one row.
 struct RowPackSchedule {
   static constexpr std::string_view name = "row pack";
 };

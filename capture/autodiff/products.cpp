@@ -1,9 +1,8 @@
 #include "kiln/ir/primitives/products.h"
 
-#include <cmath>
-
 #include "kiln/capture/autodiff/rules.h"
 #include "kiln/capture/ops.h"
+#include "kiln/capture/ops/attention_weights.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/ir/primitives/movement.h"
 
@@ -22,17 +21,6 @@ Tensor product_for(const Value* operand, const Tensor& a, const Tensor& b) {
   return swaps ? transpose(times(transpose(b), transpose(a))) : times(a, b);
 }
 
-/// The forward kernel never stores these.
-Tensor attention_weights(const Attention& op, const Tensors& operands) {
-  Tensor scores = times(widened(operands[0]), transpose(widened(operands[1]))) * op.scale;
-  for (const Tensor& bias : part(operands, 3)) scores = scores + bias;
-  if (op.causal)
-    scores = where(arange(scores.size(-1)) <= unsqueeze(arange(scores.size(-2)), {1}) + op.diagonal, scores,
-                   -INFINITY);
-  const Tensor weights = softmax(scores);
-  return op.undefined_rows == UndefinedRows::nan ? weights : where(isnan(weights), 0, weights);
-}
-
 }  // namespace
 
 template <>
@@ -44,13 +32,19 @@ void pull_back(const Matmul& /*op*/, Step& step) {
 
 template <>
 void pull_back(const Attention& op, Step& step) {
-  const Tensor weights = attention_weights(op, step.operands()), dy = widened(step.gradient());
-  const Tensor of_scores =
-      weights * (times(dy, transpose(widened(step[2]))) - sum(dy * step.result(), -1, true));
-  step.give(0, times(of_scores, widened(step[1])) * op.scale);
-  step.give(1, times(transpose(of_scores), widened(step[0])) * op.scale);
+  const Dim keys = step[1].size(-2);
+  const Tensor with_sinks = attention_weights(op, step.operands()), weights = narrow(with_sinks, -1, 0, keys);
+  const Tensor dy = widened(step.gradient()), mean = sum(dy * step.result(), -1, true);
+  const Tensor of_scores = weights * (times(dy, transpose(widened(step[2]))) - mean);
+  const Tensor of_products =
+      op.softcap > 0 ? of_scores * (1 - square(attention_scores(op, step.operands()) / op.softcap))
+                     : of_scores;
+  step.give(0, times(of_products, widened(step[1])) * op.scale);
+  step.give(1, times(transpose(of_products), widened(step[0])) * op.scale);
   step.give(2, times(transpose(weights), dy));
-  for (size_t bias = 3; bias < step.operands().size(); ++bias) step.give(bias, of_scores);
+  const size_t biases = op.biases_among(step.operands()).size();
+  for (size_t bias = 0; bias < biases; ++bias) step.give(3 + bias, of_scores);
+  if (op.has_sinks) step.give(3 + biases, -narrow(with_sinks, -1, keys, 1) * mean);
 }
 
 }  // namespace kiln::autodiff

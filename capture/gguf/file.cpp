@@ -12,7 +12,10 @@ namespace kiln::gguf {
 namespace {
 
 constexpr int64_t default_alignment = 32;
-constexpr uint32_t most_axes = 4, string_type = 8, list_type = 9;
+constexpr uint32_t most_axes = 4, string_type = 8, list_type = 9, mxfp4_type = 39;
+constexpr int deepest_list = 16;
+/// An exponent, and 32 codes of four bits.
+constexpr int64_t mxfp4_bytes = 17;
 
 /// The element type of each kind of value that is a number.
 const std::map<uint32_t, DType> number_types{{0, DType::u8},   {1, DType::i8},      {2, DType::u16},
@@ -27,7 +30,7 @@ const std::map<uint32_t, DType> plain_tensor_types{{0, DType::f32},  {1, DType::
 /// For errors.
 const std::map<uint32_t, std::string_view> unsupported_tensor_types{
     {9, "q8_1"},   {15, "q8_K"},  {16, "iq2_xxs"}, {17, "iq2_xs"}, {18, "iq3_xxs"}, {19, "iq1_s"},
-    {21, "iq3_s"}, {22, "iq2_s"}, {29, "iq1_m"},   {34, "tq1_0"},  {35, "tq2_0"},   {39, "mxfp4"}};
+    {21, "iq3_s"}, {22, "iq2_s"}, {29, "iq1_m"},   {34, "tq1_0"},  {35, "tq2_0"},   {40, "nvfp4"}};
 
 class Cursor {
  public:
@@ -64,15 +67,15 @@ DType number_type(uint32_t type, const std::string& key) {
   return number_types.at(type);
 }
 
-Metadatum read_value(Cursor& in, const std::string& key) {
-  const auto type = in.read<uint32_t>();
+Metadatum read_value(Cursor& in, uint32_t type, const std::string& key, int depth = 0) {
   if (type == string_type) return std::string(in.text());
   if (type == list_type) {
     const auto item_type = in.read<uint32_t>();
     const auto count = in.read<uint64_t>();
-    if (item_type != string_type) in.take(count, size_of(number_type(item_type, key)));
-    for (uint64_t i = 0; item_type == string_type && i < count; ++i) in.text();
-    return List{};
+    if (depth == deepest_list) fail("'{}' has lists within lists more than {} deep", key, deepest_list);
+    Metadatum items = Metadatum::array();
+    while (items.size() < count) items.push_back(read_value(in, item_type, key, depth + 1));
+    return items;
   }
   const DType dtype = number_type(type, key);
   const Array number(dtype, {}, in.take(size_of(dtype)), nullptr);
@@ -80,6 +83,7 @@ Metadatum read_value(Cursor& in, const std::string& key) {
 }
 
 DType tensor_type(uint32_t type, const std::string& name) {
+  if (type == mxfp4_type) return DType::fp4_bf16;
   if (plain_tensor_types.contains(type)) return plain_tensor_types.at(type);
   for (int i = scalar_dtype_count; i < dtype_count; ++i)
     if (block_format(static_cast<DType>(i)).ggml_type == int64_t{type}) return static_cast<DType>(i);
@@ -109,25 +113,47 @@ TensorEntry read_tensor_entry(Cursor& in) {
            entry.dtype);
     entry.shape.back() /= numbers;
   }
-  entry.bytes = size_of(entry.dtype);
+  entry.bytes = entry.dtype == DType::fp4_bf16 ? mxfp4_bytes : size_of(entry.dtype);
   for (const int64_t size : entry.shape)
     if (size < 1 || __builtin_mul_overflow(entry.bytes, size, &entry.bytes))
       fail("tensor '{}' has the impossible shape {}", entry.name, to_string(entry.shape));
   return entry;
 }
 
-uint64_t alignment_in(const File& file) {
-  const auto found = file.metadata.find("general.alignment");
-  const int64_t* given =
-      found == file.metadata.end() ? &default_alignment : std::get_if<int64_t>(&found->second);
-  if (!given || *given < 1 || !std::has_single_bit<uint64_t>(*given))
-    fail("'general.alignment' must be a power of two");
-  return *given;
+/// Each exponent e becomes the bf16 scale 2^(e - 128), since the codes stand for twice their values.
+Array with_wide_scales(std::span<const std::byte> mxfp4, const Ints& shape) {
+  Array blocks(DType::fp4_bf16, shape);
+  std::byte* next = blocks.writable_bytes();
+  for (; !mxfp4.empty(); mxfp4 = mxfp4.subspan(mxfp4_bytes)) {
+    const auto exponent = std::to_integer<int>(mxfp4.front());
+    const auto scale = static_cast<uint16_t>(exponent < 2 ? 0x20 << exponent : (exponent - 1) << 7);
+    std::memcpy(next, &scale, sizeof scale);
+    next = std::ranges::copy(mxfp4.subspan(1, mxfp4_bytes - 1), next + sizeof scale).out;
+  }
+  return blocks;
 }
 
-}  // namespace
+Literal literal_for(const TensorEntry& entry, std::span<const std::byte> bytes,
+                    const std::shared_ptr<const void>& owner) {
+  if (entry.dtype != DType::fp4_bf16) return Array(entry.dtype, entry.shape, bytes, owner);
+  return {{entry.dtype, to_shape(entry.shape)},
+          [bytes, owner, shape = entry.shape] { return with_wide_scales(bytes, shape); },
+          1};
+}
 
-File read_file(const std::string& path) {
+int64_t integer_in(const File& file, const std::string& key, int64_t otherwise) {
+  const Metadatum* value = file.find(key);
+  if (value && !value->is_number_integer()) fail("'{}' must be one integer", key);
+  return value ? value->get<int64_t>() : otherwise;
+}
+
+uint64_t alignment_in(const File& file) {
+  const int64_t given = integer_in(file, "general.alignment", default_alignment);
+  if (given < 1 || !std::has_single_bit<uint64_t>(given)) fail("'general.alignment' must be a power of two");
+  return given;
+}
+
+File read_part(const std::string& path) {
   const auto mapping = std::make_shared<const MappedFile>(path);
   const std::span<const std::byte> bytes = mapping->bytes();
   Cursor in(bytes);
@@ -140,7 +166,8 @@ File read_file(const std::string& path) {
   File file;
   for (uint64_t i = 0; i < value_count; ++i) {
     const std::string key(in.text());
-    if (!file.metadata.emplace(key, read_value(in, key)).second) fail("two values are named '{}'", key);
+    if (!file.metadata.emplace(key, read_value(in, in.read<uint32_t>(), key)).second)
+      fail("two values are named '{}'", key);
   }
   std::vector<TensorEntry> entries;
   while (entries.size() < tensor_count) entries.push_back(read_tensor_entry(in));
@@ -152,10 +179,47 @@ File read_file(const std::string& path) {
     if (entry.offset > data.size() || entry.bytes > data.size() - entry.offset)
       fail("the file is truncated: it ends after {} bytes, before the end of tensor '{}'", bytes.size(),
            entry.name);
-    const Array tensor(entry.dtype, entry.shape, data.subspan(entry.offset, entry.bytes), mapping);
+    const Literal tensor = literal_for(entry, data.subspan(entry.offset, entry.bytes), mapping);
     if (!file.tensors.emplace(entry.name, tensor).second) fail("two tensors are named '{}'", entry.name);
   }
   return file;
+}
+
+std::string ending_of_part(int64_t number, int64_t count) {
+  return fmt::format("-{:05}-of-{:05}.gguf", number + 1, count);
+}
+
+}  // namespace
+
+const Literal& File::tensor(const std::string& name) const {
+  if (!tensors.contains(name)) fail("the file lacks the tensor '{}'", name);
+  return tensors.at(name);
+}
+
+File read_file(const std::string& path) {
+  File given = read_part(path);
+  const int64_t count = integer_in(given, "split.count", 1), own = integer_in(given, "split.no", 0);
+  if (count <= 1) return given;
+  if (own < 0 || own >= count) fail("it cannot be part {} of {}, counted from 0", own, count);
+  const std::string ending = ending_of_part(own, count);
+  if (!path.ends_with(ending)) fail("it is one part of a split model, so its name must end in '{}'", ending);
+
+  File whole;
+  for (int64_t number = 0; number < count; ++number) {
+    const std::string other = path.substr(0, path.size() - ending.size()) + ending_of_part(number, count);
+    try {
+      File part = read_part(other);
+      if (integer_in(part, "split.no", 0) != number || integer_in(part, "split.count", 1) != count)
+        fail("its header gives it another number");
+      whole.metadata.merge(part.metadata);
+      whole.tensors.merge(part.tensors);
+      if (!part.tensors.empty())
+        fail("an earlier part also has the tensor '{}'", part.tensors.begin()->first);
+    } catch (const Error& error) {
+      fail("part {} of {}: {}", number + 1, count, error.what());
+    }
+  }
+  return whole;
 }
 
 }  // namespace kiln::gguf

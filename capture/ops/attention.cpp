@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "kiln/capture/ops/activations.h"
+#include "kiln/capture/ops/attention_weights.h"
 #include "kiln/capture/ops/creation.h"
 #include "kiln/capture/ops/elementwise.h"
 #include "kiln/capture/ops/emit.h"
@@ -34,28 +35,34 @@ Tensor attend_in_groups(const Tensor& query, const Tensor& key, const Tensor& va
   const auto grouped = [&](const Tensor& x) { return unflatten(x, -3, {key.size(-3), -1}); };
   if (OptionalTensor& mask = options.mask; mask && mask->rank() > 2)
     mask = mask->size(-3) == 1 ? unsqueeze(*mask, {-3}) : grouped(*mask);
+  if (OptionalTensor& sinks = options.sinks) sinks = unflatten(*sinks, -1, {key.size(-3), -1});
   const Tensor result =
       scaled_dot_product_attention(grouped(query), unsqueeze(key, {-3}), unsqueeze(value, {-3}), options);
   return flatten(result, -4, -3);
 }
 
-/// For a cap or dropout, which the primitive has no place for.
-Tensor attend_step_by_step(const Tensors& operands, double scale, const AttentionOptions& options) {
-  const double cap = options.softcap.value_or(1);
-  if (!(cap > 0)) refuse("a softcap must be positive, got {}", cap);
-  Tensor scores = matmul(widened(operands[0]), transpose(widened(operands[1]))) * (scale / cap);
-  if (options.softcap) scores = tanh(scores) * cap;
-  if (options.mask) scores = scores + operands[3];
-  if (options.is_causal)
-    scores = where(tril(ones(part(scores.shape(), -2), DType::boolean), options.diagonal), scores, -INFINITY);
-  // The softmax of a row that sees no key would give NaN, and so would its gradient.
-  const Tensor is_blind = amax(scores, -1, true) == -INFINITY;
-  Tensor weights = where(is_blind, 0, softmax(where(is_blind, 0, scores)));
-  if (options.dropout_key) weights = dropout(weights, *options.dropout_key, options.dropout_rate);
-  return narrowed(matmul(weights, widened(operands[2])), operands[0]);
+}  // namespace
+
+Tensor attention_scores(const Attention& op, const Tensors& operands) {
+  const Tensor scaled = matmul(widened(operands[0]), transpose(widened(operands[1]))) * op.scale;
+  return op.softcap > 0 ? tanh(scaled / op.softcap) * op.softcap : scaled;
 }
 
-}  // namespace
+Tensor attention_weights(const Attention& op, const Tensors& operands) {
+  if (op.is_ragged) refuse("attention with a length for each sequence cannot be differentiated");
+  Tensor scores = attention_scores(op, operands);
+  for (const Tensor& bias : op.biases_among(operands)) scores = scores + bias;
+  const Tensor distances = arange(scores.size(-1)) - unsqueeze(arange(scores.size(-2)), {1});
+  if (op.causal) scores = where(distances <= op.diagonal, scores, -INFINITY);
+  if (op.window > 0) scores = where(distances > op.diagonal - op.window, scores, -INFINITY);
+  if (op.has_sinks) scores = concat({scores, cast(op.sinks_among(operands), scores.dtype())}, -1);
+  if (op.undefined_rows == UndefinedRows::nan) return softmax(scores);
+  // The softmax of a row that sees no key would give NaN, and so would its gradient.
+  const Tensor largest = amax(scores, -1, true);
+  const Tensor is_undefined =
+      op.undefined_rows == UndefinedRows::zero ? logical_not(abs(largest) < INFINITY) : largest == -INFINITY;
+  return where(is_undefined, 0, softmax(where(is_undefined, 0, scores)));
+}
 
 Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, const Operand& value,
                                     const AttentionOptions& options) {
@@ -76,8 +83,25 @@ Tensor scaled_dot_product_attention(const Operand& query, const Operand& key, co
     refuse("queries of the free width {} need a given scale", width);
   const double scale = options.scale ? *options.scale : 1 / std::sqrt(width.constant());
   if (options.dropout_rate != 0 && !options.dropout_key) refuse("dropout needs a key");
-  if (options.softcap || options.dropout_key) return attend_step_by_step(operands, scale, options);
-  return emit(Attention{scale, options.is_causal, options.diagonal, UndefinedRows::zero_if_masked}, operands);
+  if (options.softcap && !(*options.softcap > 0))
+    refuse("a softcap must be positive, got {}", *options.softcap);
+  if (options.window && !(*options.window > 0 && options.is_causal))
+    refuse("a window must be positive, and needs causal attention");
+  if (options.sinks)
+    operands.push_back(broadcast_to(unsqueeze(as_bias(*options.sinks, query.dtype()), {-2, -1}),
+                                    joined(batch, {query.size(-2), 1})));
+  const Attention op{.scale = scale,
+                     .causal = options.is_causal,
+                     .diagonal = options.diagonal,
+                     .undefined_rows = UndefinedRows::zero_if_masked,
+                     .window = options.window.value_or(0),
+                     .softcap = options.softcap.value_or(0),
+                     .has_sinks = options.sinks.has_value()};
+  if (!options.dropout_key) return emit(op, operands);
+  // The primitive has no place for dropout.
+  const Tensor weights = narrow(attention_weights(op, operands), -1, 0, key.size(-2));
+  return narrowed(matmul(dropout(weights, *options.dropout_key, options.dropout_rate), widened(operands[2])),
+                  operands[0]);
 }
 
 Tensor rotary_embedding(const Operand& x, const Operand& cosines, const Operand& sines, bool interleaved) {

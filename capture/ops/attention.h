@@ -17,6 +17,10 @@ struct AttentionOptions {
   /// With a key, this share of the attention weights is dropped.
   double dropout_rate = 0;
   OptionalTensor dropout_key;
+  /// A causal query sees only the last so many of its keys.
+  std::optional<int64_t> window;
+  /// A score for each head, which takes part in every softmax of that head and has no value.
+  OptionalTensor sinks;
 };
 
 /// `softmax(scale * query * key' + mask) * value`, for operands of [..., heads, length, width].

@@ -113,6 +113,14 @@ Dim new_index(Dim count) {
   return Recording::current().new_symbol("index", {0, max(count - 1, 0).bounds().max});
 }
 
+Tensors emit_repeat(Dim count, const IndexedFunction& body, const Tensors& initial, bool is_parallel) {
+  if (count == 0) return initial;
+  const Dim index = new_index(count);
+  const auto [closed, sizes, operands] =
+      record_loop([&](const Tensors& carried) { return body(index, carried); }, initial);
+  return emit_all(Repeat{closed, count, index, sizes, is_parallel}, operands);
+}
+
 }  // namespace
 
 Tensors call(const Function& body, const Tensors& arguments, const std::string& overlay, CallSite) {
@@ -142,11 +150,11 @@ Tensors conditional(const Operand& condition, const Branch& if_true, const Branc
 }
 
 Tensors repeat(Dim count, const IndexedFunction& body, const Tensors& initial, CallSite) {
-  if (count == 0) return initial;
-  const Dim index = new_index(count);
-  const auto [closed, sizes, operands] =
-      record_loop([&](const Tensors& carried) { return body(index, carried); }, initial);
-  return emit_all(Repeat{closed, count, index, sizes}, operands);
+  return emit_repeat(count, body, initial, /*is_parallel=*/false);
+}
+
+Tensors repeat_in_parallel(Dim count, const IndexedFunction& body, const Tensors& initial, CallSite) {
+  return emit_repeat(count, body, initial, /*is_parallel=*/true);
 }
 
 Tensors while_loop(const Predicate& condition, const Function& body, const Tensors& initial, CallSite) {

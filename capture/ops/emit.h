@@ -57,6 +57,9 @@ Tensor narrowed(const Tensor& result, const Tensor& x);
 /// would give NaN in a branch that is not taken, and 0 where `abs` has its corner.
 Tensor with_slope(const Tensor& y, const Tensor& x, const std::function<Tensor()>& slope);
 
+/// Rows of f32 as a product with weights in this block format rounds them. Only such a product may use them.
+Tensor rounded_for(const Tensor& x, DType format);
+
 /// A tensor's elements, where they follow from constants and dimensions.
 std::optional<Shape> known_dims(const Tensor& x);
 std::optional<Array> known_array(const Tensor& x);

@@ -54,14 +54,19 @@ Tensor quantize_blocks(const Operand& x, DType format) {
 
 Tensor dequantize_blocks(const Operand& blocks) { return emit(Dequantize{}, {blocks}); }
 
+Tensor rounded_for(const Tensor& x, DType format) {
+  const RowChunk chunk{8, format};
+  const Tensor rows = reshape(x, {product(part(x.shape(), 0, -1)), x.size(-1)});
+  return reshape(emit(UnpackRows{chunk}, {emit(PackRows{chunk}, {rows})}), x.shape());
+}
+
 Tensor quantized_linear(const Operand& x, const Operand& weight, const OptionalTensor& bias) {
   require_rank(x, 1, unbounded, "an input");
   require_rank(weight, 2, 2, "a weight");
   const Tensor rows = reshape(x.as(DType::f32), {product(part(x.shape(), 0, -1)), x.size(-1)});
   const Tensor weights = transpose(dequantize_blocks(weight));
   require_equal(rows.size(1), weights.size(0), "the input must be as wide as the weight's rows");
-  const RowChunk chunk{8, weight.dtype()};
-  const Tensor products = emit(Matmul{}, {emit(UnpackRows{chunk}, {emit(PackRows{chunk}, {rows})}), weights});
+  const Tensor products = emit(Matmul{}, {rounded_for(rows, weight.dtype()), weights});
   const Tensor y = reshape(products, with_size(x.shape(), -1, weight.size(0)));
   return narrowed(bias ? y + *bias : y, x);
 }

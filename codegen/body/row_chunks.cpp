@@ -3,11 +3,18 @@
 #include <bit>
 
 #include "kiln/codegen/emit/vectors.h"
+#include "kiln/ir/primitives/round_blocks.h"
 #include "kiln/support/integer_shifter.h"
 
 namespace kiln::emit {
 
-void round_chunk(Expr numbers, const RowChunk& chunk, Pointer destination) {
+void round_chunk(const Expressions& kernel, Expr row, Expr number) {
+  const auto* packing = kernel.anchor().as<PackRows>();
+  const RowChunk chunk = packing ? packing->chunk : RowChunk{8, RoundBlocks::format};
+  const Value* input = kernel.anchor().operand(0);
+  const Expr numbers = splat(
+      kernel.evaluate(input, {{row, number * RowChunk::numbers}, 1, {RowChunk::numbers}}), RowChunk::numbers);
+  const Expr position = row * floor_div(input->shape()[1], RowChunk::numbers) + number;
   // As integers, the bits of a NaN are the greatest, so it reaches the scale.
   const Expr most = reinterpret(reduce_lanes(reinterpret(abs(numbers), DType::i32), greater), DType::f32);
   const Expr scale = most / chunk.largest(),
@@ -15,7 +22,12 @@ void round_chunk(Expr numbers, const RowChunk& chunk, Pointer destination) {
   const Expr integers =
       reinterpret(numbers * inverse + integer_shifter, DType::i32) - std::bit_cast<int32_t>(integer_shifter);
 
-  const Pointer header = destination.as(DType::f32);
+  if (!packing) {
+    const Pointer block = (kernel.output() + position).as(DType::f16);
+    block.store(scale);
+    return (block + 1).as(DType::i8).store(convert(integers, DType::i8));
+  }
+  const Pointer destination = kernel.output() + position * chunk.bytes(), header = destination.as(DType::f32);
   header.store(scale);
   const BlockFormat& format = block_format(chunk.format);
   for (int group = 0; group < chunk.groups(); ++group) {

@@ -10,8 +10,9 @@
 
 #include <utility>
 
-#include "kiln/codegen/body/attention_scores.h"
+#include "kiln/codegen/body/attention_head.h"
 #include "kiln/codegen/emit/vectors.h"
+#include "kiln/codegen/math/functions.h"
 #include "kiln/codegen/shaders/team.h"
 #include "kiln/codegen/shaders/tiles.h"
 
@@ -22,79 +23,96 @@ namespace {
 class Head {
  public:
   Head(const Shader& shader, int queries, int columns)
-      : shader_(shader),
-        op_(*shader.anchor().as<Attention>()),
-        scale_(op_.scale),
-        last_(shader.anchor().result()->rank() - 1),
-        batch_(zero_index(last_ + 1)) {
-    const Shape& shape = shader.anchor().result()->shape();
-    const auto [rest, column_tile] = split_index(shader.workgroup(), divide_up(shape[last_], columns));
-    const auto [batch, query_tile] = split_index(rest, divide_up(shape[last_ - 1], queries));
-    place(batch_, leading_loops(shape, last_ - 1), batch);
-    first_query = query_tile * queries;
-    first_column = column_tile * columns;
-    seen_keys =
-        op_.causal ? greater(lesser(first_query + queries + diagonal(), key_count()), 0) : Expr(key_count());
-  }
+      : Head(shader, queries, columns,
+             split_index(shader.workgroup(), divide_up(width_of(shader), columns))) {}
 
   DType dtype() const { return compute_type(shader_.anchor().result()->dtype()); }
-  Operand keys() const { return operand(1, /*runs_down=*/true); }
-  /// Its lines are the result's columns, and its depth the keys.
-  Operand values() const { return operand(2, /*runs_down=*/false); }
+
   Operand queries() const {
-    Operand queries = operand(0, /*runs_down=*/true);
-    queries.line = [plain = queries.line, factor = scale_.of_queries](Expr query) -> Operand::Line {
-      return [line = plain(query), factor](Expr depth, int lanes) { return line(depth, lanes) * factor; };
+    const Value* queries = shader_.anchor().operand(0);
+    const auto line = [=, this](Expr query) -> Operand::Line {
+      return [=, this](Expr depth, int lanes) {
+        return shader_.evaluate(queries, head_.at(query, depth, {lanes})) * head_.scale_of_queries();
+      };
     };
-    return queries;
+    return operand(queries, line, /*runs_down=*/true);
+  }
+  Operand keys() const {
+    const Value* keys = shader_.anchor().operand(1);
+    const auto line = [=, this](Expr key) -> Operand::Line {
+      return [=, this](Expr depth, int lanes) { return read(keys, key, depth, lanes); };
+    };
+    return operand(keys, line, /*runs_down=*/true);
+  }
+  /// Its lines are the result's columns, and its depth the keys.
+  Operand values() const {
+    const Value* values = shader_.anchor().operand(2);
+    const auto line = [=, this](Expr column) -> Operand::Line {
+      return [=, this](Expr key, int lanes) { return read(values, key, column, lanes); };
+    };
+    return operand(values, line, /*runs_down=*/false);
   }
 
   /// Minus infinity for a key that the query cannot see.
   Expr score(Expr query, Expr key, Expr product) const {
-    Expr is_seen = (query < query_count()) & (key < key_count());
-    if (op_.causal) is_seen = is_seen & (key <= query + diagonal());
     const auto with_biases = [&] {
-      Expr score = scale_.applied_to(product);
-      for (const Value* bias : part(shader_.anchor().operands(), 3))
-        score = score + shader_.evaluate(bias, at(query, key, 1));
+      Expr score = head_.scores_of(product);
+      for (const Value* bias : head_.biases()) score = score + shader_.evaluate(bias, head_.at(query, key));
       return score;
     };
-    return computed_if(is_seen, with_biases, convert(-HUGE_VAL, dtype()));
+    return computed_if((query < head_.query_count()) & (key < end_key) & head_.is_seen_at(key - query),
+                       with_biases, convert(-HUGE_VAL, dtype()));
   }
 
   /// Takes the sums of four consecutive columns.
-  void finish(Expr query, Expr column, Expr sums, Expr total) const {
-    const Dim width = shader_.anchor().result()->shape().back();
-    const Expr result = select(gives_zeros(op_, total, key_count()), 0, sums / total);
-    const auto store = [&](Expr first, Expr numbers) {
-      when((query < query_count()) & (first < width),
-           [&] { shader_.finish(at(query, first, numbers.lanes()), numbers); });
-    };
-    if (is_multiple(width, quad)) return store(column, result);
-    loop(0, quad, [&](Expr i) { store(column + i, lane(result, i)); });
+  void finish(Expr query, Expr column, Expr sums, Expr largest, Expr total) const {
+    const Dim width = width_of(shader_);
+    when(query < head_.query_count(), [&] {
+      const Expr result = head_.ending(query, largest, total)(sums);
+      const auto store = [&](Expr first, Expr numbers) {
+        when(first < width, [&] { shader_.finish(head_.at(query, first, {numbers.lanes()}), numbers); });
+      };
+      if (is_multiple(width, quad)) return store(column, result);
+      loop(0, quad, [&](Expr i) { store(column + i, lane(result, i)); });
+    });
   }
 
-  Expr first_query = 0, first_column = 0, seen_keys = 0;
+  Expr first_query = 0, first_column = 0;
+  Expr first_key = 0, end_key = 0;  // of those that some query sees
 
  private:
-  Dim query_count() const { return shader_.anchor().result()->shape()[last_ - 1]; }
-  Dim key_count() const { return shader_.anchor().operand(1)->shape()[last_ - 1]; }
-  /// Beyond these bounds it hides all keys or none, and within them it fits an index.
-  Dim diagonal() const { return max(min(op_.diagonal, key_count()), -query_count()); }
+  using Split = std::pair<Expr, Expr>;
 
-  Operand operand(size_t number, bool runs_down) const {
-    return Operand::of(shader_, shader_.anchor().operand(number), batch_, runs_down ? last_ - 1 : last_,
-                       runs_down ? last_ : last_ - 1, runs_down);
+  Head(const Shader& shader, int queries, int columns, const Split& by_columns)
+      : Head(shader, queries, by_columns.second * columns,
+             split_index(by_columns.first, divide_up(shader.anchor().result()->shape().end()[-2], queries))) {
   }
-  Position at(Expr row, Expr column, int lanes) const {
-    return {joined(part(batch_, 0, -2), {row, column}), last_, {lanes}};
+  Head(const Shader& shader, int queries, Expr column, const Split& by_queries)
+      : first_query(by_queries.second * queries),
+        first_column(column),
+        shader_(shader),
+        head_(shader, by_queries.first) {
+    end_key = head_.end_seen_by(first_query + (queries - 1));
+    first_key = lesser(head_.first_seen_by(first_query), end_key);
+  }
+
+  static Dim width_of(const Shader& shader) { return shader.anchor().result()->shape().back(); }
+
+  Operand operand(const Value* matrix, std::function<Operand::Line(Expr)> line, bool runs_down) const {
+    const Dim rows = matrix->shape().end()[-2], columns = matrix->shape().back();
+    return {runs_down ? rows : columns, runs_down ? columns : rows, dtype(), std::move(line), runs_down,
+            is_multiple(columns, quad)};
+  }
+
+  /// The rows past the end may be another sequence's, and a weight of zero would not hide a NaN there.
+  Expr read(const Value* keys_or_values, Expr key, Expr column, int lanes) const {
+    return computed_if(
+        key < end_key, [&] { return shader_.evaluate(keys_or_values, head_.at_key(key, column, {lanes})); },
+        filled(dtype(), lanes, 0));
   }
 
   const Shader& shader_;
-  const Attention& op_;
-  ScoreScale scale_;
-  int64_t last_;
-  Index batch_;
+  AttentionHead head_;
 };
 
 /// One query's maximum so far, and this member's part of the total of its weights.
@@ -117,6 +135,7 @@ class RunningSoftmax {
     return {weights, correction};
   }
 
+  Expr largest() const { return largest_; }
   Expr total() const { return team_.total(total_, std::plus{}); }
 
  private:
@@ -126,13 +145,10 @@ class RunningSoftmax {
 
 /// Tiles deal their lines out in turn. This order gives each member of a team four consecutive keys.
 Operand dealt_in_quads(Operand keys, Expr first_key) {
-  const Dim count = std::exchange(keys.lines, AttentionShader::keys);
-  keys.line = [=, plain = keys.line, dtype = keys.dtype](Expr line) -> Operand::Line {
+  keys.lines = AttentionShader::keys;
+  keys.line = [=, plain = keys.line](Expr line) {
     const auto [which, member] = split_index(line, AttentionShader::team);
-    const Expr key = first_key + member * quad + which;
-    return [=, read = plain(key)](Expr depth, int lanes) {
-      return computed_if(key < count, [&] { return read(depth, lanes); }, filled(dtype, lanes, 0));
-    };
+    return plain(first_key + member * quad + which);
   };
   return keys;
 }
@@ -164,8 +180,7 @@ void emit_shader(const Shader& shader, const AttentionShader& tile) {
   std::vector<RunningSoftmax> softmaxes;
   while (softmaxes.size() < each) softmaxes.emplace_back(team, dtype);
   const Sums sums(dtype, each, own_columns.each);
-  loop(0, divide_up(head.seen_keys, block), [&](Expr trip) {
-    const Expr first_key = trip * block;
+  loop(head.first_key, head.end_key, block, [&](Expr first_key) {
     const Staging of_keys(shader, dealt_in_quads(head.keys(), first_key), 0, block, tile.depth);
     const Sums products(dtype, each, quad);
     loop(0, greater(divide_up(depth, tile.depth), 1), [&](Expr piece) {
@@ -199,7 +214,7 @@ void emit_shader(const Shader& shader, const AttentionShader& tile) {
                total = softmaxes[which].total();
     for (int first = 0; first < own_columns.each; first += quad)
       head.finish(query, head.first_column + values.line_of(own_columns, first),
-                  some_lanes(sums[which], first, quad), total);
+                  some_lanes(sums[which], first, quad), softmaxes[which].largest(), total);
   }
 }
 
@@ -217,25 +232,26 @@ void emit_shader(const Shader& shader, const FewQueriesShader& schedule) {
 
   const RunningSoftmax softmax(everyone, dtype);
   const Var sums(filled(dtype, quad, 0));
-  loop(0, divide_up(head.seen_keys, block), [&](Expr trip) {
-    const Expr first_key = trip * block, key = first_key + shader.invocation();
+  loop(head.first_key, head.end_key, block, [&](Expr first_key) {
+    const Expr key = first_key + shader.invocation();
     const auto of_key = head.keys().pieces_of(key);
     const Var products(filled(dtype, quad, 0)), of_block(filled(dtype, quad, 0));
-    loop(0, select(key < head.seen_keys, divide_up(head.keys().depth, quad), 0), [&](Expr step) {
+    loop(0, select(key < head.end_key, divide_up(head.keys().depth, quad), 0), [&](Expr step) {
       products.set(multiply_add(of_query(step * quad), of_key(step * quad), products));
     });
     const auto [weight, correction] =
         softmax.take(head.score(head.first_query, key, reduce_lanes(products, std::plus{})));
     (weights + shader.invocation()).store(weight);
     barrier();
-    loop(team.member(), lesser(head.seen_keys - first_key, block), team.size(), [&](Expr within) {
+    loop(team.member(), lesser(head.end_key - first_key, block), team.size(), [&](Expr within) {
       of_block.set(multiply_add((weights + within).load(), of_values(first_key + within), of_block));
     });
     sums.set(multiply_add(sums, correction, of_block));
     barrier();
   });
   const Expr whole_sums = team.total(sums, std::plus{}), total = softmax.total();
-  when(equal(team.member(), 0), [&] { head.finish(head.first_query, column, whole_sums, total); });
+  when(equal(team.member(), 0),
+       [&] { head.finish(head.first_query, column, whole_sums, softmax.largest(), total); });
 }
 
 }  // namespace kiln::emit

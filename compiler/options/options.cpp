@@ -72,20 +72,48 @@ Option target_option(std::vector<std::string>& names) {
           .is_always_recorded = true};
 }
 
+Option cache_type_option(std::optional<DType>& type) {
+  const auto set = [&type](const std::string& text) {
+    type = parse_dtype(text);
+    if (type != DType::f32 && type != DType::f16 && type != DType::q8_0)
+      fail("expected f32|f16|q8_0, got '{}'", text);
+  };
+  return {.name = "cache-type",
+          .kind = Option::Kind::single,
+          .value_name = "f32|f16|q8_0",
+          .help = "How a language model stores its keys and values",
+          .set = set,
+          .get = [&type] { return std::string(type ? to_string(*type) : ""); },
+          .shapes_graph = true};
+}
+
 }  // namespace
 
 ImportOptions import_options(const CompileOptions& options) {
-  return {.dims = options.dims, .constants = options.constants, .kept_inputs = options.kept_inputs};
+  return {.dims = options.dims,
+          .constants = options.constants,
+          .kept_inputs = options.kept_inputs,
+          .generation = options.generation,
+          .cache_type = options.cache_type};
 }
 
 OptionTable option_table(CompileOptions& options) {
   // Each table names every member, so a new one cannot be overlooked.
-  auto& [dims, constants, targets, compress, check_numerics, memory, distribution, precision, kept_inputs] =
-      options;
+  auto& [dims, constants, targets, compress, check_numerics, memory, distribution, precision, kept_inputs,
+         generation, cache_type] = options;
   Option compression =
       flag_option("compress", compress, "Compress with zstd, for shipping; loading then unpacks the weights");
   compression.is_always_recorded = true;
-  const OptionTable own{dim_option(dims), keep_input_option(kept_inputs), target_option(targets), compression,
+  Option generating =
+      flag_option("generation", generation,
+                  "Make an ONNX decoder a language model, whose past and present are variables");
+  generating.shapes_graph = true;
+  const OptionTable own{dim_option(dims),
+                        keep_input_option(kept_inputs),
+                        generating,
+                        cache_type_option(cache_type),
+                        target_option(targets),
+                        compression,
                         flag_option("check-numerics", check_numerics,
                                     "Fail a run at the first node that gives a NaN or an infinity; slow")};
   return joined(joined(joined(own, option_table(precision)), option_table(memory)),

@@ -18,6 +18,8 @@ struct CompileOptions {
   DistributionOptions distribution;
   PrecisionOptions precision;
   std::set<std::string> kept_inputs;  // ONNX inputs that are not frozen at their initializers
+  bool generation = false;            // an ONNX decoder's past and present become variables
+  std::optional<DType> cache_type;    // of a language model's keys and values
 };
 
 /// Those of the options that `load_model` and `specialize` apply.

@@ -71,6 +71,7 @@ Entry specialize(const Entry& entry, const ImportOptions& options) {
 }  // namespace
 
 Module specialize(const Module& module, const ImportOptions& options) {
+  expect_no_generation(options);
   std::set<std::string> inputs, dimensions;
   for (const Entry& entry : module.entries) {
     inputs.insert(entry.input_names.begin(), entry.input_names.end());

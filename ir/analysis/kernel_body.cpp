@@ -4,6 +4,7 @@
 
 #include "kiln/ir/analysis/failure.h"
 #include "kiln/ir/primitives/dequantize.h"
+#include "kiln/ir/primitives/elementwise.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/movement.h"
@@ -114,7 +115,8 @@ const Value* unpacked_leaf(const Value* weights) {
 }
 
 StridedOperand::StridedOperand(const Value* operand) {
-  if (operand->made_by<Dequantize>() || (operand->producer() && unpacks(operand->producer()->op())))
+  if (operand->made_by<Dequantize>() || operand->made_by<Cast>() ||
+      (operand->producer() && unpacks(operand->producer()->op())))
     operand = operand->operand(0);
   if (!operand->made_by<View>()) throw std::logic_error("this operand of a kernel must be a plain view");
   base = operand->operand(0);

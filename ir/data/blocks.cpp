@@ -24,6 +24,8 @@ T read_unaligned(const std::byte* bytes) {
 }
 
 float read_scale(const BlockFormat& format, const std::byte* bytes) {
+  if (format.scale_type == DType::bf16)
+    return static_cast<float>(read_unaligned<BFloat16>(bytes).to_double());
   return format.scale_type == DType::f32 ? read_unaligned<float>(bytes)
                                          : static_cast<float>(read_unaligned<Float16>(bytes).to_double());
 }

@@ -82,6 +82,8 @@ class Quantizer {
     };
     const auto single = static_cast<float>(value);
     const Float16 half = Float16::round(value);
+    if (format_.scale_type == DType::bf16)
+      return write(BFloat16::round(value), BFloat16::round(value).to_double());
     return format_.scale_type == DType::f32 ? write(single, single) : write(half, half.to_double());
   }
 

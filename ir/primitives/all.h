@@ -18,6 +18,7 @@
 #include "kiln/ir/primitives/products.h"
 #include "kiln/ir/primitives/remote.h"
 #include "kiln/ir/primitives/replicas.h"
+#include "kiln/ir/primitives/round_blocks.h"
 #include "kiln/ir/primitives/round_rows.h"
 #include "kiln/ir/primitives/row_packing.h"
 #include "kiln/ir/primitives/rows.h"
@@ -44,7 +45,7 @@ using AllPrimitives = PrimitiveList<
     Gather, Scatter, CheckIndices,
     Reduce, Softmax, Normalize, Accumulate, Argsort, Suppress, Forest, Fourier,
     Matmul, Attention, Conv, Pool, WinogradInput, WinogradFilter, WinogradProduct, WinogradOutput,
-    Pack, Unpack, PackRows, UnpackRows, RoundRows, Dequantize, Widen,
+    Pack, Unpack, PackRows, UnpackRows, RoundRows, RoundBlocks, Dequantize, Widen,
     Fused, Custom, DefineSize, NameSizes, Invoke, Conditional, Repeat, While,
     ReadVariable, WriteVariable,
     RemoteLoad, RemoteStore, Fetch, FetchRows, RemoteCodeLoad, IoTileCopy, Checkpoint,

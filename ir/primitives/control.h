@@ -52,12 +52,15 @@ struct Repeat {
   Dim count;
   Dim index;  // a symbol that counts from 0 within the body
   Shape sizes;
+  /// A promise that no trip reads what another writes to a variable, so that they may run side by side.
+  bool is_parallel = false;
 
   static std::string_view name() { return "repeat"; }
   static constexpr OpKind kind = OpKind::control_flow;
   static constexpr bool has_gradient = true;
   Attributes attributes() {
-    return {{"count", &count}, {"index", &index}, {"sizes", &sizes}, {"body", &body}};
+    return {
+        {"count", &count}, {"index", &index}, {"sizes", &sizes}, {"parallel", &is_parallel}, {"body", &body}};
   }
   std::vector<Effect> effects() const;
   Types infer(Inference& in) const;

@@ -67,15 +67,16 @@ std::vector<Array> RemoteStore::evaluate(const Evaluation& in) const {
 
 TensorType Fetch::infer(Inference& in) const {
   in.expect_operands(1);
-  if (offset < 0) fail("the offset is negative");
+  in.require_at_most(0, offset, "the offset must not be negative");
   in.require_at_most(offset + product(shape), in[0].elements(), "the range must lie in the operand");
   return {in[0].dtype, shape};
 }
 
 Array Fetch::evaluate(const Evaluation& in) const {
   Array result = in.new_result();
-  std::ranges::copy(in[0].bytes().subspan(bytes_of(result.dtype(), offset), result.bytes().size()),
-                    result.writable_bytes());
+  std::ranges::copy(
+      in[0].bytes().subspan(bytes_of(result.dtype(), in.value_of(offset)), result.bytes().size()),
+      result.writable_bytes());
   return result;
 }
 

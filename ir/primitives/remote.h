@@ -58,7 +58,7 @@ struct RemoteStore {
 
 /// (remote constant): as many of its elements as fill `shape`, from `offset` on.
 struct Fetch {
-  int64_t offset = 0;
+  Dim offset;
   Shape shape;
   bool on_io_tiles = false;
 

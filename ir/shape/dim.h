@@ -108,6 +108,8 @@ Dim apply(DimOp op, Dim a, Dim b);
 /// Whether `a <= b` for all values of the symbols. False may mean "not known".
 bool provably_at_most(Dim a, Dim b);
 bool provably_different(Dim a, Dim b);
+/// Whether `unit` divides `size` for all values of the symbols. False may mean "not known".
+inline bool is_multiple(Dim size, Dim unit) { return floor_div(size, unit) * unit == size; }
 
 /// An arbitrary order that is the same in every process. Constants come first.
 bool precedes(Dim a, Dim b);

@@ -257,8 +257,9 @@ Rule rule(const Matmul& /*op*/, const Node& node, const Cut& cut) {
 Rule rule(const Attention& op, const Node& node, const Cut& cut) {
   if (from_end(node, cut) != 2) return from_end(node, cut) > 2 ? alike(node, cut) : std::nullopt;
   if (op.causal && cut.groups != 1) return std::nullopt;
-  Needs needs(node.operands().size(), Need{cut});
+  Needs needs(node.operands().size() - (op.is_ragged ? 2 : 0), Need{cut});
   needs[1] = needs[2] = std::nullopt;
+  needs.resize(node.operands().size());
   return with_op(needs, [op, cut](const SliceOf& slice) {
     Attention later = op;
     if (op.causal) later.diagonal += slice.rows.start * cut.span;
@@ -285,7 +286,7 @@ Rule rule(const P& op, const Node& node, const Cut& cut) {
   return alike_if(cut.axis < op.batch_rank, node, cut, 1);
 }
 
-template <OneOf<Forest, PackRows, UnpackRows, WinogradProduct> P>
+template <OneOf<Forest, PackRows, UnpackRows, RoundBlocks, WinogradProduct> P>
 Rule rule(const P& /*op*/, const Node& node, const Cut& cut) {
   return alike_if(cut.axis == 0, node, cut, 1);
 }

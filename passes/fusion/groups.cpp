@@ -15,6 +15,7 @@
 #include "kiln/ir/primitives/scatter.h"
 #include "kiln/ir/primitives/windows.h"
 #include "kiln/ir/primitives/winograd.h"
+#include "kiln/passes/attention/stored_keys.h"
 #include "kiln/passes/precision/views.h"
 #include "kiln/passes/rewrite.h"
 #include "kiln/target/cost_model.h"
@@ -135,6 +136,8 @@ std::variant<IndexMap, const Step*> follow(IndexMap map, const Path& path) {
 
 bool reads_through(const Node& anchor, size_t operand) {
   const Node* maker = anchor.operand(operand)->producer();
+  if (anchor.as<Attention>())
+    return (operand == 1 || operand == 2) && is_widened_cache(anchor.operand(operand));
   return maker && (unpacks(maker->op()) || (anchor.as<Matmul>() && operand == 1 && maker->as<Dequantize>()));
 }
 

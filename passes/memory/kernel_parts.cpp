@@ -1,6 +1,7 @@
 #include "kiln/passes/memory/kernel_parts.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kiln/ir/analysis/kernel_body.h"
 #include "kiln/ir/primitives/fused.h"
@@ -141,7 +142,7 @@ std::optional<int64_t> reach_of(const IndexMap& map) {
     if (!span.is_constant() || !step.is_constant() || step.constant() < 0) return std::nullopt;
     reach += span.constant();
   }
-  return map.offset.is_constant() && reach > 0 ? std::optional(reach) : std::nullopt;
+  return reach > 0 ? std::optional(reach) : std::nullopt;
 }
 
 bool depends_on(const Value* value, const Node* node) {
@@ -205,7 +206,7 @@ Node* fetch_by_rows(Graph& graph, Node& kernel, size_t operand, const LateSizes&
     return nullptr;
   const int64_t width = gather->stride.constant(), rows = gather->limit.constant();
   const auto reach = reach_of(gather->map);
-  if (!reach || gather->map.offset.constant() + *reach > width ||
+  if (!reach || !gather->map.offset.is_constant() || gather->map.offset.constant() + *reach > width ||
       rows * width > table->type().elements().constant())
     return nullptr;
 
@@ -236,6 +237,27 @@ Node* fetch_by_rows(Graph& graph, Node& kernel, size_t operand, const LateSizes&
   return replacement;
 }
 
+Node* fetch_chosen_part(Graph& graph, Node& kernel, size_t operand) {
+  const Graph& body = *kernel.as<Fused>()->body;
+  const Node* view = body.inputs()[operand]->only_user();
+  IndexMap map = view->as<View>()->map;
+  const Fetch fetch{std::exchange(map.offset, 0), {*reach_of(map)}};
+  Value* fetched = graph.add(fetch, {kernel.operand(operand)}, kernel.source(), &kernel)->result();
+  PartialKernel rest(kernel, [&](const Node& node, const Cuts&) {
+    return &node == view ? rest.add(View{map}, {rest.input_for(fetched)}, node) : nullptr;
+  });
+  Node* replacement = rest.finish(graph, rest.copy(body.outputs().front(), {}));
+  graph.replace(kernel.result(), replacement->result());
+  return replacement;
+}
+
+std::optional<int64_t> bytes_of_chosen_part(const Node& kernel, size_t operand) {
+  const Node* view = kernel.as<Fused>()->body->inputs()[operand]->only_user();
+  if (!view || !view->as<View>() || view->as<View>()->map.offset.is_constant()) return std::nullopt;
+  const auto reach = reach_of(view->as<View>()->map);
+  return reach ? std::optional(*reach * size_of(view->result()->dtype())) : std::nullopt;
+}
+
 bool fetch_in_slices(Graph& graph, Node& kernel, size_t operand, int64_t slice_bytes) {
   const KernelBody body(*kernel.as<Fused>()->body);
   const Node* view = body.graph.inputs()[operand]->only_user();
@@ -259,7 +281,7 @@ bool fetch_in_slices(Graph& graph, Node& kernel, size_t operand, int64_t slice_b
       if (&node != view) return nullptr;
       IndexMap map = cut_down(whole, own);
       map.offset = 0;
-      const Fetch fetch{whole.offset.constant() + first * stride, {*reach_of(map)}};
+      const Fetch fetch{whole.offset + first * stride, {*reach_of(map)}};
       Value* fetched =
           graph
               .add(fetch, {kernel.operand(operand)}, (body.anchor ? *body.anchor : kernel).source(), &kernel)

@@ -9,6 +9,12 @@ namespace kiln {
 /// them from a `fetch_rows`, and gives that kernel.
 Node* fetch_by_rows(Graph& graph, Node& kernel, size_t operand, const LateSizes& late);
 
+/// How much of that operand the kernel reads, if it reads one part at a place that the run chooses, as an
+/// expert's is.
+std::optional<int64_t> bytes_of_chosen_part(const Node& kernel, size_t operand);
+/// Replaces such a kernel with one that fetches only that part, and gives it.
+Node* fetch_chosen_part(Graph& graph, Node& kernel, size_t operand);
+
 /// Replaces the kernel with several that each fetch about `slice_bytes` of that operand and write their part
 /// of the result. False if no axis of the result divides the operand so.
 bool fetch_in_slices(Graph& graph, Node& kernel, size_t operand, int64_t slice_bytes);

@@ -108,12 +108,16 @@ class Streamer {
     if (remote.empty()) return;
     if (remote.size() > 1) kernel = fetch_whole(*kernel, part(remote, 1));
     Value* largest = kernel->operand(remote.front());
-    const int64_t bytes = bytes_of(largest);
+    const auto part_bytes = bytes_of_chosen_part(*kernel, remote.front());
+    const int64_t bytes = part_bytes.value_or(bytes_of(largest));
     const size_t users = largest->users().size();
     if (bytes > streaming_.slice_bytes &&
         fetch_in_slices(graph_, *kernel, remote.front(), streaming_.slice_bytes))
       note(Saving::Kind::streamed_in_slices, largest, kernel->source(),
            load_cycles(bytes) + cycles_per_transfer * static_cast<double>(largest->users().size() - users));
+    else if (part_bytes)
+      note(Saving::Kind::streamed_in_slices, largest,
+           fetch_chosen_part(graph_, *kernel, remote.front())->source(), load_cycles(bytes));
     else
       fetch_whole(*kernel, {remote.front()});
   }

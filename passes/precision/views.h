@@ -5,11 +5,12 @@
 
 namespace kiln {
 
-/// Where the elements of `value` lie in `strip_views(value)`; nothing if no index map says that.
-inline std::optional<IndexMap> map_of_views(const Value* value) {
+/// Where the elements of `value` lie in `strip_views(value)`, or in whatever `start` maps that to; nothing if
+/// no index map says that.
+inline std::optional<IndexMap> map_of_views(const Value* value, const std::optional<IndexMap>& start = {}) {
   const Node* view = value->producer();
-  if (!view || !is_view(view->op())) return IndexMap::dense(value->shape());
-  const auto inner = map_of_views(value->operand(0));
+  if (!view || !is_view(view->op())) return start.value_or(IndexMap::dense(value->shape()));
+  const auto inner = map_of_views(value->operand(0), start);
   return inner ? map_through(view->op(), *inner) : std::nullopt;
 }
 

@@ -15,8 +15,6 @@ namespace {
 int64_t divide_down(int64_t a, int64_t b) { return floor_div(a, b).constant(); }
 int64_t divide_up(int64_t a, int64_t b) { return -divide_down(-a, b); }
 
-bool divides(int64_t divisor, Dim dim) { return floor_div(dim, divisor) * divisor == dim; }
-
 bool may_take_a_prefix(const Node& node) { return node.as<Slice>() || node.as<View>() || node.as<Gather>(); }
 
 bool keeps_rows(const SliceRule& rule) {
@@ -67,7 +65,8 @@ void Bands::look_forward(const Node& node) {
     const bool is_here = sweep_.computes.contains(producer);
     const int64_t theirs = is_here ? grains_.at(producer) : 1;
     const int64_t own = theirs / std::gcd(theirs, need.stride) * need.divisor;
-    if (need.is_exact() && (divides(own, member.rows) || (need.is_same_rows() && !may_take_a_prefix(node))))
+    if (need.is_exact() &&
+        (is_multiple(member.rows, own) || (need.is_same_rows() && !may_take_a_prefix(node))))
       grain = std::lcm(grain, own);
     if (!is_here) continue;
     const int64_t reach = earliest_leads_.at(producer) - need.offset.bounds().max - need.halo;
@@ -128,7 +127,7 @@ Band Bands::needed(const Band& band, const Need& need, Dim rows) {
   if (const int64_t divisor = need.divisor; divisor > 1) {
     const Dim first = floor_div(start, divisor);
     // No rows need none, wherever they would start.
-    count = divides(divisor, start) && divides(divisor, count)
+    count = is_multiple(start, divisor) && is_multiple(count, divisor)
                 ? floor_div(count, divisor)
                 : clamped(ceil_div(start + count, divisor) - first, min(count, ceil_div(count, divisor) + 1));
     start = first;

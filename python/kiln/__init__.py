@@ -90,7 +90,7 @@ else:
     }
 
     def __getattr__(name: str) -> object:
-        if name in ("onnx", "ops"):
+        if name in ("onnx", "ops", "transformers"):
             return importlib.import_module(f"kiln.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'kiln' has no attribute '{name}'")

@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from kiln import _compiler, _runtime
+from kiln._caches import ExecutableWithCaches, caches_among, described, is_cache, passing_caches
 from kiln._calibration import Calibration, warn_of_outcome, with_samples
 from kiln._errors import CompileError
-from kiln._examples import Call, describe_examples
+from kiln._examples import Call, as_call, describe_examples
 from kiln._executable import Executable, PathLike, load_file
 from kiln._memory_orders import OrderedExecutable
 from kiln._options import Dims, Loader, parse_options
 from kiln._recording import at_users_line, current, record
 from kiln._tracing import trace_entry
+from kiln._tree import map_leaves
 
 
 class Program:
@@ -105,9 +107,8 @@ def compile(
     if calibration is not None:
         parsed = with_samples(parsed, module, calibration)
     loaded = compile_module(module, parsed, cache, threads, gpu)
-    executable = (
-        OrderedExecutable(loaded, memory_orders, threads) if memory_orders else Executable(loaded, threads)
-    )
+    kind = ExecutableWithCaches if caches_among(examples) else Executable
+    executable = OrderedExecutable(loaded, memory_orders, threads) if memory_orders else kind(loaded, threads)
     if options.get("max_error") is not None or options.get("measured"):
         warn_of_outcome(executable.options, is_new=options.get("max_error") is not None)
     return executable
@@ -156,8 +157,13 @@ def to_module(
 
         if is_exported:
             return import_exported(model, options, load)
-        (call,) = describe_calls({"main": examples}, options).values()
-        return import_module(model, call, options, load)
+        caches = caches_among(examples)
+        plain = map_leaves(
+            lambda _, leaf: described(leaf, options.bounds()) if is_cache(leaf) else leaf, as_call(examples)
+        )
+        (call,) = describe_calls({"main": plain}, options).values()
+        with passing_caches(model, caches):
+            return import_module(model, call, options, load)
     if isinstance(model, Mapping):
         return trace_functions(model, dict(examples), options)
     if callable(model):

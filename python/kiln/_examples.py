@@ -24,6 +24,8 @@ class Call(NamedTuple):
 
 
 def as_call(examples: Any) -> Call:
+    if isinstance(examples, Call):
+        return examples
     if isinstance(examples, Mapping):
         return Call((), dict(examples))
     return Call(tuple(examples) if isinstance(examples, tuple | list) else (examples,), {})

@@ -1,6 +1,7 @@
 // kiln._compiler: captures, imports and compiles. _compiler.pyi describes it.
 #include <nanobind/stl/string.h>
 
+#include "kiln/capture/generation/decoder.h"
 #include "kiln/capture/onnx/import.h"
 #include "kiln/compiler/cache/cache.h"
 #include "kiln/compiler/compile.h"
@@ -80,6 +81,24 @@ SharedModule specialized(const SharedModule& self, const CompileOptions& options
   return SharedModule(specialize(*self.module, remaining));
 }
 
+/// `parts` has each entry point of a decoder, as a module and the names of its inputs.
+SharedModule language_model(const nb::dict& parts, const CompileOptions& options, const nb::dict& metadata) {
+  Module decoder;
+  for (const auto [name, part] : parts) {
+    const Module& module = *nb::cast<const SharedModule&>(part[0]).module;
+    if (!module.variables.empty())
+      fail("the model keeps state in '{}', which all its sequences would share",
+           module.variables.front().name);
+    const Entry& entry = module.entries.front();
+    decoder.entries.push_back({nb::cast<std::string>(name),
+                               from_python(part[1], As<std::vector<std::string>>()), entry.output_names,
+                               clone(entry.graph)});
+  }
+  for (const auto [key, text] : metadata)
+    decoder.metadata[nb::cast<std::string>(key)] = nb::cast<std::string>(text);
+  return SharedModule(generation::with_entry_points(decoder, import_options(options)));
+}
+
 void compile_file(const SharedModule& self, const CompileOptions& options, const std::string& path,
                   bool uses_cache) {
   const CompileCache cache = uses_cache ? CompileCache::from_environment() : CompileCache();
@@ -157,6 +176,7 @@ void define(nb::module_& module) {
       .def("compile_to_file", compile_file)
       .def("compile_just_in_time", compile_in_memory);
   module.def("load_model", load);
+  module.def("language_model", language_model);
 
   nb::class_<OnnxModel>(module, "OnnxModel")
       .def("__init__",

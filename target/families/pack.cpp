@@ -1,4 +1,5 @@
 #include "kiln/ir/primitives/packing.h"
+#include "kiln/ir/primitives/round_blocks.h"
 #include "kiln/ir/primitives/row_packing.h"
 #include "kiln/target/families/families.h"
 
@@ -11,6 +12,11 @@ KernelSchedule schedule_anchor(const Pack& op, const KernelBody& body, const Cpu
 
 template <>
 KernelSchedule schedule_anchor(const PackRows& /*op*/, const KernelBody& body, const Cpu& /*cpu*/) {
+  return {RowPackSchedule{}, body.anchor->result()->shape()[0], 0};
+}
+
+template <>
+KernelSchedule schedule_anchor(const RoundBlocks& /*op*/, const KernelBody& body, const Cpu& /*cpu*/) {
   return {RowPackSchedule{}, body.anchor->result()->shape()[0], 0};
 }
 

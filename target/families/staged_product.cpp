@@ -22,17 +22,15 @@ constexpr int64_t lowest_band = 192;
 /// seldom small.
 constexpr int64_t shortest_clipped_piece = 16;
 
-bool divides(int64_t step, Dim depth) { return floor_div(depth, step) * step == depth; }
-
 /// The fastest way to multiply bytes. Only weights that are staged can be kept from saturating.
 ProductMethod method_for_bytes(const Node& anchor, const Cpu& cpu, Dim depth, bool is_staged) {
   const Unpack& packing = *anchor.operand(1)->made_by<Unpack>();
-  const bool sums_quads = packing.quads_fit && divides(8, depth);
+  const bool sums_quads = packing.quads_fit && is_multiple(depth, 8);
   const bool may_clip = anchor.operand(0)->made_by<Widen>()->mostly_small &&
-                        divides(shortest_clipped_piece, part(anchor.operand(1)->shape(), -2).front());
+                        is_multiple(part(anchor.operand(1)->shape(), -2).front(), shortest_clipped_piece);
   for (const ProductInstruction& instruction : cpu.products) {
     if (instruction.first == DType::i8 || is_float(instruction.first)) continue;
-    if (instruction.rows > 1 && !(is_staged && divides(instruction.depth, depth))) continue;
+    if (instruction.rows > 1 && !(is_staged && is_multiple(depth, instruction.depth))) continue;
     if (!instruction.saturates()) return {.instruction = instruction, .step = std::max(instruction.depth, 4)};
     if (is_staged && (sums_quads || may_clip))
       return {.instruction = instruction, .step = 8, .clips_rows = !sums_quads};
@@ -126,7 +124,7 @@ KernelSchedule schedule_staged_product(const KernelBody& body, const ProductSize
   const int chains = is_float(s.staged.sum_type()) ? 2 : 4;
   s.finish_lanes = tile.lanes;
   const auto may_double = [&] {
-    return divides(2 * s.finish_lanes, sizes.columns) && divides(2 * s.finish_lanes, s.block_width);
+    return is_multiple(sizes.columns, 2 * s.finish_lanes) && is_multiple(s.block_width, 2 * s.finish_lanes);
   };
   while (s.finish_lanes < chains * tile.lanes && may_double()) s.finish_lanes *= 2;
 

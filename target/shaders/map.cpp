@@ -5,6 +5,7 @@
 #include "kiln/ir/primitives/fourier.h"
 #include "kiln/ir/primitives/movement.h"
 #include "kiln/ir/primitives/packing.h"
+#include "kiln/ir/primitives/round_blocks.h"
 #include "kiln/ir/primitives/row_packing.h"
 #include "kiln/target/shaders/shaders.h"
 
@@ -61,6 +62,11 @@ template <>
 GpuSchedule shaders_for(const PackRows& /*anchor*/, const KernelBody& body, const Gpu& /*gpu*/) {
   return {
       {spread(RowPackShader{}, floor_div(body.anchor->operand(0)->type().elements(), RowChunk::numbers))}};
+}
+
+template <>
+GpuSchedule shaders_for(const RoundBlocks& /*anchor*/, const KernelBody& body, const Gpu& /*gpu*/) {
+  return {{spread(RowPackShader{}, body.anchor->result()->type().elements())}};
 }
 
 template <>

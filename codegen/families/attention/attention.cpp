@@ -8,7 +8,7 @@
 
 #include <cmath>
 
-#include "kiln/codegen/body/attention_scores.h"
+#include "kiln/codegen/body/attention_head.h"
 #include "kiln/codegen/emit/vectors.h"
 #include "kiln/codegen/families/attention/few_queries.h"
 #include "kiln/codegen/families/attention/products.h"
@@ -16,52 +16,26 @@
 namespace kiln::emit {
 namespace {
 
-class AttentionKernel {
+class ManyQueries {
  public:
-  AttentionKernel(Kernel& kernel, const AttentionSchedule& schedule)
+  ManyQueries(const Kernel& kernel, const AttentionSchedule& schedule, Expr batch)
       : kernel_(kernel),
         schedule_(schedule),
         tile_(schedule.tile),
-        op_(*kernel.anchor().as<Attention>()),
-        scale_(op_.scale),
+        head_(kernel, batch),
         queries_(kernel.anchor().operand(0)),
-        keys_(kernel.anchor().operand(1)),
-        values_(kernel.anchor().operand(2)),
         row_axis_(kernel.anchor().result()->rank() - 2),
-        query_count_(queries_.map.shape[row_axis_]),
-        key_count_(keys_.map.shape[row_axis_]),
-        depth_(keys_.map.shape.back()),
-        width_(values_.map.shape.back()),
-        dtype_(compute_type(keys_.base->dtype())),
+        query_count_(head_.query_count()),
+        depth_(queries_.map.shape.back()),
+        width_(kernel.anchor().result()->shape().back()),
+        dtype_(compute_type(queries_.base->dtype())),
         block_(locate_block()),
         products_(schedule.instruction
                       ? products_of_i16(block_, schedule, block_.values + width_ * schedule.block_keys)
                       : products_of_floats(block_, schedule)) {}
 
-  void emit() {
-    kernel_.for_each_item([&](Expr item) { attend_by_count(item, schedule_.for_few_queries); });
-  }
-
- private:
-  KeyBlock locate_block() const {
-    const Pointer scores = kernel_.scratch(dtype_) + schedule_.query_tiles * schedule_.tile_scratch;
-    const Pointer keys = scores + (schedule_.block_keys + tile_.rows) * tile_.width();
-    return {tile_, depth_, width_, scores, keys, keys + depth_ * schedule_.block_keys};
-  }
-
-  /// So few queries are one block, and an item is then a batch.
-  void attend_by_count(Expr item, std::span<const FewQueriesSchedule> for_few) {
-    if (for_few.empty()) return attend(item);
-    when(
-        Expr(query_count_) <= for_few.front().most_queries,
-        [&] { attend_few_queries(kernel_, for_few.front(), item); },
-        [&] { attend_by_count(item, for_few.subspan(1)); });
-  }
-
-  void attend(Expr item) {
-    const auto [batch, block] = split_index(item, schedule_.query_blocks);
-    batch_ = zero_index(row_axis_);
-    place(batch_, leading_loops(queries_.map.shape, row_axis_), batch);
+  /// For one block of the queries.
+  void attend(Expr block) const {
     const Expr first_tile = block * schedule_.query_tiles;
     const Expr tiles =
         lesser(schedule_.query_tiles, Expr(ceil_div(query_count_, tile_.width())) - first_tile);
@@ -69,7 +43,8 @@ class AttentionKernel {
       loop(0, tiles, [&](Expr i) { visit(locate((first_tile + i) * tile_.width(), i)); });
     };
     for_each_tile([&](const QueryTile& tile) { start(tile); });
-    const Expr end_key = keys_seen_before((first_tile + tiles) * tile_.width());
+    const Expr begin_key = head_.first_seen_by(first_tile * tile_.width()),
+               end_key = head_.end_seen_by((first_tile + tiles) * tile_.width() - 1);
     const auto add_keys = [&](Expr begin, Expr end) {
       loop(begin, end, schedule_.block_keys, [&](Expr first_key) {
         fetch_block(first_key, lesser(end - first_key, schedule_.block_keys));
@@ -77,13 +52,20 @@ class AttentionKernel {
       });
     };
     if (schedule_.has_runs)
-      loop(0, end_key, schedule_.run_keys, [&](Expr first_key) {
+      loop(begin_key, end_key, schedule_.run_keys, [&](Expr first_key) {
         add_keys(first_key, lesser(first_key + schedule_.run_keys, end_key));
         when(has_runs(), [&] { for_each_tile([&](const QueryTile& tile) { end_run(tile); }); });
       });
     else
-      add_keys(0, end_key);
+      add_keys(begin_key, end_key);
     for_each_tile([&](const QueryTile& tile) { finish(tile); });
+  }
+
+ private:
+  KeyBlock locate_block() const {
+    const Pointer scores = kernel_.scratch(dtype_) + schedule_.query_tiles * schedule_.tile_scratch;
+    const Pointer keys = scores + (schedule_.block_keys + tile_.rows) * tile_.width();
+    return {tile_, depth_, width_, scores, keys, keys + depth_ * schedule_.block_keys};
   }
 
   /// The sums of weighted values and of weights, both relative to the largest score so far.
@@ -111,12 +93,12 @@ class AttentionKernel {
   }
 
   Expr has_runs() const {
-    return schedule_.has_runs ? Expr(key_count_) > schedule_.run_keys : convert(0, DType::boolean);
+    return schedule_.has_runs ? head_.key_count() > schedule_.run_keys : convert(0, DType::boolean);
   }
 
   void add_block(const QueryTile& tile, Expr first_key) const {
-    const Expr count = lesser(keys_seen_before(tile.first + tile_.width()) - first_key, schedule_.block_keys);
-    when(count > 0, [&] {
+    const Expr count = lesser(head_.end_seen_by(last_of(tile)) - first_key, schedule_.block_keys);
+    when((count > 0) & (first_key + count > head_.first_seen_by(tile.first)), [&] {
       add_values(tile.recent, count, exponentiate(tile.recent, count, score(tile, first_key, count)));
     });
   }
@@ -124,30 +106,27 @@ class AttentionKernel {
   Pointer at(Pointer rows, Expr row, Expr vector) const { return block_.at(rows, row, vector); }
   Expr load(Pointer rows, Expr row, Expr vector) const { return block_.load(rows, row, vector); }
   Expr repeated(double value) const { return filled(dtype_, tile_.lanes, value); }
-  Index index(Expr row, Expr column) const { return joined(batch_, {row, column}); }
-
-  Expr keys_seen_before(Expr query) const {
-    return op_.causal ? lesser(key_count_, query + op_.diagonal) : Expr(key_count_);
-  }
+  Expr last_of(const QueryTile& tile) const { return tile.first + (tile_.width() - 1); }
 
   /// In place, one head's rows lie far apart and compete for the same cache sets. The last key repeats
   /// up to a whole tile.
   void fetch_block(Expr first_key, Expr count) const {
     const Expr in_whole_tiles = split_index(count + (tile_.rows - 1), tile_.rows).first * tile_.rows;
     loop(0, in_whole_tiles, [&](Expr row) {
-      const auto copy_row = [&](const StridedOperand& from, Pointer block) {
-        const Dim length = from.map.shape.back();
+      const Expr key = first_key + lesser(row, count - 1);
+      const auto copy_row = [&](const Value* from, Pointer block) {
+        const Dim length = from->shape().back();
+        prefetch_row(kernel_, from, head_.at_key(key + schedule_.prefetch_keys, 0));
         vector_loop(
             0, length, tile_.lanes,
             [&](Expr column, const Lanes& lanes) {
-              const Pointer source = kernel_.address(from, index(first_key + lesser(row, count - 1), column));
-              (source + from.map.strides[row_axis_] * schedule_.prefetch_keys).prefetch();
-              (block + row * length + column).store(source.load(lanes, from.map.strides.back()), lanes);
+              (block + row * length + column)
+                  .store(kernel_.evaluate(from, head_.at_key(key, column, lanes)), lanes);
             },
             known_remainder(length, tile_.lanes));
       };
-      copy_row(keys_, block_.keys);
-      copy_row(values_, block_.values);
+      copy_row(kernel_.anchor().operand(1), block_.keys);
+      copy_row(kernel_.anchor().operand(2), block_.values);
     });
     products_->take_block(count, in_whole_tiles);
   }
@@ -161,9 +140,9 @@ class AttentionKernel {
             Exprs rows;
             for (int i = 0; i < tile_.lanes; ++i) {
               const Expr query = lesser(tile.first + vector * tile_.lanes + i, query_count_ - 1);
-              const Expr row =
-                  kernel_.address(queries_, index(query, column)).load(lanes, queries_.map.strides.back());
-              rows.push_back(splat(row * scale_.of_queries, tile_.lanes));
+              const Expr row = kernel_.address(queries_, head_.at(query, column).index)
+                                   .load(lanes, queries_.map.strides.back());
+              rows.push_back(splat(row * head_.scale_of_queries(), tile_.lanes));
             }
             rows = transpose(rows);
             for (int i = 0; i < tile_.lanes; ++i) at(tile.queries, column + i, vector).store(rows[i]);
@@ -204,14 +183,14 @@ class AttentionKernel {
     loop(0, count, tile_.rows, [&](Expr first_row) {
       Exprs keys;
       for (int row = 0; row < tile_.rows; ++row)
-        keys.push_back(lesser(first_key + first_row + row, key_count_ - 1));
+        keys.push_back(lesser(first_key + first_row + row, head_.key_count() - 1));
       const Exprs sums = products_->with_keys(tile.queries, first_row);
       const auto keep = [&](bool hides_some) {
         Exprs most;
         for_each_of(sums, [&](int row, int vector, Expr products) {
           // Were the sum to start from a large bias, each of its terms would be rounded away.
-          Expr score = scale_.applied_to(products);
-          for (const Value* operand : part(kernel_.anchor().operands(), 3))
+          Expr score = head_.scores_of(products);
+          for (const Value* operand : head_.biases())
             score = score + bias(StridedOperand(operand), tile, keys[row], vector);
           if (hides_some)
             score = select(is_visible(tile, first_key + first_row + row, vector), score, -HUGE_VAL);
@@ -221,9 +200,11 @@ class AttentionKernel {
         });
         for (int vector = 0; vector < tile_.vectors; ++vector) at(largest, 0, vector).store(most[vector]);
       };
+      // Within a band, it is enough to look at two corners.
+      const Expr key = first_key + first_row;
       when(
-          op_.causal ? first_key + first_row + (tile_.rows - 1) > tile.first + op_.diagonal : Expr(0),
-          [&] { keep(true); }, [&] { keep(false); });
+          head_.is_seen_at(key + (tile_.rows - 1) - tile.first) & head_.is_seen_at(key - last_of(tile)),
+          [&] { keep(false); }, [&] { keep(true); });
     });
     return largest;
   }
@@ -233,16 +214,20 @@ class AttentionKernel {
   }
 
   Expr is_visible(const QueryTile& tile, Expr key, int vector) const {
-    const Expr first_to_see = key - op_.diagonal - (tile.first + vector * tile_.lanes);
-    return lane_numbers(tile_.lanes, DType::i32) >=
-           convert(greater(lesser(first_to_see, tile_.lanes), 0), DType::i32);
+    const Expr distance = convert(key - (tile.first + vector * tile_.lanes), DType::i32);
+    return head_.is_seen_at(distance - lane_numbers(tile_.lanes, DType::i32));
+  }
+
+  /// The queries of a vector that exist.
+  Lanes lanes_from(Expr query) const {
+    const bool is_whole = known_remainder(query_count_, tile_.width()) == 0;
+    return is_whole ? Lanes{tile_.lanes} : Lanes{tile_.lanes, Expr(query_count_) - query};
   }
 
   Expr bias(const StridedOperand& bias, const QueryTile& tile, Expr key, int vector) const {
     const Expr query = tile.first + vector * tile_.lanes;
-    const bool is_whole = known_remainder(query_count_, tile_.width()) == 0;
-    const Lanes lanes = is_whole ? Lanes{tile_.lanes} : Lanes{tile_.lanes, Expr(query_count_) - query};
-    return splat(kernel_.address(bias, index(query, key)).load(lanes, bias.map.strides[row_axis_]),
+    return splat(kernel_.address(bias, head_.at(query, key).index)
+                     .load(lanes_from(query), bias.map.strides[row_axis_]),
                  tile_.lanes);
   }
 
@@ -280,18 +265,20 @@ class AttentionKernel {
     const Pointer square = Pointer::on_stack(dtype_, tile_.lanes * tile_.lanes);
     const RunningSums state = running_sums(tile.earlier.sums.or_else(has_runs(), tile.recent.sums));
     loop(0, tile_.vectors, [&](Expr vector) {
-      const Expr first = tile.first + vector * tile_.lanes, total = load(state.total, 0, vector);
-      const Expr scale = 1 / total, is_zero = gives_zeros(op_, total, key_count_);
+      const Expr first = tile.first + vector * tile_.lanes;
+      // A vector past the last query still needs a place to read its sinks from.
+      const auto ending = head_.ending(lesser(first, query_count_ - 1), load(state.largest, 0, vector),
+                                       load(state.total, 0, vector), lanes_from(first));
       vector_loop(
           0, width_, tile_.lanes,
           [&](Expr column, const Lanes& lanes) {
             Exprs rows;
             for (int i = 0; i < tile_.lanes; ++i)
-              rows.push_back(select(is_zero, 0, load(state.sums, column + i, vector) * scale));
+              rows.push_back(ending(load(state.sums, column + i, vector)));
             rows = transpose(rows);
             for (int i = 0; i < tile_.lanes; ++i) (square + i * tile_.lanes).store(rows[i]);
             loop(0, lesser(Expr(query_count_) - first, tile_.lanes), [&](Expr i) {
-              kernel_.finish({index(first + i, column), row_axis_ + 1, lanes},
+              kernel_.finish(head_.at(first + i, column, lanes),
                              (square + i * tile_.lanes).load({tile_.lanes}));
             });
           },
@@ -299,25 +286,36 @@ class AttentionKernel {
     });
   }
 
-  Kernel& kernel_;
+  const Kernel& kernel_;
   const AttentionSchedule& schedule_;
   const RegisterTile& tile_;
-  const Attention& op_;
-  ScoreScale scale_;
-  StridedOperand queries_, keys_, values_;
+  AttentionHead head_;
+  StridedOperand queries_;
   int64_t row_axis_;
-  Dim query_count_, key_count_, depth_, width_;
+  Dim query_count_, depth_, width_;
   DType dtype_;
   KeyBlock block_;
   std::unique_ptr<AttentionProducts> products_;
-  Index batch_;
 };
+
+/// So few queries are one block, and an item is then a batch.
+void attend_by_count(const Kernel& kernel, const AttentionSchedule& schedule, Expr item,
+                     std::span<const FewQueriesSchedule> for_few) {
+  if (for_few.empty()) {
+    const auto [batch, block] = split_index(item, schedule.query_blocks);
+    return ManyQueries(kernel, schedule, batch).attend(block);
+  }
+  when(
+      Expr(kernel.anchor().result()->shape().end()[-2]) <= for_few.front().most_queries,
+      [&] { attend_few_queries(kernel, for_few.front(), item); },
+      [&] { attend_by_count(kernel, schedule, item, for_few.subspan(1)); });
+}
 
 }  // namespace
 
 template <>
 void emit_family(Kernel& kernel, const AttentionSchedule& schedule) {
-  AttentionKernel(kernel, schedule).emit();
+  kernel.for_each_item([&](Expr item) { attend_by_count(kernel, schedule, item, schedule.for_few_queries); });
 }
 
 }  // namespace kiln::emit

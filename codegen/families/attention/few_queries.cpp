@@ -12,9 +12,10 @@
 #include <bit>
 #include <cmath>
 
-#include "kiln/codegen/body/attention_scores.h"
+#include "kiln/codegen/body/attention_head.h"
 #include "kiln/codegen/emit/vectors.h"
 #include "kiln/codegen/families/tile.h"
+#include "kiln/codegen/math/functions.h"
 
 namespace kiln::emit {
 namespace {
@@ -34,37 +35,33 @@ Expr sum_of_each(Exprs vectors) {
 class FewQueries {
  public:
   /// For the tile of queries from `first_query` on. Rows past the last query repeat it.
-  FewQueries(const Kernel& kernel, const FewQueriesSchedule& schedule, Index batch, Expr first_query)
+  FewQueries(const Kernel& kernel, const FewQueriesSchedule& schedule, const AttentionHead& head,
+             Expr first_query)
       : kernel_(kernel),
         schedule_(schedule),
         tile_(schedule.tile),
-        op_(*kernel.anchor().as<Attention>()),
-        scale_(op_.scale),
+        head_(head),
         keys_(kernel.anchor().operand(1)),
         values_(kernel.anchor().operand(2)),
-        row_axis_(kernel.anchor().result()->rank() - 2),
-        query_count_(kernel.anchor().result()->shape()[row_axis_]),
-        key_count_(keys_.map.shape[row_axis_]),
-        depth_(keys_.map.shape.back().constant()),
-        width_(values_.map.shape.back().constant()),
+        query_count_(head.query_count()),
+        depth_(keys_->shape().back().constant()),
+        width_(values_->shape().back().constant()),
         slots_(static_cast<int>(std::bit_ceil<unsigned>(tile_.rows))),
         queries_(Pointer::on_stack(DType::f32, tile_.rows * depth_)),
         scores_(Pointer::on_stack(DType::f32, schedule_.block_keys * slots_)),
-        batch_(std::move(batch)),
         first_query_(first_query) {}
 
   void emit() const {
     start();
     const RunningSums recent = no_sums();
     const int64_t run_keys = schedule_.run_keys;
-    const Expr end =
-        op_.causal ? lesser(key_count_, query(tile_.rows - 1) + (op_.diagonal + 1)) : Expr(key_count_);
-    if (provably_at_most(key_count_, run_keys)) {
-      add_keys(recent, 0, end);
+    const Expr begin = head_.first_seen_by(first_query_), end = head_.end_seen_by(query(tile_.rows - 1));
+    if (provably_at_most(head_.op().most_keys_seen(keys_->shape().end()[-2]), run_keys)) {
+      add_keys(recent, begin, end);
       return finish(recent);
     }
     const RunningSums earlier = no_sums();
-    loop(0, end, run_keys, [&](Expr first) {
+    loop(begin, end, run_keys, [&](Expr first) {
       add_keys(recent, first, lesser(first + run_keys, end));
       end_run(recent, earlier);
     });
@@ -115,7 +112,9 @@ class FewQueries {
   }
 
   Expr repeated(double value) const { return filled(DType::f32, tile_.lanes, value); }
-  Index index(Expr row, Expr column) const { return joined(batch_, {row, column}); }
+  Expr load(const Value* keys_or_values, Expr key, Expr column) const {
+    return kernel_.evaluate(keys_or_values, head_.at_key(key, column, {tile_.lanes}));
+  }
 
   Expr query(Expr row) const { return lesser(first_query_ + row, query_count_ - 1); }
 
@@ -127,14 +126,14 @@ class FewQueries {
         elements.push_back(element(query(std::min(i % slots_, tile_.rows - 1)), keys[i / slots_]));
       return vector_of(elements);
     };
-    for (const Value* operand : part(kernel_.anchor().operands(), 3))
+    for (const Value* operand : head_.biases())
       scores = scores + in_each_lane([&](Expr query, Expr key) {
-                 return kernel_.address(StridedOperand(operand), index(query, key)).load();
+                 return kernel_.address(StridedOperand(operand), head_.at(query, key).index).load();
                });
-    if (!op_.causal || tile_.rows == 1) return scores;
-    const Expr distances = in_each_lane(
-        [&](Expr query, Expr key) { return convert(greater(key - query - op_.diagonal, 0), DType::i32); });
-    return select(distances > 0, -HUGE_VAL, scores);
+    if (!head_.op().causal || tile_.rows == 1) return scores;
+    const Expr distances =
+        in_each_lane([&](Expr query, Expr key) { return convert(key - query, DType::i32); });
+    return select(head_.is_seen_at(distances), scores, -HUGE_VAL);
   }
 
   /// Combines the lanes that belong to one query, and gives each of them the result.
@@ -147,8 +146,8 @@ class FewQueries {
     loop(0, tile_.rows, [&](Expr row) {
       loop(0, depth_, tile_.lanes, [&](Expr column) {
         (queries_ + row * depth_ + column)
-            .store(kernel_.address(queries, index(query(row), column)).load({tile_.lanes}) *
-                   scale_.of_queries);
+            .store(kernel_.address(queries, head_.at(query(row), column).index).load({tile_.lanes}) *
+                   head_.scale_of_queries());
       });
     });
   }
@@ -161,10 +160,11 @@ class FewQueries {
       Exprs products(tile_.lanes, repeated(0)), keys;
       for (int i = 0; i < keys_in_vector; ++i) {
         const Expr row = keys.emplace_back(first + lesser(key + i, count - 1));
-        prefetch_row(values_, row);
-        prefetch_row(keys_, row + schedule_.prefetch_keys);
+        // Between two tokens, the weights push a cache of keys and values out to memory.
+        prefetch_row(kernel_, values_, head_.at_key(row, 0));
+        prefetch_row(kernel_, keys_, head_.at_key(row + schedule_.prefetch_keys, 0));
         for (int64_t column = 0; column < depth_; column += tile_.lanes) {
-          const Expr elements = kernel_.address(keys_, index(row, column)).load({tile_.lanes});
+          const Expr elements = load(keys_, row, column);
           for (int query = 0; query < tile_.rows; ++query) {
             Expr& sum = products[i * slots_ + query];
             sum = multiply_add((queries_ + (query * depth_ + column)).load({tile_.lanes}), elements, sum);
@@ -172,29 +172,23 @@ class FewQueries {
         }
       }
       const Expr scores = select(Lanes{tile_.lanes, (count - key) * slots_}.mask(),
-                                 masked(scale_.applied_to(sum_of_each(products)), keys), -HUGE_VAL);
+                                 masked(head_.scores_of(sum_of_each(products)), keys), -HUGE_VAL);
       (scores_ + key * slots_).store(scores);
       most.set(greater(scores, most));
     });
     return most;
   }
 
-  /// Between two tokens, the weights push a cache of keys and values out to memory.
-  void prefetch_row(const StridedOperand& matrix, Expr row) const {
-    const Pointer start = kernel_.address(matrix, index(row, 0));
-    for (int64_t byte = 0; byte < matrix.map.shape.back().constant() * size_of(start.dtype());
-         byte += cache_line_bytes)
-      (start.as(DType::u8) + byte).prefetch();
-  }
-
   void add_values(Pointer totals, Expr first, Expr count, Expr correction) const {
     loop(0, width_, tile_.width(), [&](Expr column) {
       const TileSums sums(tile_.rows, tile_.vectors, [&](int, int) { return repeated(0); });
       loop(0, count, [&](Expr key) {
-        sums.add_product([&](int row) { return scores_ + key * slots_ + row; },
-                         [&](int vector) {
-                           return kernel_.address(values_, index(first + key, column)) + vector * tile_.lanes;
-                         });
+        Exprs values;
+        for (int vector = 0; vector < tile_.vectors; ++vector)
+          values.push_back(load(values_, first + key, column + vector * tile_.lanes));
+        sums.add_product(
+            ProductInstruction::plain(DType::f32), [&](int row) { return scores_ + key * slots_ + row; },
+            values);
       });
       sums.for_each([&](int row, int vector, Expr sum) {
         const Pointer total = totals + column + (row * width_ + vector * tile_.lanes);
@@ -206,11 +200,10 @@ class FewQueries {
   void finish(const RunningSums& state) const {
     const Expr totals = over_keys(state.total, std::plus{});
     loop(0, lesser(Expr(query_count_) - first_query_, tile_.rows), [&](Expr row) {
-      const Expr total = lane(totals, row), scale = 1 / total, is_zero = gives_zeros(op_, total, key_count_);
+      const auto ending = head_.ending(first_query_ + row, lane(state.largest, row), lane(totals, row));
       loop(0, width_, tile_.lanes, [&](Expr column) {
-        kernel_.finish(
-            {index(first_query_ + row, column), row_axis_ + 1, {tile_.lanes}},
-            select(is_zero, repeated(0), (state.sums + row * width_ + column).load({tile_.lanes}) * scale));
+        kernel_.finish(head_.at(first_query_ + row, column, {tile_.lanes}),
+                       ending((state.sums + row * width_ + column).load({tile_.lanes})));
       });
     });
   }
@@ -218,27 +211,30 @@ class FewQueries {
   const Kernel& kernel_;
   const FewQueriesSchedule& schedule_;
   const RegisterTile& tile_;
-  const Attention& op_;
-  ScoreScale scale_;
-  StridedOperand keys_, values_;
-  int64_t row_axis_;
-  Dim query_count_, key_count_;
+  const AttentionHead& head_;
+  const Value *keys_, *values_;
+  Dim query_count_;
   int64_t depth_, width_;
   int slots_;  // lanes for each key: the queries, rounded up to a power of two
   Pointer queries_, scores_;
-  Index batch_;
   Expr first_query_;
 };
 
 }  // namespace
 
 void attend_few_queries(const Kernel& kernel, const FewQueriesSchedule& schedule, Expr batch) {
-  const Shape& shape = kernel.anchor().result()->shape();
-  Index index = zero_index(std::ssize(shape) - 2);
-  place(index, leading_loops(shape, std::ssize(index)), batch);
+  const AttentionHead head(kernel, batch);
   const bool is_one_tile = schedule.most_queries <= schedule.tile.rows;
-  loop(0, is_one_tile ? Dim(1) : shape[index.size()], schedule.tile.rows,
-       [&](Expr first_query) { FewQueries(kernel, schedule, index, first_query).emit(); });
+  loop(0, is_one_tile ? Dim(1) : head.query_count(), schedule.tile.rows,
+       [&](Expr first_query) { FewQueries(kernel, schedule, head, first_query).emit(); });
+}
+
+void prefetch_row(const Kernel& kernel, const Value* keys_or_values, const Position& at) {
+  const StridedOperand matrix(keys_or_values);
+  const Pointer start = kernel.address(matrix, at.index);
+  if (matrix.map.strides.back() != 1) return;
+  loop(0, matrix.map.shape.back() * size_of(start.dtype()), cache_line_bytes,
+       [&](Expr byte) { (start.as(DType::u8) + byte).prefetch(); });
 }
 
 template <>

@@ -1,5 +1,6 @@
-#include "kiln/codegen/body/attention_scores.h"
+#include "kiln/codegen/body/attention_head.h"
 #include "kiln/codegen/families/attention/products.h"
+#include "kiln/codegen/math/functions.h"
 
 namespace kiln::emit {
 namespace {

@@ -4,9 +4,10 @@
 // largest of their block, so that a sink elsewhere takes none of their digits. Each column of the block's
 // values is scaled by the sum of its magnitudes, which keeps its products with any such weights in 32 bits.
 
-#include "kiln/codegen/body/attention_scores.h"
+#include "kiln/codegen/body/attention_head.h"
 #include "kiln/codegen/families/attention/products.h"
 #include "kiln/codegen/families/row_rounding.h"
+#include "kiln/codegen/math/functions.h"
 #include "kiln/support/integer_shifter.h"
 
 namespace kiln::emit {

@@ -1,4 +1,4 @@
-// Rounds the rows that meet weights in blocks to chunks of integers.
+// Rounds rows to chunks of integers: those that meet weights in blocks, and those of a cache in q8_0.
 //
 //   for each chunk of the item's row:
 //     scale = its largest magnitude / the largest integer
@@ -12,17 +12,9 @@ namespace kiln::emit {
 
 template <>
 void emit_family(Kernel& kernel, const RowPackSchedule& /*schedule*/) {
-  const RowChunk& chunk = kernel.anchor().as<PackRows>()->chunk;
-  const Value* input = kernel.anchor().operand(0);
-  const Dim chunks = floor_div(input->shape()[1], RowChunk::numbers);
-  kernel.for_each_item([&](Expr row) {
-    loop(0, chunks, [&](Expr number) {
-      const Expr numbers =
-          kernel.evaluate(input, {{row, number * RowChunk::numbers}, 1, {RowChunk::numbers}});
-      round_chunk(splat(numbers, RowChunk::numbers), chunk,
-                  kernel.output() + (row * chunks + number) * chunk.bytes());
-    });
-  });
+  const Dim chunks = floor_div(kernel.anchor().operand(0)->shape()[1], RowChunk::numbers);
+  kernel.for_each_item(
+      [&](Expr row) { loop(0, chunks, [&](Expr number) { round_chunk(kernel, row, number); }); });
 }
 
 }  // namespace kiln::emit

@@ -46,13 +46,11 @@ void emit_shader(const Shader& shader, const PackShader& /*schedule*/) {
 
 template <>
 void emit_shader(const Shader& shader, const RowPackShader& /*schedule*/) {
-  const RowChunk& chunk = shader.anchor().as<PackRows>()->chunk;
   const Value* input = shader.anchor().operand(0);
   const Dim chunks = floor_div(input->shape()[1], RowChunk::numbers);
   shader.for_each_item(input->shape()[0] * chunks, [&](Expr item) {
     const auto [row, number] = split_index(item, chunks);
-    const Expr numbers = shader.evaluate(input, {{row, number * RowChunk::numbers}, 1, {RowChunk::numbers}});
-    round_chunk(splat(numbers, RowChunk::numbers), chunk, shader.output() + item * chunk.bytes());
+    round_chunk(shader, row, number);
   });
 }
 

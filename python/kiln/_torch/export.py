@@ -1,5 +1,6 @@
 """Runs torch.export on a module, and makes up for what it would lose."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple, TypeAlias
@@ -32,6 +33,8 @@ class Trace(NamedTuple):
     symbols: dict[Any, tuple[str, str]]
     # The dimensions that the model compares with 1.
     tested: set[str]
+    # For each node, the line of the model's code that made it.
+    lines: dict[str, str]
 
 
 def range_of(size: int | str, bounds: Bounds) -> tuple[int, int]:
@@ -86,6 +89,18 @@ def run_export(module: torch.nn.Module, inputs: Call, free_axes: Any) -> torch.e
         raise
     except Exception as error:
         raise CompileError(f"torch.export cannot trace {type(module).__name__}: {error}") from error
+
+
+def last_line_of(stack: str) -> str | None:
+    frames = re.findall(r'File "(.*)", line (\d+), in .*\n\s*(.*)', stack)
+    return next(
+        (
+            f"{file}:{number}: {code}"
+            for file, number, code in reversed(frames)
+            if not file.startswith(torch.__path__[0])
+        ),
+        None,
+    )
 
 
 class Answer(CompileError):  # noqa: N818
@@ -177,11 +192,15 @@ def export_from(
                     "cannot keep; hold that in tensors whose shapes and types stay the same"
                 )
     # The importer reads them only to guess at what has been seen to here.
-    for node in program.graph.nodes:
-        node.meta.pop("stack_trace", None)
+    stacks = {node.name: node.meta.pop("stack_trace", None) or "" for node in program.graph.nodes}
     size_tests.strides.add_guards(program)
     symbols = symbols_of(program, call)
     dimensions = {symbol: name for symbol, (name, _) in symbols.items()}
     sizes = {name: traced_size(name, bounds, floor) for name in dimensions.values()}
     tested = size_tests.turning_at_one(dimensions, sizes) | keep_free_axes_in_squeezes(program, dimensions)
-    return Trace(program, symbols, tested)
+    return Trace(
+        program,
+        symbols,
+        tested,
+        {name: line for name, stack in stacks.items() if (line := last_line_of(stack))},
+    )

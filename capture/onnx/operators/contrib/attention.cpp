@@ -152,19 +152,6 @@ Tensor given_positions(const Tensor& ids, Dim batch, Dim queries, Dim total) {
   return where(full({}, total) == queries, select(flatten(ids), 0, 0) + arange(queries), used);
 }
 
-/// A sink is a score that takes part in a head's softmax and has no value. It is one more key of zeros.
-Tensor attend_with_sinks(Call& node, Tensors heads, AttentionOptions options) {
-  if (node.integer("smooth_softmax", 0) > 0 || node.has(11)) {
-    const Shape scores = with_size(heads[0].shape(), 3, heads[1].size(2));
-    const Tensor &mask = *options.mask,
-                 sinks = node.has(11) ? along_axis(widened(node[11]), 1, 4) : zeros({});
-    const Tensor biases = mask.dtype() == DType::boolean ? where(mask, 0.0, -INFINITY) : widened(mask);
-    options.mask = concat({broadcast_to(biases, scores), broadcast_to(sinks, with_size(scores, 3, 1))}, 3);
-    for (size_t i = 1; i < 3; ++i) heads[i] = pad(heads[i], Shape(4), {0, 0, 1, 0}, 0);
-  }
-  return scaled_dot_product_attention(heads[0], heads[1], heads[2], options);
-}
-
 /// The caches may be longer than what they hold. They grow only if the total length needs it.
 Results group_query_attention(Call& node) {
   const double cap = node.number("softcap", 0);
@@ -203,9 +190,12 @@ Results group_query_attention(Call& node) {
   if (const int64_t window = node.integer("local_window_size", -1); window >= 0)
     is_seen = is_seen & (distance < window);
   const Tensor mask = node.has(10) ? where(is_seen, narrow(node[10], 3, 0, total), -INFINITY) : is_seen;
-  const Tensor y = attend_with_sinks(
-      node, {heads[0], narrow(heads[1], 2, 0, total), narrow(heads[2], 2, 0, total)},
-      {.mask = mask, .scale = scale_of(node), .softcap = cap > 0 ? std::optional(cap) : std::nullopt});
+  AttentionOptions options{
+      .mask = mask, .scale = scale_of(node), .softcap = cap > 0 ? std::optional(cap) : std::nullopt};
+  if (node.integer("smooth_softmax", 0) > 0 || node.has(11))
+    options.sinks = node.has(11) ? node[11] : zeros({count});
+  const Tensor y = scaled_dot_product_attention(heads[0], narrow(heads[1], 2, 0, total),
+                                                narrow(heads[2], 2, 0, total), options);
   return {join_heads(y), heads[1], heads[2]};
 }
 

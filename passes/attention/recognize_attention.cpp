@@ -2,7 +2,7 @@
 
 #include "kiln/ir/primitives/products.h"
 #include "kiln/ir/primitives/rows.h"
-#include "kiln/passes/passes.h"
+#include "kiln/passes/attention/passes.h"
 #include "kiln/passes/rewrite.h"
 
 namespace kiln {
@@ -51,10 +51,10 @@ Value* unscaled_operand(Value* value, double& scale) {
   return unscaled(value, scale);
 }
 
-/// `scale * queries * keys + the biases`.
+/// `scale * queries * keys + the biases`, with a soft cap before the biases unless that is 0.
 struct Scores {
   const Value* product;
-  double scale = 1;
+  double scale = 1, softcap = 0;
   Values biases;
 };
 
@@ -69,6 +69,10 @@ std::optional<Scores> match_scores(Value* value, int biases_left = 2) {
       }
   Scores scores;
   value = unscaled(value, scores.scale);
+  if (is_call(value, Fn::tanh) && value->only_user() && scores.scale > 0) {
+    scores.softcap = scores.scale;
+    value = unscaled(value->operand(0), scores.scale);
+  }
   scores.product = same_matrices(value->only_user() && value->dtype() == DType::f32 ? uncast(value) : value);
   return scores.product->made_by<Matmul>() && scores.product->only_user() ? std::optional(scores)
                                                                           : std::nullopt;
@@ -83,6 +87,27 @@ bool replaces_nans(const Value* value) {
          condition->only_user() && weights->use_count() == 3;
 }
 
+/// The weights of all the scores, if these are all but the last of each row.
+Value* with_last_weight(Value* weights) {
+  Value* all = weights->made_by<Slice>() ? weights->operand(0) : nullptr;
+  const Slice but_last{Shape(weights->rank()), Ints(weights->rank(), 1), weights->shape()};
+  const bool drops_last =
+      all && all->only_user() && weights->producer()->op() == but_last &&
+      all->shape() == joined(part(weights->shape(), 0, -1), {weights->shape().back() + 1});
+  return drops_last ? all : nullptr;
+}
+
+/// Steps back over taking each row's largest score from it, which changes no softmax.
+Value* unshifted(Value* scores) {
+  if (!is_call(scores, Fn::sub)) return scores;
+  const Value* largest = before_reshapes(before_broadcast(scores->operand(1)));
+  const bool is_own = largest->producer() &&
+                      largest->producer()->op() == Reduce{Reduction::max, {scores->rank() - 1}} &&
+                      largest->operand(0) == scores->operand(0) &&
+                      largest->shape() == before_broadcast(scores->operand(1))->shape();
+  return is_own ? scores->operand(0) : scores;
+}
+
 Value* recognize(const Builder& build, const Node& node) {
   if (!node.as<Matmul>() || !node.operand(0)->only_user()) return nullptr;
   Attention attention;
@@ -92,20 +117,30 @@ Value* recognize(const Builder& build, const Node& node) {
     attention.undefined_rows = UndefinedRows::zero;
     weights = weights->operand(2);
   }
+  attention.has_sinks = with_last_weight(weights) != nullptr;
+  if (attention.has_sinks) weights = with_last_weight(weights);
   const auto* softmax = weights->made_by<Softmax>();
   if (!softmax || softmax->log || softmax->axes != Ints{weights->rank() - 1}) return nullptr;
-  const auto scores = match_scores(weights->operand(0));
+  Value* all = attention.has_sinks ? unshifted(weights->operand(0)) : weights->operand(0);
+  const auto* concat = all->made_by<Concat>();
+  if (attention.has_sinks &&
+      !(concat && concat->axis == all->rank() - 1 && all->producer()->operands().size() == 2 &&
+        all->operand(1)->shape().back() == 1))
+    return nullptr;
+  const auto scores = match_scores(attention.has_sinks ? all->operand(0) : all);
   if (!scores || scores->product->dtype() != node.result()->dtype()) return nullptr;
 
   const auto batched = [&](Value* x) {
     return build.reshape(x, joined(part(node.result()->shape(), 0, -2), part(x->shape(), -2)));
   };
   attention.scale = scores->scale;
+  attention.softcap = scores->softcap;
   Value* queries = batched(unscaled_operand(scores->product->operand(0), attention.scale));
   Value* keys = batched(unscaled_operand(scores->product->operand(1), attention.scale));
   Values operands{queries, build.swap_last_axes(keys), node.operand(1)};
   for (Value* bias : scores->biases)
     if (known_number(bias) != 0) operands.push_back(batched(bias));
+  if (attention.has_sinks) operands.push_back(batched(all->operand(1)));
   return build.add(attention, operands);
 }
 

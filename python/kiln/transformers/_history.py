@@ -1,0 +1,48 @@
+"""What transformers takes for the cache. The keys and values stay in the executable, so this holds the tokens in
+their place, and transformers itself reorders, repeats and crops them."""
+
+import itertools
+from typing import Any
+
+import torch
+from transformers.cache_utils import DynamicCache, DynamicLayer, EncoderDecoderCache
+
+from kiln._errors import InputError
+
+_conversations = itertools.count()
+
+
+class Tokens(DynamicLayer):
+    def __init__(self) -> None:
+        super().__init__()
+        self.conversation = next(_conversations)
+
+
+def new_cache(config: Any) -> Any:
+    return (
+        EncoderDecoderCache(DynamicCache(), DynamicCache()) if config.is_encoder_decoder else DynamicCache()
+    )
+
+
+def _empty_layers(count: int, rows: int) -> list[DynamicLayer]:
+    layers = [DynamicLayer() for _ in range(count)]
+    for layer in layers:
+        layer.update(torch.empty(rows, 1, 0, 1), torch.empty(rows, 1, 0, 1))
+    return layers
+
+
+def extended(cache: Any, tokens: torch.Tensor, config: Any) -> tuple[int, torch.Tensor]:
+    """The number of the cache's conversation, and all its tokens once it has these."""
+    own = getattr(cache, "self_attention_cache", cache)
+    if not (own.layers and isinstance(own.layers[0], Tokens)):
+        if own.get_seq_length() > 0:
+            raise InputError(
+                "the cache comes from another model; only one that a compiled model has filled can be continued"
+            )
+        own.layers[:] = [Tokens()]
+        if own is not cache:  # Whisper goes through every layer when it splits a batch's results.
+            count = config.get_text_config(decoder=True).num_hidden_layers
+            own.layers += _empty_layers(count - 1, len(tokens))
+            cache.cross_attention_cache.layers[:] = _empty_layers(count, len(tokens))
+    rows = tokens[:, None, :, None].long()
+    return own.layers[0].conversation, own.layers[0].update(rows, rows)[0][:, 0, :, 0]
