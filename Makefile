@@ -1,6 +1,6 @@
 # Short cuts for Debian. With the packages in place, plain CMake does the same: see CMakePresets.json.
 
-.PHONY: build python demo test torch test-install test-gpu test-images test-arm test-memory test-threads fuzz bench docs keep-release
+.PHONY: build python demo test torch llama-cpp test-install test-gpu test-images test-arm test-memory test-threads fuzz bench docs keep-release
 .PHONY: loader-size lint format clean packages arm-packages lint-packages sanitizer-packages vulkan-packages
 .PHONY: build-tests build-fuzzers build-arm-loader
 .NOTPARALLEL:
@@ -39,6 +39,9 @@ loader-size: | packages
 # Without it, the tests that need PyTorch are skipped.
 torch: .venv/installed
 	.venv/bin/pip install --quiet --disable-pip-version-check --no-compile --requirement requirements-torch.txt
+
+# Without it, the tests that compare GGUF models with llama.cpp are skipped.
+llama-cpp: build-llama-cpp/installed
 
 # Tries every way of installing, or some: make test-install WAYS="wheel loader"
 test-install: demo
@@ -123,6 +126,11 @@ build-vulkan/installed:
 	rm -rf $(@D)
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge \
 	  mesa-lavapipe=26.2.3 vulkan-validation-layers=1.4.341 spirv-tools
+	touch $@
+
+build-llama-cpp/installed:
+	rm -rf $(@D)
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge 'llama.cpp=9222=cpu*'
 	touch $@
 
 build/build.ninja: CMakePresets.json | packages

@@ -41,7 +41,7 @@ def parse_options() -> argparse.Namespace:
         metavar="NAME",
         help="instead of each section's own list: %(choices)s",
     )
-    add("--architectures", nargs="+", default=[], metavar="NAME", help="the part of the sweep to run")
+    add("--architectures", nargs="+", default=[], metavar="NAME", help="the part of sweep or gguf to run")
     add(
         "--files",
         nargs="+",

@@ -24,6 +24,12 @@ KILN, ONNX_RUNTIME, OPENVINO = "Kiln", "ONNX Runtime", "OpenVINO"
 PEERS = (ONNX_RUNTIME, OPENVINO)
 EXACT_ONNX_RUNTIME = "Exact ONNX Runtime"
 KILN_LANGUAGE, LLAMA_CPP, LLAMA_CPP_FLASH = "Kiln on text", "llama.cpp", "llama.cpp with flash attention"
+KILN_SLOTS, KILN_WHISPER, KILN_WHISPER_GENERATE = (
+    "Kiln on slots",
+    "Kiln on speech",
+    "Kiln's generate on speech",
+)
+ONNX_RUNTIME_WHISPER = "ONNX Runtime on speech"
 IREE, NCNN, PYTORCH, PYTORCH_COMPILED = "IREE", "ncnn", "Eager PyTorch", "Compiled PyTorch"
 MODULES = {
     KILN: "bench.runtimes.kiln",
@@ -33,6 +39,10 @@ MODULES = {
     KILN_LANGUAGE: "bench.runtimes.kiln_language",
     LLAMA_CPP: "bench.runtimes.llama_cpp",
     LLAMA_CPP_FLASH: "bench.runtimes.llama_cpp_flash",
+    KILN_SLOTS: "bench.runtimes.kiln_slots",
+    KILN_WHISPER: "bench.runtimes.whisper.kiln",
+    KILN_WHISPER_GENERATE: "bench.runtimes.whisper.generate",
+    ONNX_RUNTIME_WHISPER: "bench.runtimes.whisper.onnxruntime",
     IREE: "bench.runtimes.iree",
     NCNN: "bench.runtimes.ncnn",
     PYTORCH: "bench.runtimes.pytorch",

@@ -7,7 +7,7 @@ from bench.arrays import Arrays
 from bench.runtimes import Run
 
 
-def _session(file: Path, threads: int, is_exact: bool) -> onnxruntime.InferenceSession:
+def session_for(file: Path, threads: int, is_exact: bool) -> onnxruntime.InferenceSession:
     """As it comes, its sums of bytes saturate on CPUs without dot products. The exact mode is slower."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
@@ -19,13 +19,13 @@ def _session(file: Path, threads: int, is_exact: bool) -> onnxruntime.InferenceS
 
 
 def load(file: Path, threads: int, *, is_exact: bool = False) -> Run:
-    session = _session(file, threads, is_exact)
+    session = session_for(file, threads, is_exact)
     return lambda inputs: session.run(None, inputs)[0]
 
 
 def reference_outputs(file: Path, inputs: Arrays) -> Arrays:
     """All outputs, with ZipMap's dicts as rows, and with sums of bytes that do not saturate."""
-    session = _session(file, threads=1, is_exact=True)
+    session = session_for(file, threads=1, is_exact=True)
     return {
         output.name: np.array([list(row.values()) for row in value]) if isinstance(value, list) else value
         for output, value in zip(session.get_outputs(), session.run(None, inputs), strict=True)

@@ -8,6 +8,8 @@ from bench.sections.compile_time import compile_time
 from bench.sections.determinism import determinism
 from bench.sections.error_budget import error_budget
 from bench.sections.free_shapes import free_shapes
+from bench.sections.generation import generation, transcription
+from bench.sections.gguf import gguf
 from bench.sections.gpu import gpu
 from bench.sections.gpu_results import gpu_results
 from bench.sections.images import images
@@ -56,6 +58,9 @@ SECTIONS: dict[str, Callable[[Session], Iterator[Table]]] = {
     "error-budget": error_budget,
     "int8": int8,
     "language": language,
+    "generation": generation,
+    "transcription": transcription,
+    "gguf": gguf,
     "quantizers": quantizers,
     "pretrained": pretrained,
     "gpu": gpu,

@@ -20,14 +20,15 @@ PROMPT, CONTINUATION = 128, 16
 QUANTIZATION_NOISE = 0.1
 
 
-def model_file(session: Session, name: str) -> Path:
+def model_file(session: Session, name: str, model: Llama | None = None, family: str = "llama") -> Path:
+    """`model`, or else the default Llama, in a format."""
     from bench.runtimes.llama_cpp import quantize
 
-    folder = session.workloads_folder / "llama"
+    model, folder = model or Llama(), session.workloads_folder / family
     folder.mkdir(parents=True, exist_ok=True)
-    if not (original := folder / "f16.gguf").exists():
-        write_gguf(original, Llama().metadata(), Llama().tensors())
     if not (quantized := folder / f"{name}.gguf").exists():
+        if not (original := folder / "f16.gguf").exists():
+            write_gguf(original, model.metadata(), model.tensors(), model.architecture)
         quantize(original, quantized, name)
     return quantized
 
@@ -40,7 +41,12 @@ def bytes_for_a_token(model: Path) -> int:
 
 
 def race_on(
-    session: Session, model: Path, executable: Path, inputs: Arrays, threads: int
+    session: Session,
+    model: Path,
+    executable: Path,
+    inputs: Arrays,
+    threads: int,
+    tolerance: float = QUANTIZATION_NOISE,
 ) -> tuple[Result, Result]:
     """Kiln, and llama.cpp with whichever attention is faster."""
     entrants = [
@@ -48,7 +54,7 @@ def race_on(
         Entrant(LLAMA_CPP, model),
         Entrant(LLAMA_CPP_FLASH, model),
     ]
-    workload = Workload(model, inputs, first_output(entrants[1], inputs, threads), QUANTIZATION_NOISE)
+    workload = Workload(model, inputs, first_output(entrants[1], inputs, threads), tolerance)
     ours, *theirs = race(entrants, workload, threads, session.rounds)
     return ours, min(theirs, key=lambda result: result.median_ms)
 

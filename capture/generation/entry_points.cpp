@@ -30,10 +30,13 @@ bool has(const std::vector<std::string>& names, const std::string& name) {
 /// An integer in a tensor as a size. Its meaning is for the error if it is out of range.
 Dim checked(const Tensor& value, const std::string& meaning, Dim most, int64_t least = 0) {
   Recording& recording = Recording::current();
-  const Dim size = recording.new_symbol("number", {least, std::max(most.bounds().max, least)});
+  // A symbol with one possible value would be a constant, and its check is still wanted.
+  const Dim size = recording.new_symbol("number", {least, std::max(most.bounds().max, least + 1)});
   recording.graph().add(DefineSize{size, most, meaning}, {recording.value_of(reshape(value, {}))},
                         recording.source());
-  return size;
+  if (most != least) return size;
+  require_at_most(size, most, meaning + " is too large");
+  return least;
 }
 
 /// One number for each slot.
@@ -198,7 +201,8 @@ class EntryPoints {
     const Tensor tokens = capture_.input("tokens", DType::i64, {batch}),
                  positions = capture_.input("positions", DType::i64, {batch}),
                  slots = capture_.input("slots", DType::i64, {batch});
-    checked(amax(sum(unsqueeze(slots, {1}) == slots, {1})), "the number of sequences in one slot", 1);
+    require_true(sum(unsqueeze(slots, {1}) == slots) == from_dims({batch}, {}),
+                 "two sequences cannot have the same slot");
     const auto trip = [&](Dim index, const Tensors& all) {
       const Place place = place_for(slot_in(narrow(slots, 0, index, 1)), narrow(positions, 0, index, 1), 1);
       return Tensors{

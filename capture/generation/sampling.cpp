@@ -8,26 +8,28 @@ namespace {
 
 using namespace ops;
 
-/// The first position at which a running total has passed `share` of the whole. None has a weight of zero.
-Tensor position_past(const Tensor& totals, const Tensor& whole, const Tensor& share) {
-  return minimum(sum(totals <= whole * share), sum(totals < whole));
+Tensor first_largest(const Tensor& numbers) {
+  return amin(where(numbers == amax(numbers), arange(numbers.size(0)), from_dims({numbers.size(0)}, {})));
 }
 
-Tensor last_of(const Tensor& totals) { return select(totals, 0, totals.size(0) - 1); }
-
-/// As transformers does, it cuts to the likeliest `count` first, and then to the fewest that have `top_p` of
-/// their weight.
-Tensor draw_among_likeliest(const Tensor& weights, const Tensor& count, const Tensor& top_p,
-                            const Tensor& share) {
-  const auto [likeliest, tokens] = topk(weights, to_size(count, weights.size(0)));
-  const Tensor totals = cumsum(cast(likeliest, DType::f64), 0);
-  const Tensor kept = take(totals, sum(totals < amax(totals) * cast(minimum(top_p, 1), DType::f64)));
-  return take(tokens, position_past(totals, kept, share));
+/// Makes zeros of all but the heaviest weights, of which it keeps the fewest whose `worth` adds up to
+/// `needed`. It finds the lightest of those bit by bit, which takes less time and memory than sorting would.
+Tensor heaviest(const Tensor& weights, const Tensor& worth, const Tensor& needed) {
+  constexpr int bits_up_to_one = 30;
+  const Tensor bits = bitcast(weights, DType::i32);
+  const auto narrow_down = [&](Dim /*trip*/, const Tensors& carried) {
+    const Tensor &lightest = carried[0], &step = carried[1], higher = lightest + step;
+    return Tensors{where(sum(where(bits >= higher, worth, 0)) >= needed, higher, lightest),
+                   right_shift(step, 1)};
+  };
+  const Tensors start{zeros({}, DType::i32), full({}, 1 << (bits_up_to_one - 1), DType::i32)};
+  return where(bits >= repeat(bits_up_to_one, narrow_down, start).front(), weights, 0);
 }
 
-Tensor draw_among_all(const Tensor& weights, const Tensor& share) {
-  const Tensor totals = cumsum(cast(weights, DType::f64), 0);
-  return position_past(totals, last_of(totals), share);
+Tensor only_if(const Tensor& condition, const std::function<Tensor()>& change, const Tensor& otherwise) {
+  return conditional(
+             condition, [&] { return Tensors{change()}; }, [&] { return Tensors{otherwise}; })
+      .front();
 }
 
 }  // namespace
@@ -39,25 +41,25 @@ void add_sampling(Capture& capture, Dim vocabulary) {
                top_k = capture.input("top_k", DType::i64, {}), top_p = capture.input("top_p", DType::f32, {}),
                seed = capture.input("seed", DType::i64, {}),
                position = capture.input("position", DType::i64, {});
-  require_true(temperature >= 0, "the temperature must be 0 or more");
+  require_true((temperature >= 0) & (temperature < INFINITY),
+               "the temperature must be finite, and 0 or more");
   require_true(top_k >= 0, "top_k must be 0 or more");
   require_true((top_p > 0) & (top_p <= 1), "top_p must be above 0 and at most 1");
   const Tensor largest = amax(logits);
   require_true(abs(largest) < INFINITY, "the largest logit must be a finite number");
 
+  // As in transformers, top_p is a share of what top_k has left.
   const auto draw = [&] {
-    const Tensor weights = exp((logits - largest) / temperature), all = from_dims({vocabulary}, {});
+    const Tensor all = exp((logits - largest) / temperature);
+    const Tensor some =
+        only_if(top_k > 0, [&] { return heaviest(all, ones({}), cast(top_k, DType::f32)); }, all);
+    const Tensor kept = only_if(top_p < 1, [&] { return heaviest(some, some, top_p * sum(some)); }, some);
+    // Of exponential waiting times, each is the shortest with a probability in proportion to its rate.
     const Tensor key = random_key(cast(random_bits(random_key(seed), {}), DType::i64) + position);
-    const Tensor share = random_uniform(key, {}, DType::f64);
-    const Tensor count = where(top_k > 0, minimum(top_k, all), all);
-    return conditional((top_k > 0) | (top_p < 1),
-                       [&] { return Tensors{draw_among_likeliest(weights, count, top_p, share)}; },
-                       [&] { return Tensors{draw_among_all(weights, share)}; });
+    return Tensors{first_largest(kept / -log(random_uniform(key, {vocabulary})))};
   };
-  const auto likeliest = [&] {
-    return Tensors{amin(where(logits == largest, arange(vocabulary), from_dims({vocabulary}, {})))};
-  };
-  const Tensor token = conditional(temperature > 0, draw, likeliest).front();
+  const Tensor token =
+      conditional(temperature > 0, draw, [&] { return Tensors{first_largest(logits)}; }).front();
   capture.end_entry({"sample", Tensors{logits, temperature, top_k, top_p, seed, position},
                      std::vector<Output>{{"token", token}}});
 }

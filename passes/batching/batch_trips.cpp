@@ -34,7 +34,8 @@ class Batcher final : public Trips {
   explicit Batcher(const Node& loop)
       : op_(*loop.as<Repeat>()), body_(*op_.body), source_(loop.source()), own_symbols_{op_.index} {
     for (const Value* input : body_.inputs()) shared_[input] = flat_.add_input(input->type());
-    for (const Check& check : body_.checks()) checks_.push_back(check);
+    std::ranges::copy_if(body_.checks(), std::back_inserter(checks_),
+                         [&](const Check& check) { return !holds_in_every_trip(check); });
   }
 
   /// A graph that does what the loop does; nothing if its trips cannot be taken apart.
@@ -54,7 +55,8 @@ class Batcher final : public Trips {
     }
     run_waiting();
     flat_.set_outputs(outputs);
-    return is_possible_ && checks_.empty() ? std::optional(std::move(flat_)) : std::nullopt;
+    return is_possible_ && checks_.empty() && waiting_.empty() ? std::optional(std::move(flat_))
+                                                               : std::nullopt;
   }
 
   Dim count() const override { return op_.count; }
@@ -76,7 +78,6 @@ class Batcher final : public Trips {
   }
 
   Value* stack(Dim size) override {
-    run_waiting();
     const Builder build(flat_, source_);
     const auto repeated = [&](Dim same) {
       return build.broadcast(build.add(Dims{DType::i64, {1}, {same}}), {count()});
@@ -119,6 +120,7 @@ class Batcher final : public Trips {
         if (is_ready) body_.add_check(check);
         return is_ready;
       });
+      batcher_.have_run_.insert(nodes.begin(), nodes.end());
       finish();
     }
 
@@ -173,7 +175,6 @@ class Batcher final : public Trips {
     }
 
     Node* finish() {
-      for (const Node* node : copied_) batcher_.have_run_.insert(node);
       const Repeat loop{std::make_shared<Graph>(std::move(body_)), batcher_.count(), batcher_.index()};
       return batcher_.flat_.add(loop, operands_, batcher_.source_);
     }
@@ -184,6 +185,15 @@ class Batcher final : public Trips {
     std::unordered_map<const Value*, Value*> locals_;
     std::unordered_set<const Node*> copied_;
   };
+
+  bool holds_in_every_trip(const Check& check) const {
+    const auto slack_in = [&](Dim trip) {
+      return (check.right - check.left).substitute({{*index().symbol_name(), trip}});
+    };
+    return check.relation == Check::Relation::at_most &&
+           check.right - check.left == slack_in(0) + (slack_in(1) - slack_in(0)) * index() &&
+           provably_at_most(0, slack_in(0)) && provably_at_most(0, slack_in(count() - 1));
+  }
 
   /// Whether the loop does nothing with a carried value but put each trip's part in it.
   bool is_stacked(const Value* output) const {
@@ -227,9 +237,10 @@ class Batcher final : public Trips {
     }
   }
 
-  /// The effects so far, in one loop.
+  /// The effects so far, in one loop. One that only defined sizes would be dead code, and lose its checks.
   void run_waiting() {
-    if (!waiting_.empty()) SmallLoop(*this).running(std::exchange(waiting_, {}));
+    if (std::ranges::any_of(waiting_, [](const Node* node) { return !node->as<DefineSize>(); }))
+      SmallLoop(*this).running(std::exchange(waiting_, {}));
   }
 
   /// A read that has waited must not have been overtaken by a write.

@@ -25,7 +25,8 @@ bool are_zero(const Shape& strides) { return strides == Shape(strides.size()); }
 std::optional<Experts> experts_of(Value* weights, bool is_transposed = false) {
   const Node* lookup = before_views(weights)->producer();
   const Gather* gather = lookup ? lookup->as<Gather>() : nullptr;
-  if (!gather || gather->in_panels || !gather->limit.is_constant() || gather->limit == 0) return std::nullopt;
+  if (!gather || gather->in_panels || !gather->limit.is_constant() || gather->limit.constant() < 2)
+    return std::nullopt;
   const Value* table = lookup->operand(0);
   const bool has_blocks = table->made_by<Dequantize>() != nullptr;
   if (!(has_blocks ? table->operand(0) : table)->made_by<Constant>() || !is_float(table->dtype()))
@@ -41,9 +42,9 @@ std::optional<Experts> experts_of(Value* weights, bool is_transposed = false) {
       lookup,
       {{matrix[0], gather->limit, matrix[1]}, {strides[0], gather->stride, strides[1]}, places->offset},
       {part(choices->shape, 0, -2), part(choices->strides, 0, -2), choices->offset}};
-  const bool suits = provably_at_most(1, product(experts.choices.shape)) &&
-                     is_static(joined(matrix, strides)) &&
-                     (!has_blocks || experts.columns() == experts.padded_columns());
+  const bool suits =
+      provably_at_most(2, min(matrix[0], matrix[1])) && provably_at_most(1, product(experts.choices.shape)) &&
+      is_static(joined(matrix, strides)) && (!has_blocks || experts.columns() == experts.padded_columns());
   return suits ? std::optional(experts) : std::nullopt;
 }
 
@@ -119,7 +120,7 @@ class Router {
 
   Dim define(const Builder& build, const Node* before, Value* number, const std::string& name, int64_t least,
              Dim limit) const {
-    const Dim size = new_symbol(name, {least, std::max(limit.bounds().max, least)});
+    const Dim size = new_symbol(name, {least, std::max(limit.bounds().max, least + 1)});
     Value* scalar = build.reshape(number, {});
     build.graph().add(DefineSize{size, limit}, {scalar}, product_.source(), before);
     return size;

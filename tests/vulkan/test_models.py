@@ -8,7 +8,7 @@ import pytest
 import kiln
 from bench.models.llama import write_gguf
 from kiln import ops
-from tests.quantization.test_gguf import (
+from tests.generation.gguf_models import (
     BYTE_NOISE,
     SMALL,
     TOKENS,

@@ -126,7 +126,9 @@ def entries_of(holder: Any) -> dict[Any, Any] | None:
         own = vars(holder.module)
         return followed({name: own[name] for name in sorted(holder.names & own.keys())}, holder.names, None)
     if isinstance(holder, dict):
-        return dict(holder)
+        return dict(
+            dict.items(holder)
+        )  # A subclass may make something else of each value that it is asked for.
     if isinstance(holder, list | tuple | deque):
         return dict(enumerate(holder))
     if isinstance(holder, types.FunctionType):

@@ -31,8 +31,13 @@ def _empty_layers(count: int, rows: int) -> list[DynamicLayer]:
     return layers
 
 
-def extended(cache: Any, tokens: torch.Tensor, config: Any) -> tuple[int, torch.Tensor]:
-    """The number of the cache's conversation, and all its tokens once it has these."""
+def extended(
+    cache: Any, tokens: torch.Tensor, mask: torch.Tensor | None, config: Any
+) -> tuple[int, torch.Tensor, torch.Tensor]:
+    """The number of the cache's conversation, all its tokens once it has these, and which of them are no padding.
+
+    Some models are given a mask only with their prompt, so the cache remembers it.
+    """
     own = getattr(cache, "self_attention_cache", cache)
     if not (own.layers and isinstance(own.layers[0], Tokens)):
         if own.get_seq_length() > 0:
@@ -44,5 +49,14 @@ def extended(cache: Any, tokens: torch.Tensor, config: Any) -> tuple[int, torch.
             count = config.get_text_config(decoder=True).num_hidden_layers
             own.layers += _empty_layers(count - 1, len(tokens))
             cache.cross_attention_cache.layers[:] = _empty_layers(count, len(tokens))
+    layer = own.layers[0]
+    if layer.get_seq_length() > 0 and len(layer.keys) != len(tokens):
+        raise InputError(f"the cache holds {len(layer.keys)} sequences, and the tokens are for {len(tokens)}")
+    shape = (len(tokens), layer.get_seq_length() + tokens.shape[1])
+    if mask is not None and mask.shape != shape:
+        raise InputError(f"expected an attention mask of the shape {shape}, got {tuple(mask.shape)}")
     rows = tokens[:, None, :, None].long()
-    return own.layers[0].conversation, own.layers[0].update(rows, rows)[0][:, 0, :, 0]
+    layer.update(rows, torch.ones_like(rows))
+    if mask is not None:
+        layer.values = mask[:, None, :, None].to(torch.long, copy=True)
+    return layer.conversation, layer.keys[:, 0, :, 0], layer.values[:, 0, :, 0]

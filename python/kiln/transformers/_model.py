@@ -133,7 +133,7 @@ class LanguageModel(torch.nn.Module):
             raise InputError("expected tokens as integers of [batch, length]")
 
         cache = new_cache(self.config) if cache is None else cache
-        conversation, history = extended(cache, tokens, self.config)
+        conversation, history, mask = extended(cache, tokens, mask, self.config)
         try:
             texts = [
                 Text(conversation, sources[row] if sources else None, own)

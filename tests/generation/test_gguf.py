@@ -1,4 +1,4 @@
-"""GGUF files against a Llama written in NumPy, and against llama.cpp where it is installed."""
+"""GGUF files against a Llama written in NumPy."""
 
 import json
 import struct
@@ -8,85 +8,18 @@ import numpy as np
 import pytest
 
 import kiln
-from bench.models.llama import FORMATS, Llama, write_gguf
-from tests.quantization.blocks import RANDOM, assert_close, decoded, normal, quantized
-
-SMALL = Llama(layers=2, width=256, hidden=512, heads=8, key_heads=2, vocabulary=100, context=40)
-TOKENS = RANDOM.integers(0, SMALL.vocabulary, 40)
-# The cache is f16, and a product with blocks rounds its input to 8 bits.
-HALF_NOISE, BYTE_NOISE = 2e-3, 3e-2
-
-
-def reference_logits(metadata, tensors, tokens):
-    """What follows each token."""
-    w = {name: (decoded(t) if t.dtype.names else t).astype(np.float64) for name, t in tensors.items()}
-    heads, key_heads = metadata["llama.attention.head_count"], metadata["llama.attention.head_count_kv"]
-    turning = metadata["llama.rope.dimension_count"]
-    frequencies = metadata.get("llama.rope.freq_base", 1e4) ** (-np.arange(0, turning, 2) / turning)
-    frequencies /= w.get("rope_freqs.weight", 1) * metadata.get("llama.rope.scaling.factor", 1)
-    turns = np.exp(1j * np.outer(np.arange(len(tokens)), frequencies))[:, None]
-
-    def norm(x, name):
-        return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5) * w[f"{name}.weight"]
-
-    def linear(x, name):
-        return x @ w[f"{name}.weight"].T + w.get(f"{name}.bias", 0)
-
-    def by_head(x, count, *, turned):
-        x = x.reshape(len(x), count, -1)
-        if turned:
-            x[..., :turning] = (x[..., :turning].copy().view(complex) * turns).view(float)
-        return np.repeat(x, heads // count, axis=1).swapaxes(0, 1)
-
-    x = w["token_embd.weight"][tokens]
-    for block in (f"blk.{i}" for i in range(metadata["llama.block_count"])):
-        y = norm(x, f"{block}.attn_norm")
-        q = by_head(linear(y, f"{block}.attn_q"), heads, turned=True)
-        k = by_head(linear(y, f"{block}.attn_k"), key_heads, turned=True)
-        v = by_head(linear(y, f"{block}.attn_v"), key_heads, turned=False)
-        scores = np.tril(np.exp(q @ k.mT / np.sqrt(q.shape[-1])))
-        mixed = scores / scores.sum(-1, keepdims=True) @ v
-        x = x + linear(mixed.swapaxes(0, 1).reshape(len(x), -1), f"{block}.attn_output")
-        y = norm(x, f"{block}.ffn_norm")
-        gate = linear(y, f"{block}.ffn_gate")
-        x = x + linear(gate / (1 + np.exp(-gate)) * linear(y, f"{block}.ffn_up"), f"{block}.ffn_down")
-    return linear(norm(x, "output_norm"), "output" if "output.weight" in w else "token_embd")
-
-
-def in_blocks(tensors, formats=FORMATS):
-    """The matrices take the formats in turn."""
-    matrices = [name for name, tensor in tensors.items() if tensor.ndim == 2]
-    return tensors | {
-        name: quantized(tensors[name], formats[i % len(formats)]) for i, name in enumerate(matrices)
-    }
-
-
-def assert_continues(model, expected, tolerance):
-    prefill, decode = model.entries["prefill"], model.entries["decode"]
-    for start, end in (0, 19), (19, 20), (20, 37):
-        assert_close(prefill(TOKENS[start:end], start), expected[end - 1], tolerance)
-    for position in 37, 38, 39, 5:
-        assert_close(decode(TOKENS[position], position), expected[position], tolerance)
-
-
-def variant(name):
-    metadata, tensors = SMALL.metadata(), SMALL.tensors()
-    if name == "ungrouped and tied":
-        metadata, tensors = replace(SMALL, key_heads=8).metadata(), replace(SMALL, key_heads=8).tensors()
-        del tensors["output.weight"]
-    if name == "scaled positions":
-        metadata |= {
-            "llama.rope.scaling.type": "linear",
-            "llama.rope.scaling.factor": 3.0,
-            "llama.rope.freq_base": 500.0,
-        }
-        tensors["rope_freqs.weight"] = np.linspace(1, 8, 16, dtype=np.float32)
-    if name == "biases":
-        for layer in "blk.0.attn_q", "blk.0.attn_k", "blk.1.attn_v", "blk.1.attn_output", "blk.0.ffn_up":
-            tensors[f"{layer}.bias"] = normal(len(tensors[f"{layer}.weight"]))
-    if name == "partly rotary":
-        metadata["llama.rope.dimension_count"] = 12
-    return metadata, tensors
+from bench.models.llama import write_gguf
+from tests.generation.gguf_models import (
+    BYTE_NOISE,
+    HALF_NOISE,
+    SMALL,
+    TOKENS,
+    assert_continues,
+    in_blocks,
+    reference_logits,
+    variant,
+)
+from tests.quantization.blocks import assert_close, normal
 
 
 @pytest.mark.parametrize(
@@ -127,21 +60,6 @@ def test_a_tied_embedding_is_stored_once(tmp_path, name):
 def test_verify_checks_each_layer(command, mixed):
     report = command("verify", mixed[0], "--target=host")
     assert report.count("blk.1.ffn_down") == report.count("logits") == 2
-
-
-@pytest.mark.parametrize("name", ["plain", "ungrouped and tied", "scaled positions", "biases", *FORMATS])
-def test_logits_agree_with_llama_cpp(tmp_path, name):
-    pytest.importorskip("llama_cpp", reason="it is one of the benchmark's requirements")
-    from bench.runtimes import kiln_language, llama_cpp
-
-    path = write_gguf(tmp_path / "m.gguf", *variant(name))
-    if name in FORMATS:
-        llama_cpp.quantize(path, path, name)
-    kiln.compile(path, target="host").save(tmp_path / "m.kiln")
-    ours, theirs = kiln_language.load(tmp_path / "m.kiln", 1), llama_cpp.load(path, 1)
-    for end in 30, 33:
-        inputs = {"prompt": TOKENS[:30], "continuation": TOKENS[30:end]}
-        assert_close(ours(inputs), theirs(inputs), 2 * (BYTE_NOISE if name in FORMATS else HALF_NOISE))
 
 
 def test_the_entry_points_share_their_weights_and_copy_no_cache(command, tmp_path):
@@ -186,10 +104,12 @@ def test_running_past_the_cache_is_an_error(mixed):
 @pytest.mark.parametrize(
     ("metadata", "tensors", "message"),
     [
-        ({"llama.rope.scaling.type": "yarn"}, {}, "the rotary scaling 'yarn' is not supported"),
-        ({"llama.expert_count": 8}, {}, "'llama.expert_count' is not supported"),
+        ({"llama.rope.scaling.type": "ntk"}, {}, "the rotary scaling 'ntk' is not supported"),
+        ({"llama.expert_count": 2, "llama.expert_used_count": 3}, {}, "3 of 2 experts cannot be chosen"),
+        ({"llama.feed_forward_length": [512]}, {}, "lacks a number for some layer"),
+        ({"llama.embedding_length": [256, 128]}, {}, "must be the same in every layer"),
         ({"llama.block_count": None}, {}, "lacks the value 'llama.block_count'"),
-        ({"llama.block_count": 2**31 - 1}, {}, "lacks the tensor 'blk.2.attn_q.weight'"),
+        ({"llama.block_count": 2**31 - 1}, {}, "lacks the tensor 'blk.2.attn_norm.weight'"),
         ({"llama.attention.head_count": 0}, {}, "'llama.attention.head_count' cannot be 0"),
         ({"llama.attention.head_count": "eight"}, {}, "must be one integer"),
         ({"llama.attention.head_count_kv": 3}, {}, "8 heads cannot share 3 key heads"),
@@ -217,12 +137,13 @@ def test_refusals(tmp_path, metadata, tensors, message):
 
 
 def test_other_architectures_and_dimensions_are_refused(tmp_path, mixed):
-    with pytest.raises(kiln.CompileError, match="the architecture 'qwen2' is not supported"):
-        kiln.capture(write_gguf(tmp_path / "m.gguf", {}, {}, "qwen2"))
+    with pytest.raises(kiln.CompileError, match="the architecture 'rwkv7' is not supported"):
+        kiln.capture(write_gguf(tmp_path / "m.gguf", {}, {}, "rwkv7"))
     for dims, message in (
         ({"context": 41}, "from 1 to 40"),
         ({"tokens": 41}, "from 1 to 40"),
-        ({"batch": 1}, "'batch'"),
+        ({"source": 1}, "'source'"),
+        ({"batch": (1, None)}, "'batch' must have an upper bound"),
     ):
         with pytest.raises(kiln.CompileError, match=message):
             kiln.capture(mixed[0], dims=dims)
@@ -247,3 +168,39 @@ def test_a_truncated_or_damaged_file_is_refused(tmp_path, mixed):
         path.write_bytes(whole[:at] + value + whole[at + len(value) :])
         with pytest.raises(kiln.CompileError, match=message):
             kiln.capture(path)
+
+
+def test_metadata_of_any_shape_is_read_and_the_tokenizer_is_kept(tmp_path):
+    tokenizer = {
+        "tokenizer.ggml.tokens": ["a", '"é"'],
+        "tokenizer.ggml.eos_token_id": 1,
+        "tokenizer.chat_template": "{{ x }}\n",
+    }
+    others = {
+        "general.notes": [[1, 2], [3]],
+        "llama.feed_forward_length": [512, 512],
+        "llama.block_count": [2],
+    }
+    path = write_gguf(tmp_path / "m.gguf", SMALL.metadata() | tokenizer | others, SMALL.tensors())
+    kept = kiln.compile(path, target="host").metadata
+    assert json.loads(kept["tokenizer.ggml.tokens"]) == tokenizer["tokenizer.ggml.tokens"]
+    assert (kept["tokenizer.chat_template"], kept["generation.end_tokens"]) == ("{{ x }}\n", "1")
+    assert "general.notes" not in kept
+
+
+def test_layers_may_differ_in_size(tmp_path):
+    narrow = {
+        name: tensor
+        for name, tensor in replace(SMALL, hidden=64).tensors().items()
+        if name.startswith("blk.1.")
+    }
+    metadata, tensors = SMALL.metadata() | {"llama.feed_forward_length": [512, 64]}, SMALL.tensors() | narrow
+    model = kiln.compile(write_gguf(tmp_path / "m.gguf", metadata, tensors), target="host")
+    assert_continues(model, reference_logits(metadata, tensors, TOKENS), HALF_NOISE)
+
+
+def test_a_window_that_llama_cpp_would_not_read_limits_the_context(tmp_path):
+    path = write_gguf(tmp_path / "m.gguf", replace(SMALL, window=16).metadata(), SMALL.tensors())
+    assert "tokens in 1:16" in str(kiln.capture(path))
+    with pytest.raises(kiln.CompileError, match="from 1 to 16"):
+        kiln.capture(path, dims={"context": 17})

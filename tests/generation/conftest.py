@@ -1,0 +1,1 @@
+from tests.quantization.conftest import command, target  # noqa: F401
