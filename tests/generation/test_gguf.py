@@ -79,7 +79,7 @@ def test_a_memory_budget_changes_no_bit(tmp_path):
     assert path.stat().st_size > 7 << 20
     free, bound = (
         kiln.compile(path, dims={"tokens": (1, 8)}, target="host", **more)
-        for more in ({}, {"memory_budget": "2MiB"})
+        for more in ({}, {"memory_budget": "2MiB", "slice": "off"})
     )
     for entry, tokens, position in ("prefill", TOKENS[:8], 0), ("decode", 7, 8), ("decode", 9, 9):
         np.testing.assert_array_equal(

@@ -68,7 +68,7 @@ def generate(options: argparse.Namespace) -> None:
         inputs = tokenizer(prompt, return_tensors="pt")
     tokens = inputs["input_ids"]
     before = 1 if model.config.is_encoder_decoder else tokens.shape[1]
-    room = int(model.executable.metadata["generation.context"]) + 1 - before
+    room = int(model.metadata["generation.context"]) + 1 - before
 
     sampling = (
         {"temperature": options.temperature, "top_k": options.top_k or 0, "top_p": options.top_p or 1.0}

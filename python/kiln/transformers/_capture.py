@@ -42,7 +42,8 @@ def explaining(model: Any, traces: list[Trace]) -> Iterator[None]:
         yield
     except Exception as error:
         reason = str(error.__cause__ or error).strip().split("\n\n")[0]
-        nodes = re.findall(r"\w+", reason) if traces and not error.__cause__ else []
+        # The importer names nodes, and those that a decomposition has made after the one that they replace.
+        nodes = re.findall(r"/(\w+?)(?:_part\w*)?\b", reason) if traces and not error.__cause__ else []
         line = next(
             (traces[-1].lines[node] for node in reversed(nodes) if node in traces[-1].lines), None
         ) or line_that_raised(error)

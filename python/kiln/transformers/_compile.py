@@ -14,7 +14,7 @@ from kiln._executable import Executable, PathLike
 from kiln._options import Dims, parse_options
 from kiln.transformers._calibration import with_samples
 from kiln.transformers._capture import Capturer
-from kiln.transformers._model import description_of
+from kiln.transformers._model import LanguageModel, description_of
 from kiln.transformers._tokenizer import description_of_tokenizer
 
 LIMIT_NAMES = ("max_target_positions", "max_position_embeddings", "max_seq_len")
@@ -84,7 +84,7 @@ def compile_model(
 ) -> Executable:
     if not (isinstance(model, transformers.PreTrainedModel) and model.can_generate()):
         raise CompileError(f"expected a model of transformers that can generate, got {type(model).__name__}")
-    if hasattr(model, "executable"):
+    if isinstance(model, LanguageModel):
         raise CompileError("the model is compiled already")
     specs = encoder_specs(model, encoder_inputs)
     config = model.config.get_text_config(decoder=True)

@@ -3,6 +3,7 @@
 import copy
 import json
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,11 +55,11 @@ def unpadded(rows: torch.Tensor, mask: torch.Tensor | None) -> list[Array]:
 
 class LanguageModel(torch.nn.Module):
     """What `kiln.transformers.compile` and `load` give. It is also an instance of the source model's class, with that
-    class's `generate`, but its parameters are empty: all the work is done by `executable`.
+    class's `generate`, but its parameters are empty: an executable does all the work.
     """
 
     __module__ = "kiln.transformers"
-    executable: Executable
+    _executable: Executable
     config: Any
     generation_config: Any
     main_input_name: str
@@ -68,9 +69,18 @@ class LanguageModel(torch.nn.Module):
     def device(self) -> torch.device:
         return torch.device("cpu")
 
+    @property
+    def metadata(self) -> dict[str, str]:
+        return self._executable.metadata
+
+    @cached_property
+    def executable(self) -> Executable:
+        """For calling the entry points yourself. Its cache is not the one that `generate` keeps track of."""
+        return self._executable.new_context()
+
     def save(self, path: PathLike) -> None:
         """Writes the .kiln file, which `kiln.transformers.load`, `kiln.load` and the C loader all take."""
-        self.executable.save(path)
+        self._executable.save(path)
 
     def save_pretrained(self, *_: Any, **__: Any) -> None:
         raise TypeError("a compiled model has no weights for transformers to save; use save(path)")
@@ -90,7 +100,7 @@ class LanguageModel(torch.nn.Module):
             torch.set_num_threads(threads)
 
     def get_encoder(self, *_: Any, **__: Any) -> DeferredEncoder:
-        return DeferredEncoder(list(self.executable.entries["encode"].inputs))
+        return DeferredEncoder(list(self._executable.entries["encode"].inputs))
 
     def _prepare_cache_for_generation(
         self, generation_config: Any, model_kwargs: dict[str, Any], *_: Any, **__: Any
@@ -115,7 +125,7 @@ class LanguageModel(torch.nn.Module):
         tokens, mask, sources = input_ids, attention_mask, None
         if self.config.is_encoder_decoder:
             encoder_inputs = {
-                name: others.pop(name, None) for name in self.executable.entries["encode"].inputs
+                name: others.pop(name, None) for name in self._executable.entries["encode"].inputs
             }
             if input_ids is not None:
                 encoder_inputs[self.main_input_name] = input_ids
@@ -158,7 +168,7 @@ class LanguageModel(torch.nn.Module):
                 mask if spec.shape[:1] == ("source",) else None,
             )
             for (name, spec), rows in zip(
-                self.executable.entries["encode"].inputs.items(), unencoded.values(), strict=True
+                self._executable.entries["encode"].inputs.items(), unencoded.values(), strict=True
             )
         }
         return [
@@ -226,6 +236,6 @@ def language_model(executable: Executable, source: Any = None) -> LanguageModel:
         model: LanguageModel = base(config)
     # Pipelines know a model by the name of its class.
     model.__class__ = type(base.__name__, (LanguageModel, base), {"__module__": base.__module__})
-    model.executable, model._slots = executable, Slots(executable)
+    model._executable, model._slots = executable, Slots(executable)
     model.generation_config = _generation_config(metadata)
     return model.eval()

@@ -54,7 +54,7 @@ def _from_gguf(metadata: Mapping[str, str]) -> Any:
 
 def tokenizer_of(model: LanguageModel) -> Any:
     """The tokenizer that is kept in the model's file, with its chat template."""
-    metadata = model.executable.metadata
+    metadata = model.metadata
     if JSON in metadata:
         from tokenizers import Tokenizer
 
