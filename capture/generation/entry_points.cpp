@@ -31,7 +31,8 @@ bool has(const std::vector<std::string>& names, const std::string& name) {
 Dim checked(const Tensor& value, const std::string& meaning, Dim most, int64_t least = 0) {
   Recording& recording = Recording::current();
   // A symbol with one possible value would be a constant, and its check is still wanted.
-  const Dim size = recording.new_symbol("number", {least, std::max(most.bounds().max, least + 1)});
+  const Dim size = recording.new_symbol(meaning.substr(meaning.rfind(' ') + 1),
+                                        {least, std::max(most.bounds().max, least + 1)});
   recording.graph().add(DefineSize{size, most, meaning}, {recording.value_of(reshape(value, {}))},
                         recording.source());
   if (most != least) return size;

@@ -2,11 +2,36 @@
 
 #include <fmt/ranges.h>
 
+#include <set>
+
 #include "kiln/capture/generation/decoder.h"
 #include "kiln/capture/gguf/layers.h"
 
 namespace kiln {
 namespace {
+
+/// A file names at most a few of the tokens that end a turn of a chat, so llama.cpp knows the rest by their
+/// text.
+std::set<int64_t> end_tokens(const gguf::File& file) {
+  std::set<int64_t> ends;
+  for (const std::string_view kind : {"eos", "eot", "eom"})
+    if (const auto* id = file.find(fmt::format("tokenizer.ggml.{}_token_id", kind));
+        id && id->is_number_integer())
+      ends.insert(id->get<int64_t>());
+  const gguf::Metadatum* tokens = file.find("tokenizer.ggml.tokens");
+  if (!tokens || !tokens->is_array()) return ends;
+  const auto add = [&](const char* text) {
+    const auto found = std::find(tokens->begin(), tokens->end(), gguf::Metadatum(text));
+    if (found != tokens->end()) ends.insert(found - tokens->begin());
+    return found != tokens->end();
+  };
+  for (const char* text : {"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>",
+                           "<end_of_turn>", "<eos>", "<|call|>"})
+    add(text);
+  // In gpt-oss, which has the first, the second only ends one message of an answer.
+  if (!add("<|return|>")) add("<|end|>");
+  return ends;
+}
 
 /// What an application needs to turn text into tokens. Strings stay as they are, and the rest is JSON.
 Metadata metadata_for_tokenizers(const gguf::File& file) {
@@ -15,10 +40,7 @@ Metadata metadata_for_tokenizers(const gguf::File& file) {
     if (key.starts_with("tokenizer.") || key == "general.architecture" || key == "general.name")
       kept[key] = value.is_string() ? value.get<std::string>()
                                     : value.dump(-1, ' ', false, gguf::Metadatum::error_handler_t::replace);
-  std::vector<std::string> end_tokens;
-  for (const char* key : {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id"})
-    if (file.find(key) && file.find(key)->is_number_integer()) end_tokens.push_back(kept.at(key));
-  kept["generation.end_tokens"] = fmt::to_string(fmt::join(end_tokens, ","));
+  kept["generation.end_tokens"] = fmt::to_string(fmt::join(end_tokens(file), ","));
   return kept;
 }
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <ranges>
 
 #include "kiln/ir/data/blocks.h"
@@ -39,12 +40,15 @@ class Quantizer {
   explicit Quantizer(const BlockFormat& format) : format_(format) {
     for (int code = 0; code < 1 << format.codes.bits(); ++code)
       levels_.push_back(format.levels.empty() ? code - format.codes.zero : format.levels[code]);
-    lowest_ = levels_.front();
-    highest_ = levels_.back();
+    std::vector<int> rising(levels_.size());
+    std::iota(rising.begin(), rising.end(), 0);
+    std::ranges::stable_sort(rising, {}, [&](int code) { return levels_[code]; });
+    lowest_ = levels_[rising.front()];
+    highest_ = levels_[rising.back()];
     // The midpoint of two levels is a multiple of a half.
-    for (int halves = 2 * lowest_, code = 0; halves <= 2 * highest_; ++halves) {
-      if (code + 1 < std::ssize(levels_) && levels_[code] + levels_[code + 1] <= halves) ++code;
-      codes_by_halves_.push_back(code);
+    for (int halves = 2 * lowest_, i = 0; halves <= 2 * highest_; ++halves) {
+      while (i + 1 < std::ssize(rising) && levels_[rising[i]] + levels_[rising[i + 1]] <= halves) ++i;
+      codes_by_halves_.push_back(rising[i]);
     }
   }
 
@@ -128,7 +132,7 @@ class Quantizer {
     const double extreme = -low > high ? low : high;
     if (format_.codes.bits() == 8) return {std::abs(extreme) / highest_, 0};
     const double offset = format_.minima.exists() ? std::min(low, 0.0) : low;
-    const double step = format_.levels.empty() ? 1 : 8;
+    const double step = format_.levels.empty() ? 1 : std::round(-lowest_ / 16.0);
     std::pair<double, Line> best{HUGE_VAL, {}};
     const auto consider = [&](Line line) {
       if (const auto fitted = refit(numbers, line); fitted.first < best.first) best = fitted;
@@ -169,7 +173,7 @@ class Quantizer {
   }
 
   const BlockFormat& format_;
-  std::vector<int> levels_;  // of each stored code, rising
+  std::vector<int> levels_;  // of each stored code
   int lowest_, highest_;
   std::vector<int> codes_by_halves_;
 };

@@ -11,6 +11,8 @@ namespace {
 const std::map<std::string, std::vector<std::string>> values{
     {"dim", {"n=2", "n=2:3"}},
     {"keep-input", {"x", "y"}},
+    {"generation", {"true"}},
+    {"cache-type", {"f16", "q8_0"}},
     {"target", {"aarch64", "x86-64-v2,aarch64"}},
     {"compress", {"true"}},
     {"check-numerics", {"true"}},

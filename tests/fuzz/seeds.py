@@ -6,6 +6,8 @@ import subprocess
 import tempfile
 import warnings
 import zipfile
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -121,7 +123,14 @@ def onnx_models():
 
 def language_models():
     llama = Llama(layers=1, width=8, hidden=4, heads=2, key_heads=1, vocabulary=4, context=8)
-    yield written(lambda path: write_gguf(path, llama.metadata(), llama.tensors()))
+    yarn = {"rope.scaling.type": "yarn", "rope.scaling.factor": 2.0}
+    for architecture, experts, window in ("llama", 0, 0), ("gemma3", 0, 4), ("phi3", 0, 0), ("gpt-oss", 3, 4):
+        model = replace(llama, architecture=architecture, experts=experts, window=window)
+        metadata = model.metadata() | {f"{architecture}.{key}": value for key, value in yarn.items()}
+        metadata["tokenizer.ggml.tokens"] = list("abcd")
+        yield written(
+            partial(write_gguf, metadata=metadata, tensors=model.tensors(), architecture=architecture)
+        )
 
 
 def exported_programs():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import kiln
-from bench.models.llama import write_gguf
+from bench.models.llama import Llama, write_gguf
 from tests.generation.gguf_models import (
     BYTE_NOISE,
     HALF_NOISE,
@@ -186,6 +186,21 @@ def test_metadata_of_any_shape_is_read_and_the_tokenizer_is_kept(tmp_path):
     assert json.loads(kept["tokenizer.ggml.tokens"]) == tokenizer["tokenizer.ggml.tokens"]
     assert (kept["tokenizer.chat_template"], kept["generation.end_tokens"]) == ("{{ x }}\n", "1")
     assert "general.notes" not in kept
+
+
+@pytest.mark.parametrize(
+    ("tokens", "ends"),
+    [
+        (["a", "b", "<end_of_turn>"], "1,2"),
+        (["<|end|>", "b"], "0,1"),
+        (["<|end|>", "b", "<|return|>"], "1,2"),
+    ],
+)
+def test_the_end_of_a_turn_is_known_by_its_text(tmp_path, tokens, ends):
+    tiny = Llama(layers=1, width=8, hidden=4, heads=2, key_heads=1, vocabulary=4, context=8)
+    tokenizer = {"tokenizer.ggml.tokens": tokens, "tokenizer.ggml.eos_token_id": 1}
+    path = write_gguf(tmp_path / "m.gguf", tiny.metadata() | tokenizer, tiny.tensors())
+    assert kiln.compile(path, target="host").metadata["generation.end_tokens"] == ends
 
 
 def test_layers_may_differ_in_size(tmp_path):

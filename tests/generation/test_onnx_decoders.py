@@ -39,7 +39,10 @@ def decoder(name):
     model = onnx.parser.parse_model(f"{HEAD} {ATTENTION[name]} \n logits = MatMul(y, of_logits) }}")
     shapes = {"table": (20, 64), "of_keys": (64, 32), "of_values": (64, 32), "of_logits": (64, 20)}
     random = np.random.default_rng(0)
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(random.normal(0, 0.3, shape).astype("f4"), key) for key, shape in shapes.items())
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(random.normal(0, 0.3, shape).astype("f4"), key)
+        for key, shape in shapes.items()
+    )
     return model
 
 
@@ -47,11 +50,17 @@ def decoder(name):
 def test_it_has_the_entry_points_of_any_language_model(name):
     source = decoder(name)
     none = np.zeros((1, 2, 0, 16), np.float32)
-    inputs = {"input_ids": TOKENS[None], "attention_mask": np.ones((1, 12), np.int64), "position_ids": np.arange(12)[None]}
+    inputs = {
+        "input_ids": TOKENS[None],
+        "attention_mask": np.ones((1, 12), np.int64),
+        "position_ids": np.arange(12)[None],
+    }
     inputs |= dict.fromkeys(["past_key_values.0.key", "past_key_values.0.value"], none)
     (expected,) = onnxruntime.InferenceSession(source.SerializeToString()).run(["logits"], inputs)[0]
 
-    entries = kiln.compile(source, generation=True, dims={"context": 16, "batch": (1, 2)}, target="host").entries
+    entries = kiln.compile(
+        source, generation=True, dims={"context": 16, "batch": (1, 2)}, target="host"
+    ).entries
     assert_close(entries["prefill"](TOKENS[:4], 0), expected[3], 1e-5)
     assert_close(entries["prefill"](TOKENS[4:9], 4), expected[8], 1e-5)
     assert_close(entries["decode"](TOKENS[9], 9), expected[9], 1e-5)

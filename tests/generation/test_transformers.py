@@ -30,7 +30,9 @@ def assert_generates_alike(ours, theirs, inputs, tolerance=1e-4, **settings):
         torch.manual_seed(0)
         results.append(model.generate(**inputs, **GREEDY | settings))
     np.testing.assert_array_equal(results[0].sequences, results[1].sequences)
-    np.testing.assert_allclose(torch.stack(results[0].logits), torch.stack(results[1].logits), rtol=0, atol=tolerance)
+    np.testing.assert_allclose(
+        torch.stack(results[0].logits), torch.stack(results[1].logits), rtol=0, atol=tolerance
+    )
 
 
 def attention_kernels(command, model, folder, entry):
@@ -46,7 +48,9 @@ def test_greedy_tokens_are_those_of_transformers(kind, command, tmp_path):
     assert_generates_alike(ours, theirs, padded_batch(theirs, [7]))
     assert_generates_alike(ours, theirs, padded_batch(theirs))
     if kind in ("mistral", "gemma2", "gpt_oss", "falcon"):
-        assert [attention_kernels(command, ours, tmp_path, entry) for entry in ("prefill", "decode_slots")] == [2, 2]
+        assert [
+            attention_kernels(command, ours, tmp_path, entry) for entry in ("prefill", "decode_slots")
+        ] == [2, 2]
 
 
 @pytest.fixture(scope="module")
@@ -129,16 +133,23 @@ def test_a_model_that_cannot_be_captured_gets_the_reason_and_its_line():
         def forward(self, x):
             return x + torch.linalg.svdvals(x[0, :1].reshape(8, 8))[0]
 
-    for layer, message in (Branching(), r"data-dependent.*x\.sum\(\) > 0"), (Unsupported(), r"svd.*torch\.linalg\.svdvals"):
+    for layer, message in (
+        (Branching(), r"data-dependent.*x\.sum\(\) > 0"),
+        (Unsupported(), r"svd.*torch\.linalg\.svdvals"),
+    ):
         model = small_model("llama", num_hidden_layers=1)
         model.model.layers[0].mlp = layer
-        with pytest.raises(kiln.CompileError, match=rf"(?s)cannot capture LlamaForCausalLM.*{message}") as caught:
+        with pytest.raises(
+            kiln.CompileError, match=rf"(?s)cannot capture LlamaForCausalLM.*{message}"
+        ) as caught:
             compiled(model)
         assert f"at {__file__}:" in str(caught.value)
 
 
 def test_the_source_model_is_left_as_it_was():
-    model = small_model("phi3", num_hidden_layers=1, max_position_embeddings=64, rope_parameters=longrope()).train()
+    model = small_model(
+        "phi3", num_hidden_layers=1, max_position_embeddings=64, rope_parameters=longrope()
+    ).train()
     buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
     ours = compiled(model, {"context": 32})
     assert (model.training, model.config._attn_implementation) == (True, "sdpa")
@@ -170,7 +181,9 @@ def test_weights_of_halves_stay_so_and_compute_in_f32(tmp_path):
     ],
 )
 def test_options_apply(options, tolerance):
-    theirs = small_model("qwen3_moe", head_dim=32, hidden_size=256, num_experts_per_tok=4, num_hidden_layers=1)
+    theirs = small_model(
+        "qwen3_moe", head_dim=32, hidden_size=256, num_experts_per_tok=4, num_hidden_layers=1
+    )
     ours = compiled(theirs, {"context": 32, "batch": (1, 2)}, **options)
     tokens = padded_batch(theirs, [6, 6])["input_ids"]
     expected = theirs(tokens).logits.detach()
@@ -186,8 +199,12 @@ def test_plain_compile_takes_and_gives_caches():
         expected, cache = model(tokens).logits, model(tokens[:, :3]).cache
         np.testing.assert_allclose(logits, expected[:, :3], atol=1e-4)
         np.testing.assert_allclose(present[3], cache.layers[1].values, atol=1e-4)
-        step = kiln.compile(model, {"input_ids": tokens[:, 3:4], "cache": cache}, dims={"past": (1, 20)}, target="host")
+        step = kiln.compile(
+            model, {"input_ids": tokens[:, 3:4], "cache": cache}, dims={"past": (1, 20)}, target="host"
+        )
         assert cache.get_seq_length() == 3
         logits, *present = step(input_ids=tokens[:, 5:], cache=model(tokens[:, :5]).cache)
     np.testing.assert_allclose(logits, expected[:, 5:], atol=1e-4)
-    np.testing.assert_array_equal(step(tokens[:, 5:], *(rows[:, :, :5] for rows in present))[0].argmax(), logits.argmax())
+    np.testing.assert_array_equal(
+        step(tokens[:, 5:], *(rows[:, :, :5] for rows in present))[0].argmax(), logits.argmax()
+    )

@@ -1,4 +1,5 @@
 #include "expect_rewrite.h"
+#include "kiln/passes/attention/passes.h"
 
 namespace kiln {
 namespace {

@@ -86,3 +86,18 @@ def test_check_numerics_names_the_first_line_that_gives_a_nan():
     with pytest.raises(kiln.RunError, match=rf"test_control_flow\.py:{line}: .*element 1 is NaN"):
         checked([1, -1])
     assert checked([1, 1]).tolist() == [2, 2]
+
+
+def test_parallel_trips_give_what_trips_in_turn_give():
+    weights = np.random.default_rng(0).standard_normal((6, 6), np.float32)
+
+    def model(x):
+        def trip(i, carried):
+            row = ops.tanh(ops.sum(x[: i + 1], 0, keepdims=True) @ weights)
+            return ops.slice_scatter(carried[0], row, 0, i)
+
+        return ops.repeat_in_parallel(x.shape[0], trip, [x])[0]
+
+    compiled = kiln.compile(model, (kiln.TensorSpec("float32", ("n", 6)),), dims={"n": (1, 9)})
+    for x in weights[:1], weights:
+        np.testing.assert_allclose(compiled(x), np.tanh(x.cumsum(0) @ weights), atol=1e-5)

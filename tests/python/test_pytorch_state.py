@@ -206,6 +206,19 @@ def test_tracing_leaves_no_trace():
     assert module.last is last
 
 
+def test_a_dict_that_makes_its_values_is_left_as_it_was():
+    class Makers(dict):
+        def __getitem__(self, key):
+            return super().__getitem__(key)()
+
+        def __iter__(self):
+            return super().__iter__()
+
+    module = Stateful(lambda self, x: self.makers["activation"](x), makers=Makers(activation=nn.Tanh))
+    kiln.capture(module, CALLS[0])
+    assert dict.get(module.makers, "activation") is nn.Tanh
+
+
 def test_a_lazy_table_beside_a_variable():
     module = nn.Sequential(Stateful(fill_once, table=None), Stateful(swap, pair()), Stateful(shift, **pair()))
     assert_calls_match(kiln.compile(module, CALLS[0], target="host"), module)

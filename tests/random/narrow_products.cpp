@@ -3,6 +3,7 @@
 #include "kiln/capture/capture.h"
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
+#include "kiln/ir/primitives/round_blocks.h"
 #include "kiln/ir/primitives/round_rows.h"
 #include "kiln/support/block_formats.h"
 
@@ -20,7 +21,7 @@ class NarrowProducts {
                       byte_conv(), bf16_matmul()});
   }
   Sample make_rounded() {
-    return with_runs({rounded_rows(DType::i16), rounded_rows(DType::u8), i16_matmul()});
+    return with_runs({rounded_rows(DType::i16), rounded_rows(DType::u8), i16_matmul(), rounded_blocks()});
   }
 
  private:
@@ -122,6 +123,11 @@ class NarrowProducts {
   /// The squares of bytes add up exactly, in whatever order.
   Tensor rounded_rows(DType to) {
     return emit(RoundRows{to}, {cast(matrix(DType::i8, between(1, 200)), DType::f32)});
+  }
+
+  Tensor rounded_blocks() {
+    const int64_t depth = between(1, 4) * block_format(RoundBlocks::format).numbers;
+    return dequantize_blocks(emit(RoundBlocks{}, {matrix(DType::f32, depth)}));
   }
 
   Tensor i16_matmul() {

@@ -454,10 +454,20 @@ Value* attention(Sampler& s) {
   Values operands{queries, per_key(matrix[1]), per_key(s.size(36))};
   const TensorType scores{queries->dtype(), joined(batch, {matrix[0], keys})};
   if (s.percent(55)) operands.push_back(s.percent(50) ? operand(s, scores) : mask(s, scores));
-  if (s.percent(70))
-    return s.add(Attention{0.25, s.percent(45), s.percent(50) ? keys - matrix[0] : s.between(-2, 3),
-                           static_cast<UndefinedRows>(s.between(0, 2))},
-                 operands);
+  if (s.percent(70)) {
+    Attention op{0.25, s.percent(45), s.percent(50) ? keys - matrix[0] : s.between(-2, 3),
+                 static_cast<UndefinedRows>(s.between(0, 2))};
+    op.window = op.causal && s.percent(40) ? s.one_of<int64_t>({1, 3, 17, 70}) : 0;
+    op.softcap = s.percent(20) ? 1.5 : 0;
+    op.has_sinks = s.percent(20);
+    op.is_ragged = s.percent(25);
+    if (op.has_sinks) operands.push_back(operand(s, {queries->dtype(), joined(batch, {matrix[0], 1})}));
+    if (op.is_ragged) {
+      operands.push_back(s.indices(joined(batch, {1, 1}), -1, floor_div(keys, 2) + 1));
+      operands.push_back(s.indices(joined(batch, {1, 1}), 0, keys + 2));
+    }
+    return s.add(op, operands);
+  }
 
   const int64_t last = queries->rank() - 1;
   Value* turned = s.add(Transpose{joined(first_axes(last - 1), {last, last - 1})}, {operands[1]});

@@ -1,7 +1,9 @@
 #include "kiln/tools/bench/generated_inputs.h"
 
 #include <algorithm>
+#include <numeric>
 #include <random>
+#include <set>
 
 #include "kiln/exec_format/expressions.h"
 #include "kiln/exec_format/fields.h"
@@ -52,6 +54,17 @@ bool is_too_slow(const fb::Entry& entry, std::span<const int64_t> symbols) {
 
 }  // namespace
 
+bool is_place_in_cache(std::string_view entry, std::string_view input) {
+  return (entry == "prefill" || entry == "decode" || entry.ends_with("_slot") || entry == "decode_slots") &&
+         std::set<std::string_view>{"position", "positions", "slot", "slots", "from", "to"}.contains(input);
+}
+
+std::vector<int64_t> first_places(std::string_view input, size_t count) {
+  std::vector<int64_t> places(count);
+  if (input == "slots") std::iota(places.begin(), places.end(), 0);
+  return places;
+}
+
 std::vector<Array> generate_inputs(const fb::Entry& entry, const DimensionValues& dims) {
   const std::vector<int64_t> values =
       exec_format::evaluate(entry, fitting_sizes(entry, choose_dimensions(entry, dims), dims,
@@ -62,7 +75,13 @@ std::vector<Array> generate_inputs(const fb::Entry& entry, const DimensionValues
     for (const fb::TensorSpec* spec : exec_format::or_empty(specs)) {
       std::vector<int64_t> shape;
       for (const uint32_t size : *spec->shape()) shape.push_back(values[size]);
-      fill(inputs.emplace_back(exec_format::dtype_of(spec->type()), std::move(shape)), random);
+      const Array& input = inputs.emplace_back(exec_format::dtype_of(spec->type()), std::move(shape));
+      const std::string_view name = spec->name()->string_view();
+      if (input.dtype() == DType::i64 && is_place_in_cache(entry.name()->string_view(), name))
+        std::ranges::copy(first_places(name, input.elements<int64_t>().size()),
+                          input.elements<int64_t>().begin());
+      else
+        fill(input, random);
     }
   return inputs;
 }

@@ -22,4 +22,9 @@ inline bool is_setting(std::span<const int64_t> shape) {
 /// Integers and booleans are 1, which is a valid index into nearly any table and leaves masks open.
 std::vector<Array> generate_inputs(const fb::Entry& entry, const DimensionValues& dims);
 
+/// Whether an input of i64 says where in a language model's cache a call works. Few numbers are valid there.
+bool is_place_in_cache(std::string_view entry, std::string_view input);
+/// Numbers for such an input that an empty cache accepts.
+std::vector<int64_t> first_places(std::string_view input, size_t count);
+
 }  // namespace kiln::tools

@@ -90,9 +90,17 @@ std::vector<kiln::Array> inputs_to_verify(const Entry& entry, const CallOptions&
   for_each_node(entry.graph, [&](const Node& node) { deviation = node.as<DefineSize>() ? 0.1 : deviation; });
   std::mt19937 random(1);
   std::vector<kiln::Array> inputs;
-  for (const Value* input : entry.graph.inputs())
-    inputs.push_back(given[input->index()] ? *given[input->index()]
-                                           : random_array(input->type(), symbols, deviation, random));
+  for (const Value* input : entry.graph.inputs()) {
+    const std::string& name = entry.input_names[input->index()];
+    if (given[input->index()]) {
+      inputs.push_back(*given[input->index()]);
+    } else if (input->dtype() == DType::i64 && is_place_in_cache(entry.name, name)) {
+      const Ints shape = evaluate(input->shape(), symbols);
+      inputs.push_back(kiln::Array::of(DType::i64, shape, first_places(name, product(shape))));
+    } else {
+      inputs.push_back(random_array(input->type(), symbols, deviation, random));
+    }
+  }
   return inputs;
 }
 

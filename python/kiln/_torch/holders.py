@@ -126,9 +126,8 @@ def entries_of(holder: Any) -> dict[Any, Any] | None:
         own = vars(holder.module)
         return followed({name: own[name] for name in sorted(holder.names & own.keys())}, holder.names, None)
     if isinstance(holder, dict):
-        return dict(
-            dict.items(holder)
-        )  # A subclass may make something else of each value that it is asked for.
+        # A subclass may make something else of each value that it is asked for.
+        return dict(dict.items(holder))
     if isinstance(holder, list | tuple | deque):
         return dict(enumerate(holder))
     if isinstance(holder, types.FunctionType):

@@ -127,8 +127,8 @@ class LanguageModel(torch.nn.Module):
             encoder_inputs = {
                 name: others.pop(name, None) for name in self._executable.entries["encode"].inputs
             }
-            if input_ids is not None:
-                encoder_inputs[self.main_input_name] = input_ids
+            if "input_ids" in encoder_inputs:
+                encoder_inputs["input_ids"] = input_ids
             unencoded = self.get_encoder()(**encoder_inputs) if encoder_outputs is None else encoder_outputs
             tokens, mask, sources = (
                 decoder_input_ids,
