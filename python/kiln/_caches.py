@@ -34,7 +34,8 @@ def tensors_in(cache: Any) -> Any:
     for layer in cache.layers:
         if type(layer).__name__ not in ("DynamicLayer", "DynamicSlidingWindowLayer"):
             raise CompileError(
-                f"a cache with a {type(layer).__name__} cannot be an input or an output; use kiln.transformers.compile"
+                f"a cache with a {type(layer).__name__} cannot be an input or an output; "
+                "use kiln.transformers.compile"
             )
     return [
         {"keys": layer.keys, "values": layer.values} if layer.is_initialized else {} for layer in cache.layers
@@ -52,7 +53,8 @@ def described(cache: Any, bounds: Mapping[str, tuple[int, int]], is_own: bool = 
     longest = bounds[PAST][1] if PAST in bounds else cache.get_seq_length()
     if any(longest >= getattr(layer, "sliding_window", longest + 2) - 1 for layer in cache.layers):
         raise CompileError(
-            "the cache can fill its sliding window, after which its tensors do not tell the position; use kiln.transformers.compile"
+            "the cache can fill its sliding window, after which its tensors do not tell the position; "
+            "use kiln.transformers.compile"
         )
 
     def spec(_: str, tensor: Any) -> TensorSpec:
@@ -106,8 +108,8 @@ class ExecutableWithCaches(Executable):
     __module__ = "kiln"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and isinstance(args[0], Mapping):
-            args, kwargs = (), {**args[0], **kwargs}
+        if len(args) == 1 and isinstance(by_name := args[0], Mapping):
+            args, kwargs = (), {**by_name, **kwargs}
         return super().__call__(
             *(leaf for _, leaf in leaves(without_caches(args))), **dict(leaves(without_caches(kwargs)))
         )

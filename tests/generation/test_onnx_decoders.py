@@ -12,7 +12,8 @@ TOKENS = np.random.default_rng(0).integers(0, 20, 12)
 HEAD = """<ir_version: 10, opset_import: ["": 23, "com.microsoft": 1]>
 g (int64[batch, n] input_ids, int64[batch, all] attention_mask, int64[batch, n] position_ids,
    float[batch, 2, past, 16] "past_key_values.0.key", float[batch, 2, past, 16] "past_key_values.0.value")
-  => (float[batch, n, 20] logits, float[batch, 2, all, 16] "present.0.key", float[batch, 2, all, 16] "present.0.value") {
+  => (float[batch, n, 20] logits,
+      float[batch, 2, all, 16] "present.0.key", float[batch, 2, all, 16] "present.0.value") {
   words = Gather(table, input_ids)
   places = Gather(table, position_ids)
   x = Add(words, places)
@@ -20,7 +21,8 @@ g (int64[batch, n] input_ids, int64[batch, all] attention_mask, int64[batch, n] 
   v = MatMul(x, of_values)
 """
 ATTENTION = {
-    "concat": """y, "present.0.key", "present.0.value" = Attention<q_num_heads = 4, kv_num_heads = 2, is_causal = 1>(
+    "concat": """y, "present.0.key", "present.0.value" =
+        Attention<q_num_heads = 4, kv_num_heads = 2, is_causal = 1>(
         x, k, v, "", "past_key_values.0.key", "past_key_values.0.value")""",
     "grouped": """axis = Constant<value_ints = [1]>()
         one = Constant<value_int = 1>()
@@ -30,7 +32,8 @@ ATTENTION = {
         shape = Shape(attention_mask)
         width = Gather(shape, one)
         total = Cast<to = 6>(width)
-        y, "present.0.key", "present.0.value" = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2>(
+        y, "present.0.key", "present.0.value" =
+        com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2>(
         x, k, v, "past_key_values.0.key", "past_key_values.0.value", lengths, total)""",
 }
 

@@ -1,4 +1,4 @@
-"""Greedy transcription as a `Run`. It takes `features`, the `start` of the text and its `end`, and gives the tokens."""
+"""Greedy transcription as a `Run`. From `features`, the text's `start` and its `end`, it gives tokens."""
 
 from collections.abc import Callable
 

@@ -88,10 +88,8 @@ def generate(options: argparse.Namespace) -> None:
         streamer=transformers.TextStreamer(tokenizer, skip_prompt=True, skip_special_tokens=True),
         **sampling,
     )
-    print(
-        f"{tokens.shape[1]} tokens read and {result.shape[1] - before} written in {time.perf_counter() - began:.2f} s",
-        file=sys.stderr,
-    )
+    written, seconds = result.shape[1] - before, time.perf_counter() - began
+    print(f"{tokens.shape[1]} tokens read and {written} written in {seconds:.2f} s", file=sys.stderr)
 
 
 def main() -> int:

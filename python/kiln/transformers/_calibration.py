@@ -21,7 +21,7 @@ def _of_one_sequence(values: Any, rank: int) -> Array:
 
 def _calls(
     item: Any, encoder_ranks: Mapping[str, int], has_slots: bool
-) -> Iterator[dict[str, Sequence[Any]]]:
+) -> Iterator[Mapping[str, Sequence[Any]]]:
     name = "decoder_input_ids" if encoder_ranks else "input_ids"
     given = item if isinstance(item, Mapping) else {"input_ids": item}
     if missing := [key for key in (*encoder_ranks, name) if key not in given]:

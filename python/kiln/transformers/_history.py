@@ -1,5 +1,5 @@
-"""What transformers takes for the cache. The keys and values stay in the executable, so this holds the tokens in
-their place, and transformers itself reorders, repeats and crops them."""
+"""What transformers takes for the cache. The keys and values stay in the executable, so this holds the
+tokens in their place, and transformers itself reorders, repeats and crops them."""
 
 import itertools
 from typing import Any
@@ -34,7 +34,7 @@ def _empty_layers(count: int, rows: int) -> list[DynamicLayer]:
 def extended(
     cache: Any, tokens: torch.Tensor, mask: torch.Tensor | None, config: Any
 ) -> tuple[int, torch.Tensor, torch.Tensor]:
-    """The number of the cache's conversation, all its tokens once it has these, and which of them are no padding.
+    """Adds the tokens. Gives the cache's conversation, all its tokens, and which of them are not padding.
 
     Some models are given a mask only with their prompt, so the cache remembers it.
     """
@@ -42,7 +42,7 @@ def extended(
     if not (own.layers and isinstance(own.layers[0], Tokens)):
         if own.get_seq_length() > 0:
             raise InputError(
-                "the cache comes from another model; only one that a compiled model has filled can be continued"
+                "the cache comes from another model; a compiled model continues only one that it has filled"
             )
         own.layers[:] = [Tokens()]
         if own is not cache:  # Whisper goes through every layer when it splits a batch's results.

@@ -24,7 +24,7 @@ CLASS, CONFIG, GENERATION_CONFIG = (
 )
 
 
-class Unencoded(BaseModelOutput):  # type: ignore[misc]
+class Unencoded(BaseModelOutput):
     """The encoder's inputs. It runs only once their sequences have slots."""
 
 
@@ -54,8 +54,8 @@ def unpadded(rows: torch.Tensor, mask: torch.Tensor | None) -> list[Array]:
 
 
 class LanguageModel(torch.nn.Module):
-    """What `kiln.transformers.compile` and `load` give. It is also an instance of the source model's class, with that
-    class's `generate`, but its parameters are empty: an executable does all the work.
+    """What `kiln.transformers.compile` and `load` give. It is also an instance of the source model's class,
+    with that class's `generate`, but its parameters are empty: an executable does all the work.
     """
 
     __module__ = "kiln.transformers"
@@ -95,7 +95,7 @@ class LanguageModel(torch.nn.Module):
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:
-            return super().generate(*args, **kwargs)  # type: ignore[misc]
+            return super().generate(*args, **kwargs)
         finally:
             torch.set_num_threads(threads)
 
@@ -121,7 +121,7 @@ class LanguageModel(torch.nn.Module):
         return_dict: bool | None = None,
         **others: Any,
     ) -> Any:
-        """The logits after each of the last `logits_to_keep` tokens, or after all. Each takes a step of its own."""
+        """The logits after each of the last `logits_to_keep` tokens, or after all. Each takes one step."""
         tokens, mask, sources = input_ids, attention_mask, None
         if self.config.is_encoder_decoder:
             encoder_inputs = {
@@ -176,7 +176,7 @@ class LanguageModel(torch.nn.Module):
         ]
 
 
-class CausalLanguageModel(transformers.PreTrainedModel, transformers.GenerationMixin):  # type: ignore[misc]
+class CausalLanguageModel(transformers.PreTrainedModel, transformers.GenerationMixin):
     """For a model that has no class in transformers, such as one from a GGUF file."""
 
     config_class = transformers.PreTrainedConfig
@@ -204,8 +204,8 @@ def description_of(model: Any) -> dict[str, str]:
 
 
 def _class_and_config(executable: Executable, metadata: Mapping[str, str]) -> tuple[type, Any]:
-    known = getattr(transformers, metadata.get(CLASS, "_"), None)
-    if isinstance(known, type) and issubclass(known, transformers.PreTrainedModel):
+    known: Any = getattr(transformers, metadata.get(CLASS, "_"), None)
+    if transformers.PreTrainedModel in getattr(known, "__mro__", ()):
         return known, known.config_class.from_dict(json.loads(metadata[CONFIG]))
     (vocabulary,) = executable.entries["decode"].outputs["logits"].shape
     config = transformers.PreTrainedConfig(
@@ -238,4 +238,5 @@ def language_model(executable: Executable, source: Any = None) -> LanguageModel:
     model.__class__ = type(base.__name__, (LanguageModel, base), {"__module__": base.__module__})
     model._executable, model._slots = executable, Slots(executable)
     model.generation_config = _generation_config(metadata)
-    return model.eval()
+    model.eval()
+    return model

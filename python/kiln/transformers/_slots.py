@@ -25,7 +25,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Text:
-    """A sequence. Only texts of one `conversation` share rows, so no call's bits depend on an earlier call."""
+    """A sequence. Only texts of one `conversation` share rows, so no call's bits depend on another call."""
 
     conversation: int
     source: Source | None
@@ -59,7 +59,10 @@ class Slots:
         self._lock = threading.Lock()
 
     def logits(self, texts: Sequence[Text], count: int) -> Array:
-        """[texts, count, vocabulary]: what follows each of the last `count` tokens. A shorter text starts with zeros."""
+        """What follows each of the last `count` tokens, as [texts, count, vocabulary].
+
+        A shorter text starts with zeros.
+        """
         self._expect_room(texts)
         with self._lock:
             steps = [
@@ -71,15 +74,16 @@ class Slots:
     def _expect_room(self, texts: Sequence[Text]) -> None:
         if len(texts) > len(self._held):
             raise InputError(
-                f"there is no free slot: {len(texts)} sequences, counting beams, need more than the cache's {len(self._held)}; "
-                f"compile with dims={{'batch': (1, {len(texts)})}}"
+                f"there is no free slot: {len(texts)} sequences, counting beams, need more than the "
+                f"cache's {len(self._held)}; compile with dims={{'batch': (1, {len(texts)})}}"
             )
         for text in texts:
             if not len(text.tokens):
                 raise InputError("a sequence has no token")
             if len(text.tokens) > self._context:
                 raise InputError(
-                    f"a sequence of {len(text.tokens)} tokens is beyond the context of {self._context}; compile with a greater dims={{'context': ...}}"
+                    f"a sequence of {len(text.tokens)} tokens is beyond the context of {self._context}; "
+                    "compile with a greater dims={'context': ...}"
                 )
 
     def _next_logits(self, texts: Sequence[Text]) -> Array:
@@ -141,11 +145,12 @@ class Slots:
         return result
 
     def _prepare(self, slot: int, text: Text) -> int:
-        """Gives the position from which the text has to run. What lies beyond is forgotten first, in case that is interrupted."""
+        """Gives the position from which the text has to run."""
         if text.source and text.source != self._held[slot].source:
             self._held[slot] = NOTHING
             self._run("encode", slot, *text.source.inputs.values())
         start = self._usable(slot, text)
+        # What lies beyond is forgotten first, in case the run is interrupted.
         self._held[slot] = text.first(start if self._can_go_back else 0)
         return start
 

@@ -17,7 +17,7 @@ ENCODED = "source"
 
 @contextmanager
 def as_plain_code(model: Any) -> Iterator[None]:
-    """Picks the model's ways that are written in ordinary operators, in which the passes find attention and experts."""
+    """Picks the model's code that is all ordinary operators, where the passes find attention and experts."""
     with ExitStack() as stack:
 
         def replace(owner: object, name: str, value: object) -> None:
@@ -83,7 +83,7 @@ class Step(InFloat32):
 
 
 class Encode(InFloat32):
-    """The decoder runs too, on any token. All that is kept of that is the keys and values that it makes of the source."""
+    """The decoder runs too, on any token, for the keys and values that it makes of the source."""
 
     def __init__(self, model: Any, names: Sequence[str]) -> None:
         super().__init__(model)
