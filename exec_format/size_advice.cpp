@@ -113,7 +113,9 @@ class Trials {
 
 bool is_readable(const fb::Check& check) {
   constexpr size_t longest = 80;
-  return check.text()->size() <= longest && text_of(check.text()).find('(') == std::string_view::npos;
+  // A size whose name has a '#' is the compiler's own, and means nothing to a user.
+  return check.text()->size() <= longest &&
+         text_of(check.text()).find_first_of("(#") == std::string_view::npos;
 }
 
 std::vector<uint32_t> symbols_in(const fb::Entry& entry, const fb::Check& check) {

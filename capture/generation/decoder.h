@@ -2,7 +2,8 @@
 // sequence, and knows nothing of where its cache lies. docs/generation.md describes what is made of that.
 //
 //   step(tokens: i64[n], mask: i64[length], caches...) -> (logits: f32[vocabulary], caches...)
-//   token: the same for one token, if that takes another way. Then `step` may be missing.
+//   token: the same for one token, if that takes another way. Then `step` may be missing, or have checks
+//     that only some counts pass. Other counts are read a token at a time.
 //   encode(inputs...) -> (caches...), if the model has an encoder.
 //
 // `length` counts the new tokens too, `mask` is all ones, and the logits are those that follow the last

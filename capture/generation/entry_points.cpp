@@ -156,17 +156,20 @@ class EntryPoints {
 
   Tensor logits_after(const Tensor& tokens, const Place& place) const {
     const Dim count = tokens.size(0);
-    const auto one_by_one = [&](Dim index, const Tensors& /*logits*/) {
+    const auto alone = [&](Dim index, const Tensors& /*logits*/) {
       return Tensors{record_step(token_, caches_, narrow(tokens, 0, index, 1),
                                  {place.slot, place.position + index, place.source_length})};
     };
-    const auto first_alone = [&] { return one_by_one(0, {}); };
+    const auto one_by_one = [&] {
+      return count == 1 ? alone(0, {})
+                        : repeat(count, alone, {empty(token_.graph.outputs().front()->shape())});
+    };
     const auto all_at_once = [&] { return Tensors{record_step(*step_, caches_, tokens, place)}; };
     const Tensor logits =
-        (count == 1         ? first_alone()
-         : !step_           ? repeat(count, one_by_one, {empty(token_.graph.outputs().front()->shape())})
-         : step_ == &token_ ? all_at_once()
-                            : conditional(from_dims({count}, {}) == 1, first_alone, all_at_once))
+        (count == 1 || !step_ ? one_by_one()
+         : step_ == &token_
+             ? all_at_once()
+             : conditional(from_dims({misfit_of(*step_, count, place)}, {}) == 0, all_at_once, one_by_one))
             .front();
     if (lengths_) lengths_->set(place.slot, place.position + count);
     return logits;

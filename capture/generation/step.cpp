@@ -6,24 +6,32 @@
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/ir/primitives/movement.h"
+#include "kiln/ir/shape/dim_walk.h"
 
 namespace kiln::generation {
 namespace {
 
 using namespace ops;
 
+using Sizes = std::map<std::string, Dim>;
+
+void bind(Sizes& sizes, Dim symbol, Dim size) {
+  if (symbol.symbol_name()) sizes.emplace(*symbol.symbol_name(), size);
+}
+
+Sizes count_and_length(const Entry& step, Dim count, const Place& place) {
+  Sizes sizes;
+  bind(sizes, step.graph.inputs()[0]->shape()[0], count);
+  bind(sizes, step.graph.inputs()[1]->shape()[0], place.position + count);
+  return sizes;
+}
+
 Graph fitted(const Entry& step, const Caches& caches, Dim count, const Place& place) {
-  std::map<std::string, Dim> sizes;
-  const auto bind = [&](Dim symbol, Dim size) {
-    if (symbol.symbol_name()) sizes.emplace(*symbol.symbol_name(), size);
-  };
-  const Values& inputs = step.graph.inputs();
-  bind(inputs[0]->shape()[0], count);
-  bind(inputs[1]->shape()[0], place.position + count);
-  for (const Value* input : part(inputs, 2))
+  Sizes sizes = count_and_length(step, count, place);
+  for (const Value* input : part(step.graph.inputs(), 2))
     if (const auto cache = caches.find(step.input_names[input->index()]);
         cache != caches.end() && cache->second.kind() == Cache::Kind::of_source)
-      bind(input->shape().end()[-2], place.source_length);
+      bind(sizes, input->shape().end()[-2], place.source_length);
   for (const Dim symbol : all_symbols(step.graph))
     if (const std::string name = *symbol.symbol_name(); !sizes.contains(name))
       sizes[name] = Recording::current().new_symbol(name.substr(0, name.find('#')), symbol.bounds());
@@ -117,6 +125,20 @@ class StepRecorder {
 };
 
 }  // namespace
+
+Dim misfit_of(const Entry& step, Dim count, const Place& place) {
+  const Sizes sizes = count_and_length(step, count, place);
+  Dim misfit = 0;
+  for (const Check& check : step.graph.checks()) {
+    SymbolSet used;
+    used.add({check.left, check.right});
+    if (!std::ranges::all_of(used.symbols(), [&](Dim size) { return sizes.contains(*size.symbol_name()); }))
+      continue;
+    const Dim excess = (check.left - check.right).substitute(sizes);
+    misfit = max(misfit, check.relation == Check::Relation::equal ? max(excess, -excess) : excess);
+  }
+  return misfit;
+}
 
 Tensor record_step(const Entry& step, const Caches& caches, const Tensor& tokens, const Place& place) {
   return StepRecorder(step, caches, tokens, place).record();

@@ -65,7 +65,11 @@ def small_model(kind, **others):
     model = (transformers.AutoModelForSpeechSeq2Seq if kind == "whisper" else auto).from_config(
         config, dtype=torch.float32
     )
-    # Stock weights leave biases at zero and attention almost uniform, which would hide a wrong kernel.
+    return with_telling_weights(model)
+
+
+def with_telling_weights(model):
+    """Stock weights leave biases at zero and attention almost uniform, which would hide a wrong kernel."""
     for weight in model.parameters():
         weight.data += torch.randn_like(weight) * (0.1 if weight.ndim == 1 else weight.shape[-1] ** -0.5)
     return model.eval()

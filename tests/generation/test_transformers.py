@@ -10,7 +10,13 @@ import kiln
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
-from tests.generation.small_models import GREEDY, VOCABULARY, padded_batch, small_model  # noqa: E402
+from tests.generation.small_models import (  # noqa: E402
+    GREEDY,
+    VOCABULARY,
+    padded_batch,
+    small_model,
+    with_telling_weights,
+)
 
 ROOM = {"context": 32, "batch": (1, 6)}
 # Each differs from the others in its positions, masks, heads, experts or state.
@@ -51,6 +57,23 @@ def test_greedy_tokens_are_those_of_transformers(kind, command, tmp_path):
         assert [
             attention_kernels(command, ours, tmp_path, entry) for entry in ("prefill", "decode_slots")
         ] == [2, 2]
+
+
+def test_a_scan_in_chunks_reads_prompts_of_any_length():
+    theirs = small_model("mamba2", chunk_size=4, num_hidden_layers=1)
+    assert_generates_alike(compiled(theirs), theirs, padded_batch(theirs, [13, 8, 4, 3, 1]))
+
+
+def test_a_sliding_window_does_not_cut_the_source():
+    half = small_model("gemma2", num_hidden_layers=1).config.to_dict()
+    config = transformers.T5GemmaConfig(encoder=dict(half), decoder=dict(half), vocab_size=VOCABULARY)
+    theirs = with_telling_weights(transformers.T5GemmaForConditionalGeneration(config))
+    assert_generates_alike(compiled(theirs), theirs, padded_batch(theirs, [13, 1]))
+
+
+def test_state_outside_the_cache_is_refused():
+    with pytest.raises(kiln.CompileError, match="keeps state outside the cache"):
+        compiled(small_model("recurrent_gemma", num_hidden_layers=3, lru_width=64))
 
 
 @pytest.fixture(scope="module")

@@ -33,8 +33,8 @@ def compile(
     dims: "context" is how many tokens a sequence can have, and "batch" how many sequences run at once, as in
         `{"context": 2048, "batch": (1, 8)}`. "tokens" bounds a piece of a prompt, and "source" an encoder's
         input.
-    encoder_inputs: For one sequence, an example or a `kiln.TensorSpec` of each input of the encoder, by name.
-        It is needed only where they are not tokens, Whisper's features or an image.
+    encoder_inputs: An example or a `kiln.TensorSpec` of each input of the encoder, by name and without a
+        batch axis. It is needed only where they are not tokens, Whisper's features or an image.
 
     The other options are those of `kiln.compile`. An item of `calibration` is a sequence of tokens, or for an
     encoder-decoder a dict of the encoder's inputs and "decoder_input_ids".

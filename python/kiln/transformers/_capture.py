@@ -1,9 +1,10 @@
 """Traces a model of transformers into a language model with the usual entry points."""
 
+import copy
 import re
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -52,6 +53,19 @@ def explaining(model: Any, traces: list[Trace]) -> Iterator[None]:
         ) from error
 
 
+def expect_no_other_state(model: Any, cache: Any) -> None:
+    """State that is not in the cache would be shared by all sequences, and never start again."""
+    first, second = (
+        model(
+            input_ids=torch.ones((1, 1), dtype=torch.long), cache=copy.deepcopy(cache), use_cache=True
+        ).logits
+        for _ in range(2)
+    )
+    rounding = torch.finfo(first.dtype).eps ** 0.5 * float(first.nan_to_num(0, 0, 0).abs().max())
+    if (first - second).abs().gt(rounding).any():
+        raise CompileError("it keeps state outside the cache that it is given")
+
+
 class Capturer:
     def __init__(
         self, model: Any, context: int, source: int, encoder_inputs: Mapping[str, TensorSpec]
@@ -93,6 +107,7 @@ class Capturer:
         else:
             cache = new_cache(self._model.config)
             self._model(input_ids=torch.zeros((1, 2), dtype=torch.long), cache=cache, use_cache=True)
+            expect_no_other_state(self._model, cache)
         specs = specs_of(cache, self._source_is_free)
         if not specs:
             raise CompileError("it keeps nothing in the cache that it is given")
@@ -107,14 +122,16 @@ class Capturer:
             }
             return self._import(Step(self._model, list(caches)), inputs)
 
-        try:
+        if not is_recurrent:
             step = step_for("tokens")
-        except CompileError:
-            # A scan in Python has no free length. Such a model reads its prompt a token at a time.
-            if not is_recurrent:
-                raise
-            return {"token": step_for(1)}
-        return {"step": step} if can_have_size(step[0], "tokens", 1) else {"step": step, "token": step_for(1)}
+            return {"step": step} | ({} if can_have_size(step[0], "tokens", 1) else {"token": step_for(1)})
+        # A scan in chunks is traced for whole chunks only, or for all other lengths, as an odd one is.
+        for name in "tokens", "length":
+            self._bounds[name][1] |= 1
+        parts = {"token": step_for(1)}
+        with suppress(CompileError):  # A scan in Python has no free length.
+            parts["step"] = step_for("tokens")
+        return parts
 
     def _import(self, module: InFloat32, inputs: Mapping[str, TensorSpec]) -> Part:
         call = Call(tuple(inputs.values()), {})

@@ -75,7 +75,7 @@ def encoder_specs(model: Any, given: Mapping[str, Any] | None) -> dict[str, Tens
     if name == "pixel_values" and isinstance(getattr(config, "image_size", None), int):
         return {name: TensorSpec("float32", (config.num_channels, config.image_size, config.image_size))}
     raise CompileError(
-        f"give an example of the encoder's input for one sequence: encoder_inputs={{'{name}': ...}}"
+        f"give an example of the encoder's input, without a batch axis: encoder_inputs={{'{name}': ...}}"
     )
 
 
@@ -97,7 +97,7 @@ def compile_model(
         else 0
     )
     beams = max(model.generation_config.num_beams or 1, BEAMS_OF_PIPELINES if specs else 1)
-    dims = {**({"batch": (1, beams)} if beams > 1 else {}), "context": context, **dims}
+    dims = {**({"batch": (1, beams)} if beams > 1 else {}), **dims, "context": context}
     if isinstance(dims.get("source"), int):
         dims = {**dims, "source": (1, source)}
     # Where the weights are rounded to a few bits, more digits in the cache would only cost time.

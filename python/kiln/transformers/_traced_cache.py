@@ -15,13 +15,13 @@ STATES = {"conv_states": "is_conv_states_initialized", "recurrent_states": "is_r
 
 
 def new_cache(config: Any) -> Any:
-    decoder = config.get_text_config(decoder=True)
-    cache = cache_utils.DynamicCache(config=decoder)
-    return (
-        cache_utils.EncoderDecoderCache(cache, cache_utils.DynamicCache(config=decoder))
-        if config.is_encoder_decoder
-        else cache
-    )
+    cache = cache_utils.DynamicCache(config=config.get_text_config(decoder=True))
+    if not config.is_encoder_decoder:
+        return cache
+    # A layer sees the whole source, even if it has a sliding window over its own tokens.
+    of_source = cache_utils.DynamicCache()
+    of_source.layers += [cache_utils.DynamicLayer() for _ in cache.layers]
+    return cache_utils.EncoderDecoderCache(cache, of_source)
 
 
 def own_layers(cache: Any) -> list[Any]:
