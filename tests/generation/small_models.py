@@ -62,7 +62,8 @@ def small_model(kind, **others):
         transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
     )
     torch.manual_seed(0)
-    model = (transformers.AutoModelForSpeechSeq2Seq if kind == "whisper" else auto).from_config(
+    is_for_speech = type(config) in transformers.AutoModelForSpeechSeq2Seq._model_mapping
+    model = (transformers.AutoModelForSpeechSeq2Seq if is_for_speech else auto).from_config(
         config, dtype=torch.float32
     )
     return with_telling_weights(model)

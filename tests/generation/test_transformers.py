@@ -60,7 +60,10 @@ def test_greedy_tokens_are_those_of_transformers(kind, command, tmp_path):
 
 
 def test_a_scan_in_chunks_reads_prompts_of_any_length():
-    theirs = small_model("mamba2", chunk_size=4, num_hidden_layers=1)
+    """Its attention also has to be told the positions."""
+    theirs = small_model(
+        "bamba", attn_layer_indices=[1], mamba_n_heads=8, mamba_d_state=8, mamba_chunk_size=4
+    )
     assert_generates_alike(compiled(theirs), theirs, padded_batch(theirs, [13, 8, 4, 3, 1]))
 
 
@@ -74,6 +77,24 @@ def test_a_sliding_window_does_not_cut_the_source():
 def test_state_outside_the_cache_is_refused():
     with pytest.raises(kiln.CompileError, match="keeps state outside the cache"):
         compiled(small_model("recurrent_gemma", num_hidden_layers=3, lru_width=64))
+
+
+def test_a_generate_with_inputs_of_its_own_is_refused():
+    model = small_model("llama", num_hidden_layers=1)
+    model._prepare_position_ids_for_generation = lambda tokens, _: 5 * torch.arange(tokens.shape[1])[None]
+    with pytest.raises(kiln.CompileError, match="gives it more than tokens"):
+        compiled(model)
+
+
+def test_padding_in_a_source_of_fixed_shape_is_refused():
+    theirs = small_model("speech_to_text", input_feat_per_channel=8, conv_channels=32)
+    features = torch.randn(2, 24, 8, generator=torch.Generator().manual_seed(0))
+    ours = compiled(theirs, encoder_inputs={"input_features": features[0]})
+    assert_generates_alike(ours, theirs, {"input_features": features})
+    with pytest.raises(kiln.InputError, match=r"expected f32\[24, 8\], got f32\[9, 8\]"):
+        ours.generate(
+            features, attention_mask=(torch.arange(24) < torch.tensor([[24], [9]])).long(), **GREEDY
+        )
 
 
 @pytest.fixture(scope="module")

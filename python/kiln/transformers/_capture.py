@@ -1,6 +1,5 @@
 """Traces a model of transformers into a language model with the usual entry points."""
 
-import copy
 import re
 import traceback
 from collections.abc import Iterator, Mapping
@@ -17,8 +16,9 @@ from kiln._errors import CompileError
 from kiln._examples import Call
 from kiln._torch.export import Bounds, Trace, export
 from kiln._torch.importing import SizeCases, can_have_size, with_dims
+from kiln.transformers._agreement import filled_cache
 from kiln.transformers._steps import ENCODED, Encode, InFloat32, Step, as_plain_code
-from kiln.transformers._traced_cache import new_cache, spec_with_length, specs_of, states
+from kiln.transformers._traced_cache import spec_with_length, specs_of, states
 
 Part: TypeAlias = tuple[_compiler.Module, list[str]]
 
@@ -51,19 +51,6 @@ def explaining(model: Any, traces: list[Trace]) -> Iterator[None]:
         raise CompileError(
             f"cannot capture {type(model).__name__}: {reason}" + (f"\n  at {line}" if line else "")
         ) from error
-
-
-def expect_no_other_state(model: Any, cache: Any) -> None:
-    """State that is not in the cache would be shared by all sequences, and never start again."""
-    first, second = (
-        model(
-            input_ids=torch.ones((1, 1), dtype=torch.long), cache=copy.deepcopy(cache), use_cache=True
-        ).logits
-        for _ in range(2)
-    )
-    rounding = torch.finfo(first.dtype).eps ** 0.5 * float(first.nan_to_num(0, 0, 0).abs().max())
-    if (first - second).abs().gt(rounding).any():
-        raise CompileError("it keeps state outside the cache that it is given")
 
 
 class Capturer:
@@ -105,9 +92,7 @@ class Capturer:
                 outputs[ENCODED], "source" if self._source_is_free else outputs[ENCODED].shape[-2]
             )
         else:
-            cache = new_cache(self._model.config)
-            self._model(input_ids=torch.zeros((1, 2), dtype=torch.long), cache=cache, use_cache=True)
-            expect_no_other_state(self._model, cache)
+            cache = filled_cache(self._model)
         specs = specs_of(cache, self._source_is_free)
         if not specs:
             raise CompileError("it keeps nothing in the cache that it is given")

@@ -62,6 +62,10 @@ def encoder_specs(model: Any, given: Mapping[str, Any] | None) -> dict[str, Tens
         if given:
             raise CompileError(f"{type(model).__name__} has no encoder for `encoder_inputs`")
         return {}
+    if "attention_mask" in (given or {}):
+        raise CompileError(
+            "leave 'attention_mask' out of `encoder_inputs`: each sequence runs without its padding"
+        )
     if given:
         return {
             name: example if isinstance(example, TensorSpec) else spec_of(example)

@@ -162,10 +162,13 @@ class LanguageModel(torch.nn.Module):
     def _sources(self, unencoded: Unencoded, mask: torch.Tensor | None) -> list[Source]:
         if not isinstance(unencoded, Unencoded):
             raise InputError("a compiled model runs its own encoder, and takes no 'encoder_outputs'")
+        # Whisper's mask lies along another axis than the first, and its encoder ignores it.
         columns = {
             name: unpadded(
                 rows.float() if rows.is_floating_point() else rows,
-                mask if spec.shape[:1] == ("source",) else None,
+                mask
+                if spec.shape[:1] == ("source",) or getattr(mask, "shape", ()) == rows.shape[:2]
+                else None,
             )
             for (name, spec), rows in zip(
                 self._executable.entries["encode"].inputs.items(), unencoded.values(), strict=True

@@ -34,6 +34,16 @@ def as_plain_code(model: Any) -> Iterator[None]:
         yield
 
 
+def takes(model: Any, name: str) -> bool:
+    return name in inspect.signature(model.forward).parameters
+
+
+def decoder_inputs(model: Any, tokens: torch.Tensor, position: int) -> Tensors:
+    """`generate` passes the positions, and some models would count from 0 in each step without them."""
+    positions = torch.arange(tokens.shape[0])[None] + position
+    return {"input_ids": tokens[None]} | ({"position_ids": positions} if takes(model, "position_ids") else {})
+
+
 class InFloat32(torch.nn.Module):
     """Weights of halves are widened within the trace, so the file keeps them as they are."""
 
@@ -48,11 +58,7 @@ class InFloat32(torch.nn.Module):
         weights = {name: own(weight) for name, weight in self.model.named_parameters()}
         # Some models work out a buffer anew in each call, which is then no state.
         buffers = {name: own(buffer).clone() for name, buffer in self.model.named_buffers()}
-        keeps_last = (
-            {"logits_to_keep": 1}
-            if "logits_to_keep" in inspect.signature(self.model.forward).parameters
-            else {}
-        )
+        keeps_last = {"logits_to_keep": 1} if takes(self.model, "logits_to_keep") else {}
         return torch.func.functional_call(
             self.model,
             weights | buffers,
@@ -73,12 +79,13 @@ class Step(InFloat32):
                 torch._check(rows.shape[-2] == length)
             elif name.startswith(ENCODED):
                 torch._check(rows.shape[-2] == inputs[ENCODED].shape[-2])
-        traced = TracedCache(self.model.config, inputs, length - tokens.shape[0], length)
+        position = length - tokens.shape[0]
+        traced = TracedCache(self.model.config, inputs, position, length)
         if self.model.config.is_encoder_decoder:
             encoded = transformers.modeling_outputs.BaseModelOutput(last_hidden_state=inputs[ENCODED])
             outputs = self.run(decoder_input_ids=tokens[None], encoder_outputs=encoded, cache=traced.cache)
         else:
-            outputs = self.run(input_ids=tokens[None], cache=traced.cache)
+            outputs = self.run(**decoder_inputs(self.model, tokens, position), cache=traced.cache)
         return {"logits": outputs.logits[0, -1].float(), **traced.outputs()}
 
 
