@@ -116,10 +116,10 @@ void Dimensions::refuse_sizes(const fb::Check& check, const std::string& advice)
   if (!advice.empty()) refuse({advice, " (", source, colon, reason, ")"});
   const int64_t left = values_[check.left()], right = values_[check.right()];
   const std::string sizes = symbols_text(exec_format::symbols_in(signature_.description, check));
-  if (!exec_format::is_readable(check))
-    refuse({source, colon, reason, sizes.empty() ? "" : ", which fails", sizes});
-  refuse(
-      {source, colon, reason, ": expected ", text_of(check.text()), ", got ", left, " and ", right, sizes});
+  const bool is_readable = exec_format::is_readable(check);
+  if (!is_readable && !sizes.empty()) refuse({source, colon, reason, ", which fails", sizes});
+  refuse({source, colon, reason, is_readable ? ": expected " : "", is_readable ? text_of(check.text()) : "",
+          ", got ", left, " and ", right, sizes});
 }
 
 void Dimensions::measure(const TensorInfo& info, Extent& extent) const {

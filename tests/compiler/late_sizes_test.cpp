@@ -64,7 +64,7 @@ TEST_F(LateSize, ChecksAreMadeOnceItIsKnown) {
     FAIL();
   } catch (const runtime::Error& error) {
     EXPECT_EQ(error.status(), KILN_RUN_FAILED);
-    EXPECT_THAT(error.what(), HasSubstr("count#0"));
+    EXPECT_THAT(error.what(), HasSubstr("[2,1] must hold as many elements, got 2 and 1"));
   }
 }
 
