@@ -21,7 +21,13 @@ ARCHITECTURES = {
 }
 
 
-def reference_logits(metadata, tensors, tokens):
+def rounded_to_bytes(x):
+    chunks = x.reshape(-1, 32)
+    steps = np.abs(chunks).max(1, keepdims=True) / 127
+    return (np.round(chunks / steps) * steps).reshape(x.shape)
+
+
+def reference_logits(metadata, tensors, tokens, as_product_reads=lambda x: x):
     """What follows each token."""
     w = {name: (decoded(t) if t.dtype.names else t).astype(np.float64) for name, t in tensors.items()}
     heads, key_heads = metadata["llama.attention.head_count"], metadata["llama.attention.head_count_kv"]
@@ -34,7 +40,7 @@ def reference_logits(metadata, tensors, tokens):
         return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5) * w[f"{name}.weight"]
 
     def linear(x, name):
-        return x @ w[f"{name}.weight"].T + w.get(f"{name}.bias", 0)
+        return as_product_reads(x) @ w[f"{name}.weight"].T + w.get(f"{name}.bias", 0)
 
     def by_head(x, count, *, turned):
         x = x.reshape(len(x), count, -1)

@@ -15,6 +15,7 @@ from tests.generation.gguf_models import (
     assert_continues,
     in_blocks,
     reference_logits,
+    rounded_to_bytes,
 )
 from tests.training.network import batches, step_for
 
@@ -23,7 +24,7 @@ def test_a_llama_in_q4_k_keeps_its_cache_on_the_device(tmp_path):
     tensors = in_blocks(SMALL.tensors(), ["q4_K"])
     model = kiln.compile(write_gguf(tmp_path / "m.gguf", SMALL.metadata(), tensors), target="vulkan")
     assert model.gpu
-    assert_continues(model, reference_logits(SMALL.metadata(), tensors, TOKENS), BYTE_NOISE)
+    assert_continues(model, reference_logits(SMALL.metadata(), tensors, TOKENS, rounded_to_bytes), BYTE_NOISE)
 
 
 def test_training_goes_on_from_a_cpus_checkpoint(tmp_path):
