@@ -1,5 +1,7 @@
 #include "kiln/capture/generation/sampling.h"
 
+#include <cmath>
+
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 

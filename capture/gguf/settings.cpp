@@ -67,6 +67,7 @@ const Architecture& architecture_of(const File& file) {
   const auto found = std::ranges::find(architectures, name->get<std::string>(), &Architecture::name);
   if (found != architectures.end()) return *found;
   std::vector<std::string_view> known;
+  known.reserve(std::size(architectures));
   for (const Architecture& architecture : architectures) known.push_back(architecture.name);
   fail("the architecture '{}' is not supported; expected {}", name->get<std::string>(),
        fmt::join(known, ", "));

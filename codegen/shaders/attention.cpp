@@ -8,6 +8,7 @@
 //
 // With many queries both products are tiled. With few, each has a workgroup, and each key an invocation.
 
+#include <cmath>
 #include <utility>
 
 #include "kiln/codegen/body/attention_head.h"

@@ -130,6 +130,7 @@ class MaskReader {
     constexpr size_t most_limits = 4;
     const auto result_for = [&](unsigned are_outside) {
       std::vector<Array> numbers;
+      numbers.reserve(operands.size());
       for (const Mask& mask : operands)
         numbers.push_back((are_outside >> numbers.size() & 1) != 0 ? mask.outside : mask.inside);
       return evaluate_node(node.op(), numbers, {node.result()->dtype(), {}});

@@ -60,7 +60,7 @@ std::optional<StoredKeys> StoredKeys::of(Value* keys) {
   const int64_t size = is_block(base->dtype()) ? block_format(base->dtype()).numbers : 0;
   auto map = map_of_views(numbers->operand(0));
   if (map && size > 0) map = in_numbers(*map, size);
-  if (map) map = map_of_views(keys, *map);
+  if (map) map = map_of_views(keys, map);
   if (map && size > 0) map = in_blocks(*map, size);
   return map ? std::optional(StoredKeys{base, *map, true}) : std::nullopt;
 }

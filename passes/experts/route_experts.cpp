@@ -33,7 +33,7 @@ std::optional<Experts> experts_of(Value* weights, bool is_transposed = false) {
     return std::nullopt;
   const auto indices = map_of_views(lookup->operand(1));
   const auto places = map_of_views(weights, gather->map),
-             choices = indices ? map_of_views(weights, *indices) : std::nullopt;
+             choices = indices ? map_of_views(weights, indices) : std::nullopt;
   if (!places || !choices || !are_zero(part(places->strides, 0, -2)) || !are_zero(part(choices->strides, -2)))
     return std::nullopt;
   const Ints axes = is_transposed ? Ints{1, 0} : Ints{0, 1};

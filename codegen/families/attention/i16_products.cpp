@@ -4,6 +4,8 @@
 // largest of their block, so that a sink elsewhere takes none of their digits. Each column of the block's
 // values is scaled by the sum of its magnitudes, which keeps its products with any such weights in 32 bits.
 
+#include <cmath>
+
 #include "kiln/codegen/body/attention_head.h"
 #include "kiln/codegen/families/attention/products.h"
 #include "kiln/codegen/families/row_rounding.h"
