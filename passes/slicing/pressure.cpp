@@ -6,8 +6,10 @@
 
 #include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/indexing.h"
+#include "kiln/ir/primitives/products.h"
 #include "kiln/ir/primitives/state.h"
 #include "kiln/ir/primitives/winograd.h"
+#include "kiln/passes/attention/stored_keys.h"
 #include "kiln/passes/precision/views.h"
 #include "kiln/passes/rewrite.h"
 
@@ -30,6 +32,13 @@ bool is_read_from_memory(const Value* value, bool follows_anchor) {
          });
 }
 
+bool is_only_keys_or_values(const Value* value) {
+  return !value->is_output() && std::ranges::all_of(value->users(), [&](const Node* user) {
+    if (is_view(user->op())) return is_only_keys_or_values(user->result());
+    return user->as<Attention>() && (user->operand(1) == value || user->operand(2) == value);
+  });
+}
+
 }  // namespace
 
 bool has_patches(const Node& node) {
@@ -47,6 +56,10 @@ Storage::Storage(const Graph& graph) {
         is_anchor(node->op()) || std::ranges::any_of(node->operands(), is_in_epilogue);
     const bool can_pass_on = is_inlinable(node->op()) || is_anchor(node->op());
     for (const Value* result : node->results()) {
+      // Attention widens a cache as it reads it.
+      if (is_widened_cache(result) && is_stored(before_views(node->operand(0))) &&
+          is_only_keys_or_values(result))
+        continue;
       const bool is_spread =
           is_anchor(node->op()) && result->only_user() && result->only_user()->as<Broadcast>();
       // Overlapping windows that are merged into rows, as a filter's gradient has them, must be copied.

@@ -151,6 +151,14 @@ def test_a_step_has_one_attention_for_each_layer_and_copies_no_cache(command, tm
     assert described["arena_bytes"] < long.context * long.key_heads * 32 * 2 / 4
 
 
+def test_a_large_cache_is_no_reason_to_slice_a_step(command, tmp_path):
+    path = file_of(tmp_path, replace(SMALL, layers=1, heads=4, key_heads=4, context=2048), ["q4_K"])
+    command("compile", path, "-o", tmp_path / "m.kiln", "--target=host", "--dim=batch=1:8")
+    steps = command("inspect", tmp_path / "m.kiln", "--steps", "--entry=decode_slots")
+    assert "launch attention" in steps
+    assert not re.search(r"launch pack_\d", steps)
+
+
 def bytes_read():
     with open("/proc/self/io") as counts:  # noqa: PTH123
         return int(counts.readline().split()[1])
