@@ -21,12 +21,6 @@ ARCHITECTURES = {
 }
 
 
-def rounded_to_bytes(x):
-    chunks = x.reshape(-1, 32)
-    steps = np.abs(chunks).max(1, keepdims=True) / 127
-    return (np.round(chunks / steps) * steps).reshape(x.shape)
-
-
 def reference_logits(metadata, tensors, tokens, as_product_reads=lambda x: x):
     """What follows each token."""
     w = {name: (decoded(t) if t.dtype.names else t).astype(np.float64) for name, t in tensors.items()}

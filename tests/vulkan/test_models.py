@@ -15,8 +15,8 @@ from tests.generation.gguf_models import (
     assert_continues,
     in_blocks,
     reference_logits,
-    rounded_to_bytes,
 )
+from tests.quantization.blocks import rounded_to_bytes
 from tests.training.network import batches, step_for
 
 
