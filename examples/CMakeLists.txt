@@ -11,5 +11,3 @@ if(KILN_COMPILER)
   add_executable(running_mean running_mean.cpp)
   target_link_libraries(running_mean PRIVATE kiln_compiler)
 endif()
-
-add_subdirectory(server)

@@ -9,7 +9,8 @@ case "${1:-}" in
       llvm-22-dev liblld-22-dev zlib1g-dev
       flatbuffers-compiler libflatbuffers-dev libxxhash-dev libzstd-dev
       libcli11-dev libfmt-dev libminizip-dev libprotozero-dev nlohmann-json3-dev
-      libcpp-httplib-dev libopenmpi-dev libgmock-dev libgtest-dev
+      libboost-dev libbrotli-dev prometheus-cpp-dev libgrpc++-dev
+      libopenmpi-dev libgmock-dev libgtest-dev
       spirv-headers libspirv-cross-c-shared-dev libvulkan-dev
     ) ;;
   python) packages=(python3-dev python3-venv time openmpi-bin iproute2 curl) ;;

@@ -19,6 +19,8 @@ target_link_libraries(kiln-run PRIVATE kiln_tools)
 target_link_options(kiln-run PRIVATE LINKER:--as-needed)
 install(TARGETS kiln-run)
 
+add_subdirectory(server)
+
 if(KILN_COMPILER AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/kiln/CMakeLists.txt)
   add_subdirectory(kiln)
 endif()

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <string>
+
+namespace kiln::server {
+
+using nlohmann::json;
+
+/// Names may be any bytes, and JSON must be UTF-8.
+inline std::string to_text(const json& value) {
+  return value.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+inline std::string as_utf8(const std::string& bytes) { return json::parse(to_text(bytes)); }
+
+}  // namespace kiln::server

@@ -1,0 +1,51 @@
+#include "kiln/server/scheduling/sequences.h"
+
+#include <utility>
+
+namespace kiln::server {
+
+bool Sequences::is_running(const std::string& id) const {
+  const auto found = records_.find(id);
+  return found != records_.end() && found->second.is_running;
+}
+
+void Sequences::arrive(const std::string& id) { ++records_[id].requests; }
+
+void Sequences::leave(const std::string& id) {
+  Record& record = records_.at(id);
+  record.idle_since = Clock::now();
+  if (--record.requests == 0 && !record.state) records_.erase(id);
+}
+
+std::unique_ptr<SequenceState> Sequences::begin_turn(const std::string& id) {
+  Record& record = records_.at(id);
+  record.is_running = true;
+  return std::move(record.state);
+}
+
+void Sequences::reserve(const std::string& id) {
+  Record& record = records_.at(id);
+  if (record.is_counted) return;
+  if (counted_ == most_)
+    throw Refusal("the model has " + std::to_string(most_) + " open sequences, which is its limit",
+                  Status::too_many_requests);
+  record.is_counted = true;
+  ++counted_;
+}
+
+void Sequences::end_turn(const std::string& id, std::unique_ptr<SequenceState> state) {
+  Record& record = records_.at(id);
+  record.is_running = false;
+  record.state = std::move(state);
+  if (!record.state && std::exchange(record.is_counted, false)) --counted_;
+}
+
+std::vector<std::unique_ptr<SequenceState>> Sequences::close_idle_since(Clock::time_point time) {
+  std::vector<std::unique_ptr<SequenceState>> closed;
+  for (auto& [id, record] : records_)
+    if (record.requests == 0 && record.idle_since <= time) closed.push_back(std::move(record.state));
+  counted_ -= static_cast<int>(std::erase_if(records_, [](const auto& named) { return named.second.requests == 0 && !named.second.state; }));
+  return closed;
+}
+
+}  // namespace kiln::server
