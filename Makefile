@@ -2,7 +2,7 @@
 
 .PHONY: build python demo test torch llama-cpp test-install test-gpu test-images test-arm test-memory test-threads fuzz bench docs keep-release
 .PHONY: loader-size lint format clean packages arm-packages lint-packages sanitizer-packages vulkan-packages
-.PHONY: build-tests build-fuzzers build-arm-loader
+.PHONY: test-server-threads build-tests build-fuzzers build-arm-loader
 .NOTPARALLEL:
 
 list_cpp_files = git ls-files -z --cached --others --exclude-standard '*.c' '*.cpp' '*.h' '*.hpp'
@@ -63,9 +63,14 @@ test-memory: build-asan/build.ninja vulkan-packages
 	cmake --build --preset asan
 	ctest --preset asan --parallel $(shell nproc)
 
-test-threads: build-tsan/build.ninja vulkan-packages
+test-threads: test-server-threads vulkan-packages
 	cmake --build --preset tsan
 	ctest --preset tsan --parallel $(shell nproc)
+
+test-server-threads: export TSAN_OPTIONS = halt_on_error=1 suppressions=$(CURDIR)/tests/server/tsan-suppressions.txt
+test-server-threads: build-tsan/build.ninja python
+	cmake --build --preset tsan --target kiln-server
+	KILN_SERVER=build-tsan/bin/kiln-server .venv/bin/pytest tests/server
 
 # Takes options as in: make fuzz FUZZ="onnx text --seconds 600"
 fuzz: build python build-fuzzers torch

@@ -26,7 +26,7 @@ from bench.sections.published import published, trees
 from bench.sections.python_call import python_call
 from bench.sections.quantizers import quantizers
 from bench.sections.scale import scale
-from bench.sections.server import server
+from bench.sections.server import server, traffic
 from bench.sections.slices import slices
 from bench.sections.speed import speed
 from bench.sections.streams import streams
@@ -51,6 +51,7 @@ SECTIONS: dict[str, Callable[[Session], Iterator[Table]]] = {
     "scale": scale,
     "streams": streams,
     "server": server,
+    "traffic": traffic,
     "training": training,
     "training-budget": training_budget,
     "images": images,

@@ -93,7 +93,9 @@ def rows_per_second(model: Path, inputs: Arrays, callers: int, threads: int) -> 
     def measure() -> float:
         start = time.perf_counter()
         with ThreadPoolExecutor(callers) as pool:
-            rate = sum(pool.map(call_until, [start + SECONDS_IN_A_TURN] * callers)) / (time.perf_counter() - start)
+            rate = sum(pool.map(call_until, [start + SECONDS_IN_A_TURN] * callers)) / (
+                time.perf_counter() - start
+            )
         time.sleep(0.2)  # Its workers spin for a while.
         return rate
 
@@ -107,7 +109,11 @@ def minilm(session: Session) -> Table:
 
     model, threads = pretrained_minilm.download(), max(session.threads)
     reference = onnxruntime.load(model, 1)
-    peers = {"One call at a time": (1, 1, threads), "A call on each core": (1, threads, 1), f"Batches of {CALLERS}": (CALLERS, 1, threads)}
+    peers = {
+        "One call at a time": (1, 1, threads),
+        "A call on each core": (1, threads, 1),
+        f"Batches of {CALLERS}": (CALLERS, 1, threads),
+    }
     table = Table(
         f"Sentences a second from MiniLM: the server with {CALLERS} callers, and ONNX Runtime in-process",
         {"Tokens": count, "Server": figure, **dict.fromkeys(peers, figure), "Against the best": ratio},
@@ -121,7 +127,10 @@ def minilm(session: Session) -> Table:
             def served(row: Arrays = rows[0]) -> float:
                 return pace_of(running, "model", row, CALLERS, SECONDS_IN_A_TURN).per_second
 
-            lanes = {name: rows_per_second(model, rows[0] if size == 1 else batch, *threading) for name, (size, *threading) in peers.items()}
+            lanes = {
+                name: rows_per_second(model, rows[0] if size == 1 else batch, *threading)
+                for name, (size, *threading) in peers.items()
+            }
             ours, *theirs = alternating(session, {"Server": served, **lanes}).values()
             table.add(length, *map(median, [ours, *theirs]), min(median_ratio(ours, each) for each in theirs))
     return table
@@ -139,6 +148,8 @@ def crowded(session: Session) -> Table:
         crowd(running, "model", IDLE_CONNECTIONS, SLOW_UPLOADS),
         ThreadPoolExecutor() as pool,
     ):
+        with running.client("grpc") as client:
+            client.is_server_live()  # The client's library starts on its first call.
         load = pool.submit(pace_of, running, "model", inputs, CALLERS, seconds)
         while not load.done():
             for protocol, times in waits.items():
@@ -151,7 +162,9 @@ def crowded(session: Session) -> Table:
     table = Table(
         f"Health checks on new connections, among {IDLE_CONNECTIONS} idle ones on each port and {SLOW_UPLOADS} slow uploads",
         {"Protocol": None, "Checks": count, "Median ms": figure, "Longest ms": figure},
-        notes=[f"Meanwhile MiniLM took all cores, and served {load.result().per_second:.0f} sentences of 128 tokens a second."],
+        notes=[
+            f"Meanwhile MiniLM took all cores, and served {load.result().per_second:.0f} sentences of 128 tokens a second."
+        ],
     )
     for protocol, times in waits.items():
         table.add(protocol, len(times), median(times), max(times))
@@ -163,3 +176,25 @@ def server(session: Session) -> Iterator[Table]:
     for measurement in (batching, minilm, crowded):
         with session.measuring(measurement.__name__):
             yield measurement(session)
+
+
+def traffic(session: Session) -> Iterator[Table]:
+    """The server under good, bad and cancelled requests on both protocols, while its models are replaced."""
+    from bench.serving.traffic import mixed_traffic
+
+    seconds = session.rounds * SECONDS_OF_TRAFFIC_IN_A_ROUND
+    outcome = mixed_traffic(session.scratch, seconds)
+    tenths = np.array_split(outcome.resident_mib, 10)
+    counted, measured = (
+        ("Seconds", "Calls", "Loads", "Wrong or lost"),
+        ("MiB, second tenth", "MiB, sixth", "MiB, last"),
+    )
+    table = Table(
+        "The server under mixed traffic", {**dict.fromkeys(counted, count), **dict.fromkeys(measured, figure)}
+    )
+    table.add(
+        seconds, outcome.calls, outcome.loads, len(outcome.faults), *(median(tenths[n]) for n in (1, 5, 9))
+    )
+    yield table
+    if outcome.faults:
+        raise BenchmarkError(outcome.faults[0])

@@ -25,13 +25,17 @@ def crowd(server: Server, model: str, idle: int, slow: int) -> Iterator[None]:
     with ExitStack() as stack:
 
         def connect(protocol: str, count: int) -> list[socket.socket]:
-            return [stack.enter_context(socket.create_connection(server.endpoint(protocol))) for _ in range(count)]
+            return [
+                stack.enter_context(socket.create_connection(server.endpoint(protocol))) for _ in range(count)
+            ]
 
         for protocol in server.addresses:
             connect(protocol, idle)
         uploads = connect("http", slow)
         for upload in uploads:
-            upload.sendall(f"POST /v2/models/{model}/infer HTTP/1.1\r\nContent-Length: 100000\r\n\r\n".encode())
+            upload.sendall(
+                f"POST /v2/models/{model}/infer HTTP/1.1\r\nContent-Length: 100000\r\n\r\n".encode()
+            )
         dripping = threading.Thread(target=drip, args=[uploads])
         dripping.start()
         stack.callback(dripping.join)

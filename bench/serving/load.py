@@ -20,7 +20,9 @@ class Pace:
 
 def pace_of(server: Server, model: str, inputs: Arrays, callers: int, seconds: int) -> Pace:
     """The callers are wrk's, which take little of the cores that they share with the server."""
-    body, json_length = TRITON["http"].InferenceServerClient.generate_request_body(triton_inputs("http", inputs))
+    body, json_length = TRITON["http"].InferenceServerClient.generate_request_body(
+        triton_inputs("http", inputs)
+    )
     with NamedTemporaryFile() as file:
         Path(file.name).write_bytes(body)
         options = ["--threads=1", f"--connections={callers}", f"--duration={seconds}s", "--timeout=30s"]

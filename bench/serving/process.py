@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
@@ -29,7 +30,9 @@ Json = Any
 
 def triton_inputs(protocol: str, arrays: Arrays) -> list[Any]:
     return [
-        TRITON[protocol].InferInput(name, array.shape, np_to_triton_dtype(array.dtype)).set_data_from_numpy(array)
+        TRITON[protocol]
+        .InferInput(name, array.shape, np_to_triton_dtype(array.dtype))
+        .set_data_from_numpy(array)
         for name, array in arrays.items()
     ]
 
@@ -38,10 +41,15 @@ class Server:
     def __init__(self, *arguments: str | Path) -> None:
         self._log = TemporaryFile("a+")  # noqa: SIM115
         self.process = subprocess.Popen(
-            [PROGRAM, "--port=0", "--grpc-port=0", *arguments], stdout=subprocess.PIPE, stderr=self._log, text=True
+            [PROGRAM, "--port=0", "--grpc-port=0", *arguments],
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            text=True,
         )
         assert self.process.stdout
-        self.addresses = dict(re.findall(r"(\w+)://(\S+)", self.process.stdout.readline() + self.process.stdout.readline()))
+        self.addresses = dict(
+            re.findall(r"(\w+)://(\S+)", self.process.stdout.readline() + self.process.stdout.readline())
+        )
         if not self.addresses:
             raise BenchmarkError(f"the server has not started: {self.log_text()}")
 
@@ -56,7 +64,9 @@ class Server:
             self.process.send_signal(signal.SIGTERM)
             self.process.communicate(timeout=PATIENCE_SECONDS)
             if self.process.returncode != 0:
-                raise BenchmarkError(f"the server has ended with {self.process.returncode}: {self.log_text()[-20000:]}")
+                raise BenchmarkError(
+                    f"the server has ended with {self.process.returncode}: {self.log_text()[-20000:]}"
+                )
 
     def endpoint(self, protocol: str = "http") -> tuple[str, int]:
         host, _, port = self.addresses[protocol].rpartition(":")
@@ -69,7 +79,9 @@ class Server:
     def connection(self) -> closing[HTTPConnection]:
         return closing(HTTPConnection(self.addresses["http"], timeout=PATIENCE_SECONDS))
 
-    def call(self, path: str, body: Json = None, method: str | None = None, **headers: str) -> tuple[int, Json]:
+    def call(
+        self, path: str, body: Json = None, method: str | None = None, **headers: str
+    ) -> tuple[int, Json]:
         with self.connection() as connection:
             text = json.dumps(body) if isinstance(body, dict) else body
             named = {name.replace("_", "-"): value for name, value in headers.items()}
@@ -86,7 +98,16 @@ class Server:
             connection.request("GET", "/metrics")
             families = text_string_to_metric_families(connection.getresponse().read().decode())
         samples = (sample for family in families for sample in family.samples)
-        return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())
+        return sum(
+            each.value for each in samples if each.name == name and labels.items() <= each.labels.items()
+        )
+
+    def wait_for(self, name: str, value: float, **labels: str) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while (seen := self.metric(name, **labels)) != value:
+            if time.monotonic() > deadline:
+                raise BenchmarkError(f"{name} stays at {seen}, and not at {value}")
+            time.sleep(0.005)
 
     def log_text(self) -> str:
         descriptor = self._log.fileno()

@@ -17,7 +17,8 @@ Prediction Predictor::predict(std::span<const TensorView> inputs) try {
     dimensions_->set_input_shape(i, inputs[i].shape);
   }
   dimensions_->solve();
-  Prediction prediction{.bytes = static_cast<double>(dimensions_->values()[signature_.description.arena_bytes()])};
+  Prediction prediction{.bytes =
+                            static_cast<double>(dimensions_->values()[signature_.description.arena_bytes()])};
   for (size_t i = 0; i < signature_.outputs.size(); ++i) {
     prediction.output_shapes.push_back(dimensions_->output(i).shape);
     prediction.bytes += dimensions_->output(i).bytes;

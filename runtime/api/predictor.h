@@ -16,8 +16,8 @@ namespace kiln::runtime {
 
 struct Prediction {
   std::vector<std::vector<int64_t>> output_shapes;  ///< A size that depends on data is -1.
-  /// Of the arena and the outputs. The workers' scratch, a pipeline's stages and whatever depends on data come
-  /// on top.
+  /// Of the arena and the outputs. The workers' scratch, a pipeline's stages and whatever depends on data
+  /// come on top.
   double bytes = 0;
 };
 

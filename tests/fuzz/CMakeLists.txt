@@ -22,6 +22,11 @@ kiln_fuzz_target(onnx kiln_capture)
 kiln_fuzz_target(gguf kiln_capture)
 kiln_fuzz_target(pt2 kiln_capture PkgConfig::minizip)
 
+if(TARGET kiln_server_messages)
+  kiln_fuzz_target(rest kiln_server_messages)
+  kiln_fuzz_target(grpc kiln_server_messages)
+endif()
+
 # Linking the whole compiler for its options would have the sanitizers build every pass and kernel family.
 kiln_fuzz_target(options kiln_target)
 target_include_directories(fuzz_options PRIVATE $<TARGET_PROPERTY:kiln_compiler,INTERFACE_INCLUDE_DIRECTORIES>)

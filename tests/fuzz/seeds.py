@@ -1,11 +1,13 @@
 """Valid files of each format, for the fuzzers to start from. Each function yields the bytes of some."""
 
 import io
+import json
 import struct
 import subprocess
 import tempfile
 import warnings
 import zipfile
+import zlib
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -169,6 +171,51 @@ def exported_programs():
     yield file.getvalue()
 
 
+def rest_requests():
+    """The target, the JSON and the binary data, with a record separator between them."""
+    tensors = [
+        {
+            "name": "a",
+            "datatype": "FP32",
+            "shape": [2, 2],
+            "data": [[1.5e-3, float("nan")], ["-Infinity", -0.0]],
+        },
+        {"name": "b", "datatype": "UINT8", "shape": [2], "data": [0, 255]},
+        {"name": "c", "datatype": "BOOL", "shape": [], "data": [True]},
+        {"name": "d", "datatype": "FP16", "shape": [1], "parameters": {"binary_data_size": 2}},
+    ]
+    outputs = [{"name": "y", "parameters": {"binary_data": True}}]
+    for target, body, binary in [
+        ("/v2/models/m%20x/versions/1/infer", {"id": '\\"', "inputs": tensors, "outputs": outputs}, b"ab"),
+        ("/v2/models/m/generate?a", {"input_ids": [1, 2], "top_p": 0.5, "parameters": {"seed": 1}}, b""),
+        ("/v2/repository/index", {"ready": True}, b""),
+    ]:
+        yield b"\x1e".join([target.encode(), json.dumps(body).encode(), binary])
+
+
+def grpc_requests():
+    from tritonclient.grpc import service_pb2
+
+    parameters = {
+        "sequence_id": {"string_param": "é"},
+        "timeout": {"int64_param": 5},
+        "top_p": {"double_param": 1},
+    }
+    contents = {"FP32": "fp32", "FP64": "fp64", "INT8": "int", "UINT64": "uint64", "BOOL": "bool"}
+    plain = [{"name": "x", "datatype": datatype, "shape": [2]} for datatype in contents]
+    typed = [each | {"contents": {f"{contents[each['datatype']]}_contents": [1, 0]}} for each in plain]
+    for request in [
+        service_pb2.ModelInferRequest(
+            model_name="m", id="a", inputs=typed, outputs=[{"name": "y"}], parameters=parameters
+        ),
+        service_pb2.ModelInferRequest(inputs=plain[:2], raw_input_contents=[bytes(8), bytes(16)]),
+        service_pb2.RepositoryModelLoadRequest(model_name="m", parameters={"a": {"bool_param": True}}),
+        service_pb2.RepositoryIndexRequest(ready=True),
+    ]:
+        yield request.SerializeToString(deterministic=True)
+    yield zlib.compress(request.SerializeToString())
+
+
 SEEDS = {
     "kiln": executables,
     "kir": captures,
@@ -179,4 +226,6 @@ SEEDS = {
     "onnx": onnx_models,
     "gguf": language_models,
     "pt2": exported_programs,
+    "rest": rest_requests,
+    "grpc": grpc_requests,
 }

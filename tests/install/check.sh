@@ -19,11 +19,19 @@ expect_the_demos_picture() {
   "$root/build/bin/classify" "$root/build/spirals.kiln" | cmp - picture.txt
 }
 
+expect_it_to_serve() {
+  coproc server { exec "$@" spirals.kiln --port 0; }
+  read -r _ _ address <&"${server[0]}"
+  curl --fail --noproxy '*' "$address/v2/models/spirals/ready" || { kill "$server_PID"; false; }
+  kill "$server_PID"
+}
+
 install_with_pip() {
   python3 -m venv venv
   venv/bin/pip install "${pip_settings[@]}" "$1"
   venv/bin/kiln compile spirals.onnx -o spirals.kiln
   venv/bin/python "$root/tests/install/use_package.py"
+  expect_it_to_serve venv/bin/kiln-server
 }
 
 install_with_cmake() {
@@ -58,12 +66,15 @@ try_cmake() {
   prefix/bin/kiln compile spirals.onnx -o spirals.kiln
   build_the_examples
   build/running_mean mean.kiln
+  expect_it_to_serve prefix/bin/kiln-server --grpc-port 0
 }
 
 try_loader() {
-  install_with_cmake -DKILN_COMPILER=OFF -DLLVM_CONFIG=/bin/false
+  install_with_cmake -DKILN_COMPILER=OFF -DKILN_GRPC=OFF -DLLVM_CONFIG=/bin/false
   cp "$root/build/spirals.kiln" .
   prefix/bin/kiln-run --version
+  expect_it_to_serve prefix/bin/kiln-server
+  (prefix/bin/kiln-server spirals.kiln --port 0 --grpc-port 0 2>&1 || true) | grep 'built without gRPC'
   build_the_examples
 }
 

@@ -1,50 +1,44 @@
-import http.client
-import json
-import signal
-import subprocess
-from contextlib import closing
+from contextlib import ExitStack
 
 import pytest
-import tritonclient.http as triton
 
-
-class Server:
-    def __init__(self, program, *arguments):
-        self.process = subprocess.Popen([program, "--port=0", *arguments], stdout=subprocess.PIPE, text=True)
-        self.address = self.process.stdout.readline().strip().removeprefix("listening on http://")
-
-    def client(self):
-        return closing(triton.InferenceServerClient(self.address))
-
-    def connection(self):
-        return closing(http.client.HTTPConnection(self.address, timeout=60))
-
-    def call(self, path, body=None, method=None, **headers):
-        with self.connection() as connection:
-            text = json.dumps(body) if isinstance(body, dict) else body
-            named = {name.replace("_", "-"): value for name, value in headers.items()}
-            connection.request(method or ("GET" if body is None else "POST"), path, text, named)
-            response = connection.getresponse()
-            return response.status, json.loads(response.read())
-
-    def infer(self, model, *inputs):
-        return self.call(f"/v2/models/{model}/infer", {"inputs": inputs})
-
-    def stop(self):
-        self.process.send_signal(signal.SIGTERM)
-        self.process.communicate(timeout=60)
-        assert self.process.returncode == 0
+import kiln
+from bench.serving import models
+from bench.serving.process import Server
 
 
 @pytest.fixture
-def serve(build):
-    servers = []
+def serve():
+    with ExitStack() as servers:
+        yield lambda *arguments: servers.enter_context(Server(*arguments))
 
-    def start(*arguments):
-        servers.append(Server(build / "bin/kiln-server", *arguments))
-        return servers[-1]
 
-    yield start
-    for server in servers:
-        if server.process.returncode is None:
-            server.stop()
+@pytest.fixture(params=["http", "grpc"])
+def protocol(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def shelf(tmp_path_factory):
+    return tmp_path_factory.mktemp("models")
+
+
+@pytest.fixture(scope="session")
+def spirals(root, shelf):
+    kiln.compile(root / "examples/spirals.onnx").save(shelf / "spirals.kiln")
+    return shelf / "spirals.kiln"
+
+
+@pytest.fixture(scope="session")
+def rows(shelf):
+    return models.looking_up(shelf / "rows.kiln", 1, most_rows=8)
+
+
+@pytest.fixture(scope="session")
+def sums(shelf):
+    return {scale: models.summing(shelf / f"times{scale}.kiln", scale) for scale in (1, 100)}
+
+
+@pytest.fixture(scope="session")
+def chat(shelf):
+    return models.language_model(shelf / "chat.kiln", slots=3)

@@ -1,12 +1,14 @@
-"""The example server, with Triton's client and with plain HTTP."""
+"""The REST calls, with Triton's client and with plain HTTP."""
 
 import gzip
 import json
 import os
 import subprocess
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
+import brotli
 import numpy as np
 import onnx
 import onnxruntime
@@ -15,22 +17,11 @@ import tritonclient.http as triton
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 import kiln
+from bench.serving.process import PROGRAM
 from kiln import ops
+from tests.server.calls import adding, saved, tensor
 
 POINTS = np.random.default_rng(0).normal(size=(5, 2)).astype(np.float32)
-
-
-def saved(path, function, *examples):
-    kiln.compile(function, examples, target="host").save(path)
-    return path
-
-
-def adding(path, amount):
-    return saved(path, lambda x: x + amount, kiln.TensorSpec("int32", ("n", 2)))
-
-
-def tensor(data, shape=(1, 2), datatype="INT32", name="x"):
-    return {"name": name, "shape": shape, "datatype": datatype, "data": data}
 
 
 def given(name, array, binary):
@@ -39,24 +30,21 @@ def given(name, array, binary):
     )
 
 
-@pytest.fixture(scope="module")
-def spirals(root, tmp_path_factory):
-    path = tmp_path_factory.mktemp("models") / "spirals.kiln"
-    kiln.compile(root / "examples/spirals.onnx").save(path)
-    return path
-
-
 def test_health_and_metadata(serve, spirals):
     server = serve(spirals)
-    assert server.address.startswith("127.0.0.1:")
+    assert server.addresses["http"].startswith("127.0.0.1:")
     with server.client() as client:
         assert client.is_server_live() and client.is_server_ready()
         assert client.is_model_ready("spirals") and client.is_model_ready("spirals", "1")
         assert not client.is_model_ready("spirals", "2") and not client.is_model_ready("other")
         assert client.get_server_metadata()["extensions"] == [
             "binary_tensor_data",
+            "generate",
+            "model_configuration",
+            "model_repository",
             "sequence",
             "sequence(string_id)",
+            "statistics",
         ]
         assert client.get_model_metadata("spirals") == {
             "name": "spirals",
@@ -124,6 +112,27 @@ def test_infinities_and_nan_cross_json(serve, tmp_path, dtype):
         assert server.call("/v2/models/m/infer", request.replace('"?"', f"[1,2,3,4,5,{word}]"))[0] == 400
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_any_float_crosses_json_bit_for_bit(serve, tmp_path, dtype):
+    x = np.frombuffer(np.random.default_rng(0).bytes(80_000), dtype)
+    x = np.concatenate(
+        [
+            x[~np.isnan(x)],
+            np.array([0, -0.0, 1, 1e20, 7.038531e-26, np.finfo(dtype).smallest_subnormal], dtype),
+        ]
+    )
+    server = serve(saved(tmp_path / "m.kiln", lambda x: x, kiln.TensorSpec(dtype, ("n",))))
+    given = tensor(x.tolist(), x.shape, np_to_triton_dtype(x.dtype))
+    assert np.array(server.infer("m", given)[1]["outputs"][0]["data"], dtype).tobytes() == x.tobytes()
+    request = json.dumps({"inputs": [given | {"shape": [4], "data": "?"}]}, indent=2).replace("\n", "\r\n")
+    request = request.replace('"?"', "[ 100000000000000000000000,\t1e-999 ,\r\n-0, 2.5E+1 ]")
+    answer = server.call("/v2/models/m/infer", request.encode("utf-8-sig"))[1]
+    assert (
+        np.array(answer["outputs"][0]["data"], dtype).tobytes()
+        == np.array([1e23, 0, -0.0, 25], dtype).tobytes()
+    )
+
+
 def test_mangled_json_is_answered_and_strings_stay_as_they_are(serve, tmp_path):
     server, random = serve(adding(tmp_path / "m.kiln", 1)), np.random.default_rng(0)
     pieces = ["NaN", "Infinity", "Inf", "-", "N", "I", '"', "\\", "[", "]", ",", " "]
@@ -149,7 +158,8 @@ def test_a_bad_request_is_told_its_cause(serve, tmp_path):
     good = [tensor([1, 2])]
     for body, message in [
         ("{", "not valid JSON"),
-        ("[" * 100_000 + "]" * 100_000, "expected 'inputs'"),
+        ("[" * 100_000 + "]" * 100_000, "nested too deeply"),
+        ("[]", "expected 'inputs'"),
         ({"inputs": []}, "input 'x' is missing"),
         ({"inputs": good * 2}, "input 'x' is given twice"),
         ({"inputs": [tensor([1, 2], name="x\0y")]}, "a name has a NUL"),
@@ -196,32 +206,13 @@ def test_the_size_limit_holds_however_a_body_comes(serve, tmp_path):
                 (text, {}),
                 (iter([text]), {}),
                 (gzip.compress(text), {"Content-Encoding": "gzip"}),
+                (zlib.compress(text), {"Content-Encoding": "deflate"}),
+                (brotli.compress(text), {"Content-Encoding": "br"}),
             ]:
                 connection.request("POST", "/v2/models/m/infer", body, headers)
                 response = connection.getresponse()
                 assert response.status == status, response.read()
                 response.read()
-
-
-def test_a_request_that_needs_too_much_memory_is_refused_and_holds_none(serve, tmp_path):
-    def tables(x):
-        table = ops.cumsum(ops.cumsum(x[:, None] * x, 0), 1)
-        return {"corner": table[-1, -1]}
-
-    spec = kiln.TensorSpec("float32", ("n",))
-    files = [saved(tmp_path / f"{name}.kiln", tables, spec) for name in "ab"]
-    files.append(saved(tmp_path / "outer.kiln", lambda x: x[:, None] * x, spec))
-    server = serve(*files, "--max-memory=64MiB")
-
-    def ask(model, length):
-        status, answer = server.infer(model, tensor([1] * length, (length,), "FP32"))
-        return answer["outputs"][0]["data"][-1] if status == 200 else (status, answer["error"])
-
-    assert ask("a", 100_000)[0] == 503
-    assert ask("outer", 1000) == (503, "the answer would take more memory than the server has left")
-    assert ask("a", 2_000_000) == (503, "reading the request would take more memory than the server has left")
-    assert [ask(model, 2500) for model in "abab"] == [2500**2] * 4
-    assert ask("outer", 100) == 1
 
 
 @pytest.fixture
@@ -284,33 +275,6 @@ def test_each_request_is_cancelled_at_its_own_deadline(serve, collapsing):
         assert not patient.done()
         patient.result()
     assert time.monotonic() - start >= 3
-
-
-def test_a_busy_connection_makes_way_for_one_that_waits(serve, spirals):
-    server = serve(spirals, "--connections=1")
-    with ThreadPoolExecutor(1) as pool, server.connection() as busy:
-
-        def is_kept():
-            busy.request("GET", "/v2", headers={"Accept-Encoding": "br"})
-            response = busy.getresponse()
-            assert json.loads(response.read())["name"] == "kiln"
-            return not response.will_close
-
-        assert is_kept()
-        health = pool.submit(server.call, "/v2/health/live")
-        assert not all(is_kept() and not time.sleep(0.05) for _ in range(500))
-        assert health.result() == (200, {"live": True})
-
-
-def test_stopping_finishes_what_has_been_admitted(serve, counting):
-    server = serve(counting, "--contexts=1", "--queue=0")
-    with ThreadPoolExecutor(1) as pool:
-        slow = pool.submit(count_to, server, 2**22)
-        while count_to(server, 0) != 429:
-            slow = pool.submit(count_to, server, 2**22) if slow.done() else slow
-            time.sleep(0.005)
-        server.stop()
-        assert slow.result() == 200
 
 
 def test_reloading_drops_no_request(serve, tmp_path):
@@ -390,13 +354,13 @@ def test_random_numbers_need_no_sequence_and_never_repeat(serve, tmp_path):
         assert len(set(pool.map(draw, [0, 1, 9, 2] * 50)) - {None}) == 150
 
 
-def test_it_does_not_start_on_a_bad_file_or_a_taken_port(serve, build, spirals, root):
-    port = serve(spirals).address.split(":")[1]
+def test_it_does_not_start_on_a_bad_file_or_a_taken_port(serve, spirals, root):
+    port = str(serve(spirals).endpoint()[1])
     for arguments, message in [
         ([root / "examples/spirals.onnx"], "not a Kiln executable"),
         ([spirals, spirals], "two files would be served as 'spirals'"),
         ([spirals], f"cannot listen on 127.0.0.1:{port}: Address already in use"),
     ]:
-        command = [build / "bin/kiln-server", "--port", port, *arguments]
+        command = [PROGRAM, "--port", port, *arguments]
         result = subprocess.run(command, check=False, capture_output=True, text=True, timeout=60)
         assert (result.returncode, message in result.stderr) == (1, True), result.stderr

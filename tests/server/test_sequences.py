@@ -1,4 +1,4 @@
-"""The example server gives each of Triton's sequences its own state."""
+"""The server gives each of Triton's sequences its own state."""
 
 import shutil
 import time
@@ -9,34 +9,12 @@ import pytest
 import tritonclient.http as triton
 
 import kiln
-from kiln import ops
-
-OUT_OF_RANGE, ENDLESS = 99, 2**31 - 1
-
-
-def summing(path, scale):
-    """Adds up `scale` times its inputs `x`, each a digit, after a loop of `delay` trips."""
-    total = kiln.Variable("total", np.zeros((), "int32"))
-    digits = np.arange(100_000, dtype="int32")[::-1] % 10 * scale
-
-    def add(x, delay):
-        total.write(total.read() + ops.take(ops.constant(digits), 99_999 - x - (x > 9) * 10**6))
-        trips = ops.repeat(ops.to_size(delay), lambda _, carried: carried[0] + 1, [delay * 0])[0]
-        return {"total": total.read() + trips - delay, "half": ops.cast(x, "float16")}
-
-    kiln.compile(add, (np.zeros((), "int32"),) * 2, target="host").save(path)
-    return path
-
-
-@pytest.fixture(scope="module")
-def files(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("models")
-    return {scale: summing(folder / f"times{scale}.kiln", scale) for scale in (1, 100)}
+from bench.serving.models import ENDLESS, OUT_OF_RANGE
 
 
 @pytest.fixture
-def path(files, tmp_path):
-    return shutil.copyfile(files[1], tmp_path / "m.kiln")
+def path(sums, tmp_path):
+    return shutil.copyfile(sums[1], tmp_path / "m.kiln")
 
 
 def add(server, sequence, x, *flags, delay=0, output="total", route="m", **parameters):
@@ -160,22 +138,22 @@ def test_an_idle_sequence_expires_and_a_busy_one_does_not(serve, path):
     assert is_unknown(add(server, "idle", 1))
 
 
-def test_a_sequence_ends_on_the_version_on_which_it_started(serve, path, files):
+def test_a_sequence_ends_on_the_version_on_which_it_started(serve, path, sums):
     server = serve(path)
     assert [add(server, sequence, 1, "start") for sequence in ("old", "restarted")] == [1, 1]
-    shutil.copyfile(files[100], path.with_suffix(".new")).replace(path)
+    shutil.copyfile(sums[100], path.with_suffix(".new")).replace(path)
     assert [add(server, sequence, 1, "start") for sequence in ("new", "restarted")] == [100, 100]
     assert [add(server, "old", 1, route="m/versions/1"), add(server, "old", 1, "end")] == [2, 3]
     assert add(server, "new", 1, route="m/versions/2") == 200
 
 
-def test_writing_into_the_file_gives_no_sequence_another_models_answers(serve, path, files):
+def test_writing_into_the_file_gives_no_sequence_another_models_answers(serve, path, sums):
     server = serve(path)
     assert add(server, 1, 1, "start") == 1
-    path.write_bytes(files[100].read_bytes()[:100])
+    path.write_bytes(sums[100].read_bytes()[:100])
     assert add(server, 1, 1) in [2, (503, "the model's file has been overwritten, which ends the sequence")]
     assert add(server, 2, 1, "start")[0] == server.call("/v2/models/m/ready")[0] == 503
-    path.write_bytes(files[100].read_bytes())
+    path.write_bytes(sums[100].read_bytes())
     assert server.call("/v2/health/ready")[0] == 200
     assert add(server, 2, 1, "start") == 100
     assert (answer := add(server, 1, 1)) == 3 or is_unknown(answer)

@@ -37,6 +37,8 @@ target_include_directories(kiln-server SYSTEM PRIVATE ${grpc_INCLUDE_DIRS})
 target_link_libraries(kiln-server PRIVATE kiln_server_messages CLI11::CLI11 Boost::headers Threads::Threads ${grpc_LINK_LIBRARIES})
 target_link_options(kiln-server PRIVATE LINKER:--as-needed)
 kiln_precompile(kiln-server <condition_variable> <thread> <utility> <nlohmann/json.hpp> <fmt/ranges.h> <kiln/runtime.hpp>)
+# Asio has fences beside its locks. ThreadSanitizer cannot see the fences, and does not need to.
+target_compile_options(kiln-server PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 # CLI11 runs once, and is slow to optimise.
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 install(TARGETS kiln-server)

@@ -1,4 +1,5 @@
-// An inference server on the loader alone. docs/server.md is the manual, and docs/architecture.md maps the folders.
+// An inference server on the loader alone. docs/server.md is the manual, and docs/architecture.md maps the
+// folders.
 #include <unistd.h>
 
 #include <algorithm>
@@ -51,17 +52,20 @@ struct Port {
   std::_Exit(status);
 }
 
-/// Lets the requests that are under way finish, then cancels those that have not, and gives them time to say so.
+/// Lets the requests that are under way finish, then cancels those that have not, and gives them time to say
+/// so.
 [[noreturn]] void stop(Environment& environment, std::list<Port>& ports, const StopSignals& signals) {
   environment.log.write(Level::info, "stopping");
   for (Port& port : ports) port.listener.stop();
-  for (const auto& [phase, time] : {std::pair(Phase::finishing, from_seconds(environment.settings.stop_timeout)),
-                                    std::pair(Phase::cancelling, Clock::duration(1s))}) {
+  for (const auto& [phase, time] :
+       {std::pair(Phase::finishing, from_seconds(environment.settings.stop_timeout)),
+        std::pair(Phase::cancelling, Clock::duration(1s))}) {
     environment.phase = phase;
     const Clock::time_point deadline = Clock::now() + time;
     do {
       if (signals.come_within(10ms)) exit_now(environment, 1);
-    } while (Clock::now() < deadline && std::ranges::any_of(ports, [](const Port& port) { return port.front_end->is_busy(); }));
+    } while (Clock::now() < deadline &&
+             std::ranges::any_of(ports, [](const Port& port) { return port.front_end->is_busy(); }));
   }
   exit_now(environment, 0);
 }
@@ -77,7 +81,8 @@ struct Port {
   ports.emplace_back("http", settings.host, settings.port);
   // Neither protocol can take all of the descriptors, and a twentieth are left for the models' files.
   if (settings.grpc_port)
-    ports.emplace_back("grpc", settings.host, *settings.grpc_port).front_end = start_grpc(environment, service, files * 11 / 20);
+    ports.emplace_back("grpc", settings.host, *settings.grpc_port).front_end =
+        start_grpc(environment, service, files * 11 / 20);
   ports.front().front_end = start_http(environment, service, files * 8 / 20);
   for (Port& port : ports) {
     port.listener.start([&port](int socket) { port.front_end->adopt(socket); });

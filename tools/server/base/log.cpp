@@ -25,8 +25,10 @@ std::string line_of(Level level, const char* event, const json& fields) {
   std::string line = fmt::format(R"({{"time":"{}","level":"{}","event":"{}")", time_text(),
                                  levels[static_cast<size_t>(level)], event);
   for (const auto& [key, value] : fields.items()) {
-    const json cut = value.is_string() ? json(value.get_ref<const std::string&>().substr(0, longest_text)) : value;
-    line += fmt::format(R"(,"{}":{})", key, cut.dump(-1, ' ', /*ensure_ascii=*/true, json::error_handler_t::replace));
+    const json cut =
+        value.is_string() ? json(value.get_ref<const std::string&>().substr(0, longest_text)) : value;
+    line += fmt::format(R"(,"{}":{})", key,
+                        cut.dump(-1, ' ', /*ensure_ascii=*/true, json::error_handler_t::replace));
   }
   return line + "}\n";
 }
@@ -56,7 +58,8 @@ void Log::Backlog::write_for_ever() {
   while (true) {
     has_changed.wait(lock, [&] { return !lines.empty(); });
     std::string taken = std::exchange(lines, {});
-    if (lost_lines > 0) taken += line_of(Level::warning, "lines_lost", {{"count", std::exchange(lost_lines, 0)}});
+    if (lost_lines > 0)
+      taken += line_of(Level::warning, "lines_lost", {{"count", std::exchange(lost_lines, 0)}});
     is_writing = true;
     lock.unlock();
     std::fputs(taken.c_str(), stderr);

@@ -18,12 +18,11 @@ Status status_of(kiln_status status) {
 }  // namespace
 
 Refusal::Refusal(const std::string& message, Status status)
-    : std::runtime_error(as_utf8(message.size() > longest_message ? message.substr(0, longest_message) + "..." : message)),
+    : std::runtime_error(
+          as_utf8(message.size() > longest_message ? message.substr(0, longest_message) + "..." : message)),
       status(status) {}
 
-Refusal Refusal::current() try {
-  throw;
-} catch (const Refusal& refusal) {
+Refusal Refusal::current() try { throw; } catch (const Refusal& refusal) {
   return refusal;
 } catch (const runtime::Error& error) {
   return Refusal(error.what(), status_of(error.status()));

@@ -15,6 +15,8 @@ ThreadPool::ThreadPool(int threads) : threads_(std::make_unique<Threads>(threads
 
 ThreadPool::~ThreadPool() = default;
 
-void ThreadPool::post(std::function<void()> task) { boost::asio::post(threads_->get_executor(), std::move(task)); }
+void ThreadPool::post(std::function<void()> task) {
+  boost::asio::post(threads_->get_executor(), std::move(task));
+}
 
 }  // namespace kiln::server

@@ -63,7 +63,10 @@ bool Call::end(Status status, const char* error) {
   if (statistics) statistics->count_request(status, duration);
   if (!error && !environment_.settings.logs_calls) return true;
 
-  json fields{{"protocol", protocol_}, {"peer", peer_}, {"call", name_of(method)}, {"status", status},
+  json fields{{"protocol", protocol_},
+              {"peer", peer_},
+              {"call", name_of(method)},
+              {"status", status},
               {"seconds", std::round(in_seconds(duration) * 1e6) / 1e6}};
   if (!model.empty()) fields["model"] = model;
   if (statistics || !version.empty()) fields["version"] = statistics ? statistics->version : version;

@@ -36,8 +36,8 @@ constexpr bool is_probe(Method method) {
 
 constexpr bool runs_model(Method method) { return method >= Method::infer; }
 
-/// One request from a client, and the way back to it. Each protocol derives its own. A call ends once: the first
-/// last answer or refusal is counted, logged and sent, in that order, and any later one is dropped.
+/// One request from a client, and the way back to it. Each protocol derives its own. A call ends once: the
+/// first last answer or refusal is counted, logged and sent, in that order, and any later one is dropped.
 class Call : public std::enable_shared_from_this<Call> {
  public:
   Call(Environment& environment, const char* protocol, std::string peer);
@@ -62,7 +62,7 @@ class Call : public std::enable_shared_from_this<Call> {
   Method method = Method::unknown;
   std::string model, version;  ///< As the client gave them. The version may be empty.
   std::optional<std::string> id;
-  bool can_stream = false;         ///< Whether it can take several responses.
+  bool can_stream = false;                 ///< Whether it can take several responses.
   std::shared_ptr<Statistics> statistics;  ///< Of the version that serves it, once that is known.
 
  protected:

@@ -20,7 +20,8 @@ Parameters::Parameters(json values) : values_(std::move(values)) { expect_suppor
 
 void Parameters::expect_supported(const json& values) {
   for (const char* unsupported : {"classification", "priority", "shared_memory_region"})
-    if (values.contains(unsupported)) throw Refusal(fmt::format("the parameter '{}' is not supported", unsupported));
+    if (values.contains(unsupported))
+      throw Refusal(fmt::format("the parameter '{}' is not supported", unsupported));
 }
 
 const json* Parameters::find(const char* key) const {

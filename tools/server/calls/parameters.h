@@ -9,12 +9,13 @@
 
 namespace kiln::server {
 
-/// The protocol's `parameters` of a request or a tensor. Asking for one that has another type throws a Refusal.
+/// The protocol's `parameters` of a request or a tensor. Asking for one that has another type throws a
+/// Refusal.
 class Parameters {
  public:
   Parameters() = default;
-  /// Takes an object. Both throw a Refusal for those of Triton's that would change what a request means, and that
-  /// Kiln lacks.
+  /// Takes an object. Both throw a Refusal for those of Triton's that would change what a request means, and
+  /// that Kiln lacks.
   explicit Parameters(json values);
   static void expect_supported(const json& values);
 

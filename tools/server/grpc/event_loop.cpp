@@ -18,9 +18,11 @@ void EventLoop::run(Clock::duration interval, const std::function<void()>& at_ea
   for (Clock::time_point due = Clock::now();;) {
     void* tag = nullptr;
     bool has_succeeded = false;
-    const gpr_timespec wait = gpr_time_from_nanos(std::chrono::nanoseconds(due - Clock::now()).count(), GPR_TIMESPAN);
+    const gpr_timespec wait =
+        gpr_time_from_nanos(std::chrono::nanoseconds(due - Clock::now()).count(), GPR_TIMESPAN);
     if (queue_->AsyncNext(&tag, &has_succeeded, wait) == grpc::CompletionQueue::GOT_EVENT)
-      tag == this ? run_posted() : (*std::unique_ptr<Completion>(static_cast<Completion*>(tag)))(has_succeeded);
+      tag == this ? run_posted()
+                  : (*std::unique_ptr<Completion>(static_cast<Completion*>(tag)))(has_succeeded);
     if (Clock::now() < due) continue;
     at_each_interval();
     due = Clock::now() + interval;

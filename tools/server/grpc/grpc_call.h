@@ -24,9 +24,10 @@ class GrpcCall final : public Call {
   GrpcCall(Environment& environment, Service& service, std::string peer, const RpcMethod& rpc_method,
            std::function<void(GrpcCall*, GrpcReply)> deliver);
 
-  /// Calls `copy_message` at once, if the server can take a message of this size. Calls `on_submitted`, on any
-  /// thread, once the call has its position in a queue or has been refused.
-  void serve(size_t bytes, const std::function<std::string()>& copy_message, std::function<void()> on_submitted);
+  /// Calls `copy_message` at once, if the server can take a message of this size. Calls `on_submitted`, on
+  /// any thread, once the call has its position in a queue or has been refused.
+  void serve(size_t bytes, const std::function<std::string()>& copy_message,
+             std::function<void()> on_submitted);
 
  private:
   void dispatch(std::string& message, Claim& memory);

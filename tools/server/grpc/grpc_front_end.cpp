@@ -20,15 +20,17 @@ void log_for_library(gpr_log_func_args* line) {
   library_log->write(Level::warning, "grpc", {{"message", line->message}});
 }
 
-/// It uses gRPC's queue of events, and calls without generated code. Those are seen from their start, before their
-/// message has come, so they can be given a deadline.
+/// It uses gRPC's queue of events, and calls without generated code. Those are seen from their start, before
+/// their message has come, so they can be given a deadline.
 class GrpcFrontEnd final : public FrontEnd {
  public:
   GrpcFrontEnd(Environment& environment, Service& service, int most_descriptors)
       : most_descriptors_(most_descriptors),
         acceptor_(builder_.experimental().AddExternalConnectionAcceptor(
-            grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, grpc::InsecureServerCredentials())),
-        rpcs_{environment, service, EventLoop(builder_.AddCompletionQueue()), Places(environment.settings.connections)} {
+            grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+            grpc::InsecureServerCredentials())),
+        rpcs_{environment, service, EventLoop(builder_.AddCompletionQueue()),
+              Places(environment.settings.connections)} {
     configure(environment.settings);
     server_ = builder_.BuildAndStart();
     if (!server_) throw std::runtime_error("cannot start gRPC");
@@ -56,8 +58,10 @@ class GrpcFrontEnd final : public FrontEnd {
     builder_.SetMaxReceiveMessageSize(INT_MAX);
     // Messages that are still arriving are the library's. Beyond this, it cancels calls.
     grpc::ResourceQuota quota;
-    builder_.SetResourceQuota(quota.Resize(std::max(4 * settings.most_request_bytes + (64 << 20), settings.most_memory_bytes / 8)));
-    builder_.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, in_milliseconds(settings.transfer_timeout));
+    builder_.SetResourceQuota(
+        quota.Resize(std::max(4 * settings.most_request_bytes + (64 << 20), settings.most_memory_bytes / 8)));
+    builder_.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
+                                in_milliseconds(settings.transfer_timeout));
     builder_.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, in_milliseconds(in_seconds(idle_timeout)));
     builder_.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 1024);
     // By default it hangs up on a client that sends keep-alive pings.

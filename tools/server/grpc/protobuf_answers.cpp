@@ -7,7 +7,9 @@ namespace {
 
 using protozero::pbf_writer;
 
-void add_text(pbf_writer& writer, uint32_t number, std::string_view text) { writer.add_bytes(number, text.data(), text.size()); }
+void add_text(pbf_writer& writer, uint32_t number, std::string_view text) {
+  writer.add_bytes(number, text.data(), text.size());
+}
 
 /// An entry of a map from strings to messages.
 void add_entry(pbf_writer& writer, uint32_t number, std::string_view key, const std::string& value) {
@@ -47,7 +49,8 @@ void add_value(pbf_writer& writer, const Field& field, const json& value) {
   if (value.is_array())
     for (const json& item : value) add_value(writer, field, item);
   else if (field.is_map)
-    for (const auto& [key, item] : value.items()) add_entry(writer, field.number, key, write_description(field.fields, item));
+    for (const auto& [key, item] : value.items())
+      add_entry(writer, field.number, key, write_description(field.fields, item));
   else if (value.is_object())
     writer.add_message(field.number, write_description(field.fields, value));
   else if (!field.enumerators.empty())
@@ -63,8 +66,10 @@ void add_value(pbf_writer& writer, const Field& field, const json& value) {
 std::string write_infer_response(const Heading& heading, const Response& response) {
   constexpr size_t room_for_names = 256, largest_message = INT32_MAX;
   size_t bytes = room_for_names + heading.model.size() + heading.id.size();
-  for (const auto& [tensor, form] : response.outputs) bytes += room_for_names + tensor.name.size() + tensor.data.size();
-  if (bytes > largest_message) throw Refusal("the answer is beyond the 2 GiB that gRPC can carry", Status::too_large);
+  for (const auto& [tensor, form] : response.outputs)
+    bytes += room_for_names + tensor.name.size() + tensor.data.size();
+  if (bytes > largest_message)
+    throw Refusal("the answer is beyond the 2 GiB that gRPC can carry", Status::too_large);
   std::string message;
   message.reserve(bytes);
   pbf_writer writer(message);

@@ -1,5 +1,5 @@
-// The protocol buffers of the gRPC calls. They are read in place with protozero: generated classes would copy each
-// tensor twice more, and allocate a hundred times the size of a message that is all empty fields.
+// The protocol buffers of the gRPC calls. They are read in place with protozero: generated classes would copy
+// each tensor twice more, and allocate a hundred times the size of a message that is all empty fields.
 #pragma once
 
 #include <span>

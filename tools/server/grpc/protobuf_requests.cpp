@@ -14,8 +14,12 @@ using protozero::pbf_wire_type;
 
 constexpr size_t most_parameters = 256, longest_string = 1 << 16;
 
-constexpr uint32_t bytes_field(uint32_t number) { return protozero::tag_and_type(number, pbf_wire_type::length_delimited); }
-constexpr uint32_t varint_field(uint32_t number) { return protozero::tag_and_type(number, pbf_wire_type::varint); }
+constexpr uint32_t bytes_field(uint32_t number) {
+  return protozero::tag_and_type(number, pbf_wire_type::length_delimited);
+}
+constexpr uint32_t varint_field(uint32_t number) {
+  return protozero::tag_and_type(number, pbf_wire_type::varint);
+}
 
 template <class Read>
 auto reading(const Read& read) try {
@@ -27,7 +31,8 @@ auto reading(const Read& read) try {
 /// Calls `visit` with each length-delimited field of this number.
 template <class Visit>
 void for_each(std::string_view message, uint32_t number, const Visit& visit) {
-  for (pbf_reader reader(message.data(), message.size()); reader.next(number, pbf_wire_type::length_delimited);) {
+  for (pbf_reader reader(message.data(), message.size());
+       reader.next(number, pbf_wire_type::length_delimited);) {
     const protozero::data_view view = reader.get_view();
     visit(std::string_view(view.data(), view.size()));
   }
@@ -42,19 +47,24 @@ std::string_view field_of(std::string_view message, uint32_t number) {
 
 /// Answers repeat it, and their readers refuse what is not UTF-8.
 std::string checked_text(std::string text) {
-  if (text.size() > longest_string) throw Refusal(fmt::format("a string may have at most {} bytes", longest_string));
+  if (text.size() > longest_string)
+    throw Refusal(fmt::format("a string may have at most {} bytes", longest_string));
   if (std::ranges::any_of(text, [](unsigned char byte) { return byte >= 0x80; }) && as_utf8(text) != text)
     throw Refusal("a string of the request is not UTF-8");
   return text;
 }
 
-std::string text_of(std::string_view message, uint32_t number) { return checked_text(std::string(field_of(message, number))); }
+std::string text_of(std::string_view message, uint32_t number) {
+  return checked_text(std::string(field_of(message, number)));
+}
 
 /// Calls `visit` with each number of a repeated field, packed or not.
 template <class Number, class Visit>
 void for_each_number(std::string_view message, uint32_t number, const Visit& visit) {
   constexpr bool is_float = std::is_same_v<Number, float>, is_double = std::is_same_v<Number, double>;
-  constexpr pbf_wire_type alone = is_float ? pbf_wire_type::fixed32 : is_double ? pbf_wire_type::fixed64 : pbf_wire_type::varint;
+  constexpr pbf_wire_type alone = is_float    ? pbf_wire_type::fixed32
+                                  : is_double ? pbf_wire_type::fixed64
+                                              : pbf_wire_type::varint;
   for (pbf_reader reader(message.data(), message.size()); reader.next(number);) {
     const bool is_packed = reader.wire_type() == pbf_wire_type::length_delimited;
     const auto visit_all = [&](const auto& numbers) {
@@ -91,7 +101,8 @@ json read_value(std::string_view parameter) {
 json read_parameters(std::string_view message, uint32_t number) {
   json parameters = json::object();
   for_each(message, number, [&](std::string_view entry) {
-    if (parameters.size() == most_parameters) throw Refusal(fmt::format("a request may have at most {} parameters", most_parameters));
+    if (parameters.size() == most_parameters)
+      throw Refusal(fmt::format("a request may have at most {} parameters", most_parameters));
     parameters[text_of(entry, 1)] = read_value(field_of(entry, 2));
   });
   return parameters;
@@ -110,11 +121,13 @@ void read_contents(std::string_view contents, Tensor& tensor, Claim& memory) {
     const size_t room = std::min<uint64_t>(tensor.element_count(), contents.size());
     memory.add(room * sizeof(T), for_request);
     tensor.data.reserve(room * sizeof(T));
-    using Number = std::conditional_t<std::is_floating_point_v<T>, T, std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>>;
+    using Number = std::conditional_t<std::is_floating_point_v<T>, T,
+                                      std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>>;
     size_t count = 0;
     for_each_number<Number>(contents, contents_field<T>(), [&](Number number) {
       if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>)
-        if (!std::in_range<T>(number)) throw Refusal(fmt::format("expected a value of {}, got {}", datatype_of(tensor.dtype), number));
+        if (!std::in_range<T>(number))
+          throw Refusal(fmt::format("expected a value of {}, got {}", datatype_of(tensor.dtype), number));
       if (count++ < room) append_element(tensor.data, static_cast<T>(number));
     });
     tensor.expect_elements(count);
@@ -148,7 +161,8 @@ Tensor read_input(std::string_view given, const std::string_view* raw, Claim& me
 std::vector<std::string_view> tensors_in(std::string_view message, uint32_t number) {
   std::vector<std::string_view> tensors;
   for_each(message, number, [&](std::string_view each) {
-    if (tensors.size() == most_tensors) throw Refusal(fmt::format("a request may have at most {} inputs or outputs", most_tensors));
+    if (tensors.size() == most_tensors)
+      throw Refusal(fmt::format("a request may have at most {} inputs or outputs", most_tensors));
     tensors.push_back(each);
   });
   return tensors;
@@ -161,7 +175,8 @@ Question read_question(Method method, std::string_view message) {
     if (method != Method::index && method != Method::load && method != Method::unload)
       return {text_of(message, 1), text_of(message, 2), text_of(message, 3)};
     if (!field_of(message, 1).empty()) throw Refusal("the server has one repository, so leave out its name");
-    if (method != Method::index) return {.model = text_of(message, 2), .parameters = Parameters(read_parameters(message, 3))};
+    if (method != Method::index)
+      return {.model = text_of(message, 2), .parameters = Parameters(read_parameters(message, 3))};
     bool only_ready = false;
     for_each_number<uint64_t>(message, 2, [&](uint64_t flag) { only_ready = flag != 0; });
     return {.parameters = Parameters(json{{"ready", only_ready}})};
@@ -183,7 +198,8 @@ Request read_infer_request(std::string_view message, MemoryLimit& memory) {
 
     const std::vector<std::string_view> inputs = tensors_in(message, 5), raw = tensors_in(message, 7);
     if (!raw.empty() && raw.size() != inputs.size())
-      throw Refusal(fmt::format("the request has {} inputs, but raw contents for {}", inputs.size(), raw.size()));
+      throw Refusal(
+          fmt::format("the request has {} inputs, but raw contents for {}", inputs.size(), raw.size()));
     for (size_t i = 0; i < inputs.size(); ++i)
       request.inputs.push_back(read_input(inputs[i], raw.empty() ? nullptr : &raw[i], request.memory));
     for (const std::string_view output : tensors_in(message, 6)) {

@@ -37,14 +37,16 @@ std::string bytes_of(const grpc::ByteBuffer& buffer) {
   static_cast<void>(buffer.Dump(&slices));
   std::string bytes;
   bytes.reserve(buffer.Length());
-  for (const grpc::Slice& slice : slices) bytes.append(reinterpret_cast<const char*>(slice.begin()), slice.size());
+  for (const grpc::Slice& slice : slices)
+    bytes.append(reinterpret_cast<const char*>(slice.begin()), slice.size());
   return bytes;
 }
 
 /// The buffer takes the message's bytes as they are.
 grpc::ByteBuffer buffer_of(std::string message) {
   auto* held = new std::string(std::move(message));
-  const grpc::Slice slice(held->data(), held->size(), [](void* string) { delete static_cast<std::string*>(string); }, held);
+  const grpc::Slice slice(
+      held->data(), held->size(), [](void* string) { delete static_cast<std::string*>(string); }, held);
   return {&slice, 1};
 }
 
@@ -70,7 +72,8 @@ void Rpc::start() {
   ++shared_.environment.monitor.grpc_calls;
   method_ = &method_named(context_.method());
   if (!method_->is_stream) unread_ = make_call();
-  if (method_->method == Method::unknown) return refuse_unread(Refusal("cannot answer " + context_.method(), Status::not_implemented));
+  if (method_->method == Method::unknown)
+    return refuse_unread(Refusal("cannot answer " + context_.method(), Status::not_implemented));
 
   const auto begin_reading = [this, &settings] {
     may_read_ = true;
@@ -84,7 +87,9 @@ void Rpc::start() {
 
 void Rpc::on_done() {
   for (const auto& [key, call] : std::exchange(with_service_, {})) call->abandon();
-  if (unread_) shared_.service.refuse(*std::exchange(unread_, nullptr), Refusal("the client has gone", Status::abandoned));
+  if (unread_)
+    shared_.service.refuse(*std::exchange(unread_, nullptr),
+                           Refusal("the client has gone", Status::abandoned));
   ticket_.leave();
   shared_.all.erase(position_);
   --shared_.environment.monitor.grpc_calls;
@@ -92,12 +97,14 @@ void Rpc::on_done() {
 
 std::shared_ptr<GrpcCall> Rpc::make_call() {
   // The last reference to an RPC must be dropped on the loop's thread.
-  const auto deliver_later = [&loop = shared_.loop, weak = weak_from_this()](GrpcCall* call, GrpcReply reply) {
+  const auto deliver_later = [&loop = shared_.loop, weak = weak_from_this()](GrpcCall* call,
+                                                                             GrpcReply reply) {
     loop.post([weak, call, held = std::make_shared<GrpcReply>(std::move(reply))] {
       if (const auto self = weak.lock()) self->deliver(call, std::move(*held));
     });
   };
-  return std::make_shared<GrpcCall>(shared_.environment, shared_.service, context_.peer(), *method_, deliver_later);
+  return std::make_shared<GrpcCall>(shared_.environment, shared_.service, context_.peer(), *method_,
+                                    deliver_later);
 }
 
 void Rpc::check(Clock::time_point now) {
@@ -108,8 +115,9 @@ void Rpc::check(Clock::time_point now) {
     if (now >= read_deadline_) refuse_unread(Refusal("the server is stopping", Status::unavailable));
   } else if (read_deadline_ && now >= read_deadline_) {
     const bool has_waited = !is_probe(method_->method) && !ticket_.has_place();
-    refuse_unread(has_waited ? Refusal("the request has timed out behind other connections", Status::timed_out)
-                             : Refusal("the request has not arrived in time", Status::too_slow));
+    refuse_unread(has_waited
+                      ? Refusal("the request has timed out behind other connections", Status::timed_out)
+                      : Refusal("the request has not arrived in time", Status::too_slow));
   }
 }
 
@@ -120,7 +128,9 @@ void Rpc::read_if_ready() {
   may_read_ = false;
   // The library does not say when a message begins, so a stream that is slow looks like one that is idle.
   if (method_->is_stream) read_deadline_ = Clock::now() + idle_timeout;
-  stream_.Read(&incoming_, EventLoop::then([self = shared_from_this()](bool has_message) { self->on_read(has_message); }));
+  stream_.Read(&incoming_, EventLoop::then([self = shared_from_this()](bool has_message) {
+    self->on_read(has_message);
+  }));
 }
 
 void Rpc::on_read(bool has_message) {
@@ -140,7 +150,9 @@ void Rpc::on_read(bool has_message) {
       }
     });
   };
-  call->serve(incoming_.Length(), [&] { return bytes_of(incoming_); }, method_->is_stream ? std::function<void()>(read_next) : [] {});
+  call->serve(
+      incoming_.Length(), [&] { return bytes_of(incoming_); },
+      method_->is_stream ? std::function<void()>(read_next) : [] {});
   incoming_.Clear();
 }
 

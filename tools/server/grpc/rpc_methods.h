@@ -10,7 +10,8 @@
 
 namespace kiln::server {
 
-/// How a field of a description's JSON is written as a field of a protocol buffer. A list is a repeated field.
+/// How a field of a description's JSON is written as a field of a protocol buffer. A list is a repeated
+/// field.
 struct Field {
   std::string_view name;  ///< If it is empty, the field is the whole description.
   uint32_t number;

@@ -45,17 +45,21 @@ void Connection::enter(State state, Clock::duration time_allowed) {
   deadline_ = Clock::now() + time_allowed;
 }
 
-Clock::duration Connection::transfer_time() const { return from_seconds(shared_.environment.settings.transfer_timeout); }
+Clock::duration Connection::transfer_time() const {
+  return from_seconds(shared_.environment.settings.transfer_timeout);
+}
 
 void Connection::check(Clock::time_point now) {
   const bool is_reading = state_ == State::reading_header || state_ == State::reading_body;
   const bool is_stopping = shared_.environment.phase != Phase::serving;
-  if (is_stopping && state_ != State::serving) deadline_ = std::min(deadline_, state_ == State::idle ? now : now + last_chance);
+  if (is_stopping && state_ != State::serving)
+    deadline_ = std::min(deadline_, state_ == State::idle ? now : now + last_chance);
   if (now < deadline_) return;
   if (!is_reading && state_ != State::waiting) return close();
-  refuse_unread(is_stopping  ? Refusal("the server is stopping", Status::unavailable)
-                : is_reading ? Refusal("the request has not arrived in time", Status::too_slow)
-                             : Refusal("the request has timed out behind other connections", Status::timed_out));
+  refuse_unread(is_stopping ? Refusal("the server is stopping", Status::unavailable)
+                : is_reading
+                    ? Refusal("the request has not arrived in time", Status::too_slow)
+                    : Refusal("the request has timed out behind other connections", Status::timed_out));
 }
 
 void Connection::close() {
@@ -107,8 +111,9 @@ void Connection::read_header() {
   parser_->header_limit(longest_header);
   parser_->body_limit(UINT64_MAX);  // It is checked here, so that the refusal knows its call.
   buffer_.reserve(first_piece);
-  http::async_read_header(socket_, buffer_, *parser_,
-                          [self = shared_from_this()](const Error& error, size_t) { self->on_header(error); });
+  http::async_read_header(
+      socket_, buffer_, *parser_,
+      [self = shared_from_this()](const Error& error, size_t) { self->on_header(error); });
 }
 
 void Connection::on_header(const Error& error) try {
@@ -117,7 +122,8 @@ void Connection::on_header(const Error& error) try {
   make_call();
   if (parser_->get().count(http::field::transfer_encoding) > 0 && !parser_->chunked())
     throw Refusal("the only transfer encoding that is supported is 'chunked'");
-  expect_request_within(shared_.environment.settings.most_request_bytes, parser_->content_length().value_or(0));
+  expect_request_within(shared_.environment.settings.most_request_bytes,
+                        parser_->content_length().value_or(0));
   if (is_probe(call_->method) && parser_->is_done()) return read_body();
   const Clock::duration time_left = deadline_ - Clock::now();
   enter(State::waiting, from_seconds(shared_.environment.settings.timeout));
@@ -137,19 +143,24 @@ void Connection::make_call() {
                    .content_type = text_of(request[http::field::content_type]),
                    .content_encoding = text_of(request[http::field::content_encoding]),
                    .is_from_web_page = request.count(http::field::origin) > 0};
-  if (const auto length = request.find(json_length_header); length != request.end()) head.json_length = text_of(length->value());
+  if (const auto length = request.find(json_length_header); length != request.end())
+    head.json_length = text_of(length->value());
   keeps_alive_ = request.keep_alive();
   has_sent_head_ = false;
   const auto deliver_later = [self = shared_from_this(), executor = socket_.get_executor()](Reply reply) {
     asio::post(executor, [self, reply = std::move(reply)]() mutable { self->deliver(std::move(reply)); });
   };
-  call_ = std::make_shared<RestCall>(shared_.environment, shared_.service, peer_, std::move(head), deliver_later);
+  call_ =
+      std::make_shared<RestCall>(shared_.environment, shared_.service, peer_, std::move(head), deliver_later);
 }
 
 void Connection::begin_body() {
-  if (!parser_->is_done()) buffer_.reserve(std::clamp<size_t>(parser_->content_length().value_or(read_piece), first_piece, read_piece));
+  if (!parser_->is_done())
+    buffer_.reserve(
+        std::clamp<size_t>(parser_->content_length().value_or(read_piece), first_piece, read_piece));
   parser_->eager(true);
-  if (parser_->is_done() || !boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) return read_body();
+  if (parser_->is_done() || !boost::beast::iequals(parser_->get()[http::field::expect], "100-continue"))
+    return read_body();
   constexpr std::string_view go_on = "HTTP/1.1 100 Continue\r\n\r\n";
   Error ignored;
   socket_.non_blocking(true, ignored);
@@ -180,8 +191,8 @@ void Connection::on_read_error(const Error& error) {
   is_malformed ? refuse_unread(Refusal("the request is not valid HTTP: " + error.message())) : close();
 }
 
-/// The rest of the request is never parsed, so the connection cannot take another. A read may still be under way,
-/// so the parser and the buffer stay.
+/// The rest of the request is never parsed, so the connection cannot take another. A read may still be under
+/// way, so the parser and the buffer stay.
 void Connection::refuse_unread(const Refusal& refusal) {
   if (!call_) make_call();
   keeps_alive_ = false;
@@ -215,7 +226,8 @@ void Connection::deliver(Reply reply) {
 std::string Connection::head_of(const Reply& reply, size_t bytes) const {
   const auto number = static_cast<unsigned>(reply.status);
   std::string head = fmt::format("HTTP/1.1 {} {}\r\nConnection: {}\r\n", number,
-                                 std::string(http::obsolete_reason(http::int_to_status(number))), keeps_alive_ ? "keep-alive" : "close");
+                                 std::string(http::obsolete_reason(http::int_to_status(number))),
+                                 keeps_alive_ ? "keep-alive" : "close");
   for (const auto& [name, value] : reply.headers) head += fmt::format("{}: {}\r\n", name, value);
   if (!reply.is_event)
     head += fmt::format("Content-Length: {}\r\n", bytes);
@@ -229,13 +241,14 @@ void Connection::write() {
   std::vector<asio::const_buffer> pieces;
   for (const std::string& piece : outbox_.front().body) pieces.push_back(asio::buffer(piece));
   const auto all_at_once = [](const Error& error, size_t) { return error ? 0 : SIZE_MAX; };
-  asio::async_write(socket_, pieces, all_at_once, [this, self = shared_from_this()](const Error& error, size_t) {
-    if (error || state_ != State::serving) return close();
-    const bool was_last = outbox_.front().is_last;
-    outbox_.pop_front();
-    if (was_last) return end_exchange();
-    outbox_.empty() ? enter(State::serving, no_deadline) : write();
-  });
+  asio::async_write(socket_, pieces, all_at_once,
+                    [this, self = shared_from_this()](const Error& error, size_t) {
+                      if (error || state_ != State::serving) return close();
+                      const bool was_last = outbox_.front().is_last;
+                      outbox_.pop_front();
+                      if (was_last) return end_exchange();
+                      outbox_.empty() ? enter(State::serving, no_deadline) : write();
+                    });
 }
 
 void Connection::end_exchange() {

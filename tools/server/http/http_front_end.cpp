@@ -19,7 +19,8 @@ class HttpFrontEnd final : public FrontEnd {
   // Some connections must be without a place, or none could be closed to make room for a health check.
   HttpFrontEnd(Environment& environment, Service& service, int most_connections)
       : most_connections_(most_connections),
-        connections_{environment, service, Places(std::min(environment.settings.connections, most_connections * 3 / 4))} {
+        connections_{environment, service,
+                     Places(std::min(environment.settings.connections, most_connections * 3 / 4))} {
     check_deadlines();
     std::thread([this] { serve(); }).detach();
   }
@@ -27,7 +28,9 @@ class HttpFrontEnd final : public FrontEnd {
   void adopt(int socket) override {
     asio::post(io_, [this, socket] {
       if (std::ssize(connections_.all) >= most_connections_)
-        (*std::ranges::find_if(connections_.all, [](const auto& each) { return !each->has_place(); }))->close();
+        (*std::ranges::find_if(connections_.all, [](const auto& each) {
+          return !each->has_place();
+        }))->close();
       sockaddr_storage address{};
       socklen_t size = sizeof address;
       getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size);
@@ -52,7 +55,8 @@ class HttpFrontEnd final : public FrontEnd {
     timer_.expires_after(deadline_interval);
     timer_.async_wait([this](const boost::system::error_code&) { check_deadlines(); });
     const Clock::time_point now = Clock::now();
-    for (const auto& connection : std::vector(connections_.all.begin(), connections_.all.end())) connection->check(now);
+    for (const auto& connection : std::vector(connections_.all.begin(), connections_.all.end()))
+      connection->check(now);
   }
 
   const int most_connections_;

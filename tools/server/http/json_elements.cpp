@@ -33,7 +33,8 @@ size_t read_number(std::string_view text, T& element) {
   std::conditional_t<std::is_floating_point_v<T>, double, T> value{};
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if constexpr (std::is_floating_point_v<T>) {
-    if (error != std::errc{}) value = std::strtod(std::string(text.data(), end).c_str(), nullptr);  // It may be tiny.
+    if (error != std::errc{})
+      value = std::strtod(std::string(text.data(), end).c_str(), nullptr);  // It may be tiny.
     element = static_cast<T>(value);
     return std::isfinite(element) ? end - text.data() : 0;
   } else {
@@ -65,7 +66,8 @@ class ListReader {
   template <class T>
   void read_nested(std::span<const int64_t> shape, std::string& data) {
     if (shape.empty()) return append_element(data, read_element<T>());
-    if (std::cmp_not_equal(read_list([&] { read_nested<T>(shape.subspan(1), data); }), shape.front())) refuse_nesting();
+    if (std::cmp_not_equal(read_list([&] { read_nested<T>(shape.subspan(1), data); }), shape.front()))
+      refuse_nesting();
   }
 
   template <class T>
@@ -95,11 +97,15 @@ class ListReader {
       if (const auto value = non_finite_value(word)) return static_cast<T>(*value);
     }
     constexpr size_t longest_quote = 40;
-    const std::string_view got = word.empty() ? "nothing" : word.starts_with('"') ? "string" : word.substr(0, longest_quote);
+    const std::string_view got = word.empty()            ? "nothing"
+                                 : word.starts_with('"') ? "string"
+                                                         : word.substr(0, longest_quote);
     throw Refusal("expected a value of " + datatype_of(runtime::dtype_of<T>()) + ", got " + std::string(got));
   }
 
-  bool ends_word(size_t at) const { return at == rest_.size() || rest_[at] == ',' || rest_[at] == ']' || is_space(rest_[at]); }
+  bool ends_word(size_t at) const {
+    return at == rest_.size() || rest_[at] == ',' || rest_[at] == ']' || is_space(rest_[at]);
+  }
 
   void skip_spaces() {
     while (!rest_.empty() && is_space(rest_.front())) rest_.remove_prefix(1);
@@ -150,10 +156,12 @@ void write_element(T element, std::string& text) {
   } else if (!std::isfinite(element)) {
     text += std::isnan(element) ? "NaN" : element < 0 ? "-Infinity" : "Infinity";
   } else {
-    // Clients read a double, which must be the float exactly. They would read "-0" as an integer, without its sign.
+    // Clients read a double, which must be the float exactly. They would read "-0" as an integer, without its
+    // sign.
     char* end = std::to_chars(digits.begin(), digits.end(), static_cast<double>(element)).ptr;
     text.append(digits.data(), end);
-    if (std::none_of(digits.data(), end, [](char letter) { return letter == '.' || letter == 'e'; })) text += ".0";
+    if (std::none_of(digits.data(), end, [](char letter) { return letter == '.' || letter == 'e'; }))
+      text += ".0";
   }
 }
 
@@ -182,7 +190,9 @@ Outline::Outline(std::string_view text, int depth, Claim& memory) {
       if (letter == '[' || letter == '{') open += letter;
       if ((letter == ']' || letter == '}') && !open.empty()) open.pop_back();
       if (open.size() > deepest) throw Refusal("the request's JSON is nested too deeply");
-      tree_bytes += letter == ',' ? for_each_item : letter == '[' || letter == '{' || letter == '"' ? for_each_container : 0;
+      tree_bytes += letter == ','                                     ? for_each_item
+                    : letter == '[' || letter == '{' || letter == '"' ? for_each_container
+                                                                      : 0;
     }
     if (end == text.size() || end / claim_interval != at / claim_interval)
       memory.raise_to(tree_bytes + copies * outline.size(), for_request);
@@ -209,7 +219,8 @@ Tensor read_integers(std::string_view list, Claim& memory) {
   reserve_for(list, tensor, memory);
   ListReader reader(list);
   if (reader.is_nested()) throw Refusal("expected a flat list of integers");
-  tensor.shape = {static_cast<int64_t>(reader.read_list([&] { append_element(tensor.data, reader.read_element<int64_t>()); }))};
+  tensor.shape = {static_cast<int64_t>(
+      reader.read_list([&] { append_element(tensor.data, reader.read_element<int64_t>()); }))};
   return tensor;
 }
 

@@ -1,5 +1,5 @@
-// A tensor's elements as JSON text. A JSON library's tree of them takes ten times the time and the memory, and has
-// no place for the bare words NaN, Infinity and -Infinity, which Triton and its clients write.
+// A tensor's elements as JSON text. A JSON library's tree of them takes ten times the time and the memory,
+// and has no place for the bare words NaN, Infinity and -Infinity, which Triton and its clients write.
 #pragma once
 
 #include <string>
@@ -28,7 +28,8 @@ class Outline {
   json tree_;
 };
 
-/// Fills the data of a tensor that has its type and shape, from a flat list or from lists nested as the shape is.
+/// Fills the data of a tensor that has its type and shape, from a flat list or from lists nested as the shape
+/// is.
 void read_elements(std::string_view list, Tensor& tensor, Claim& memory);
 /// A flat list of any length, as a tensor of INT64.
 Tensor read_integers(std::string_view list, Claim& memory);

@@ -24,7 +24,9 @@ Reply whole(std::string text, const char* type = "application/json") {
 
 Reply event(const std::string& text, bool is_last) {
   // The last of these asks nginx to pass on each event as it comes.
-  return {.headers = {{"Content-Type", "text/event-stream; charset=utf-8"}, {"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}},
+  return {.headers = {{"Content-Type", "text/event-stream; charset=utf-8"},
+                      {"Cache-Control", "no-cache"},
+                      {"X-Accel-Buffering", "no"}},
           .body = {"data: " + text + "\n\n"},
           .is_event = true,
           .is_last = is_last};
@@ -34,7 +36,10 @@ Reply event(const std::string& text, bool is_last) {
 
 RestCall::RestCall(Environment& environment, Service& service, std::string peer, RequestHead head,
                    std::function<void(Reply)> deliver)
-    : Call(environment, "http", std::move(peer)), service_(service), head_(std::move(head)), deliver_(std::move(deliver)) {
+    : Call(environment, "http", std::move(peer)),
+      service_(service),
+      head_(std::move(head)),
+      deliver_(std::move(deliver)) {
   Route route = route_of(head_.target);
   method = route.method;
   model = std::move(route.model);
@@ -59,11 +64,15 @@ void RestCall::serve(std::string body, Claim memory) {
 
 void RestCall::expect_known_call() const {
   const bool is_get = head_.verb == "GET" || head_.verb == "HEAD";
-  if (method == Method::unknown) throw Refusal("cannot answer " + head_.verb + " " + head_.target, Status::not_found);
+  if (method == Method::unknown)
+    throw Refusal("cannot answer " + head_.verb + " " + head_.target, Status::not_found);
   if (must_be_post_ ? head_.verb != "POST" : !is_get)
-    throw Refusal(runs_model(method) ? "an inference request must be a POST" : must_be_post_ ? "this call must be a POST" : "this call must be a GET",
+    throw Refusal(runs_model(method) ? "an inference request must be a POST"
+                  : must_be_post_    ? "this call must be a POST"
+                                     : "this call must be a GET",
                   Status::method_not_allowed);
-  if (head_.content_type.starts_with("multipart/")) throw Refusal("expected JSON, not a form", Status::unsupported_media_type);
+  if (head_.content_type.starts_with("multipart/"))
+    throw Refusal("expected JSON, not a form", Status::unsupported_media_type);
   // Any page that an operator opens could otherwise post to a server on loopback.
   if (head_.is_from_web_page && (method == Method::load || method == Method::unload))
     throw Refusal("a web page may not load or unload models", Status::forbidden);
@@ -73,7 +82,8 @@ void RestCall::dispatch(std::string& body, Claim& memory) {
   if (const Coding coding = coding_named(head_.content_encoding); coding != Coding::identity && !body.empty())
     body = decompress(body, coding, environment_.settings.most_request_bytes, memory);
   if (runs_model(method)) return service_.run(shared_from_this(), [&] { return read_request(body); });
-  service_.tell(shared_from_this(), read_repository_parameters(must_be_post_ ? std::string_view(body) : "", environment_.memory));
+  service_.tell(shared_from_this(),
+                read_repository_parameters(must_be_post_ ? std::string_view(body) : "", environment_.memory));
 }
 
 Request RestCall::read_request(std::string_view body) const {
@@ -88,7 +98,8 @@ Request RestCall::read_request(std::string_view body) const {
 }
 
 void RestCall::send(json description) {
-  deliver_(method == Method::metrics ? whole(std::move(description.get_ref<std::string&>()), "text/plain; version=0.0.4; charset=utf-8")
+  deliver_(method == Method::metrics ? whole(std::move(description.get_ref<std::string&>()),
+                                             "text/plain; version=0.0.4; charset=utf-8")
                                      : whole(to_text(description)));
 }
 
@@ -116,7 +127,8 @@ Reply RestCall::reply_for(Response& response) {
   for (auto& [tensor, form] : response.outputs)
     if (form == Form::bytes && !tensor.data.empty()) reply.body.push_back(std::move(tensor.data));
   if (reply.body.size() > 1)
-    reply.headers = {{"Content-Type", "application/octet-stream"}, {json_length_header, std::to_string(reply.body.front().size())}};
+    reply.headers = {{"Content-Type", "application/octet-stream"},
+                     {json_length_header, std::to_string(reply.body.front().size())}};
   reply.memory = std::move(response.memory);
   return reply;
 }
@@ -127,7 +139,8 @@ void RestCall::send(const Refusal& refusal) {
   Reply reply = whole(text);
   reply.status = refusal.status;
   if (refusal.status == Status::too_many_requests) reply.headers.emplace_back("Retry-After", "1");
-  if (refusal.status == Status::method_not_allowed) reply.headers.emplace_back("Allow", must_be_post_ ? "POST" : "GET, HEAD");
+  if (refusal.status == Status::method_not_allowed)
+    reply.headers.emplace_back("Allow", must_be_post_ ? "POST" : "GET, HEAD");
   deliver_(std::move(reply));
 }
 

@@ -19,11 +19,14 @@ json& field(json& object, const char* key, Type type) {
   return object[key];
 }
 
-json take_parameters(json& object) { return has(object, "parameters") ? std::move(field(object, "parameters", Type::object)) : json::object(); }
+json take_parameters(json& object) {
+  return has(object, "parameters") ? std::move(field(object, "parameters", Type::object)) : json::object();
+}
 
 json& tensors_in(json& object, const char* key) {
   json& list = field(object, key, Type::array);
-  if (list.size() > most_tensors) throw Refusal(fmt::format("a request may have at most {} {}", most_tensors, key));
+  if (list.size() > most_tensors)
+    throw Refusal(fmt::format("a request may have at most {} {}", most_tensors, key));
   return list;
 }
 
@@ -73,14 +76,17 @@ Request read_inference(std::string_view text, std::string_view binary, MemoryLim
   Outline outline(text, depth_of_tensors, request.memory);
   json& asked = outline.tree();
   if (has(asked, "id")) request.id = field(asked, "id", Type::string);
-  for (json& given : tensors_in(asked, "inputs")) request.inputs.push_back(read_input(given, outline, binary, request.memory));
+  for (json& given : tensors_in(asked, "inputs"))
+    request.inputs.push_back(read_input(given, outline, binary, request.memory));
   if (!binary.empty()) throw Refusal("the request has binary data that belongs to no input");
   request.parameters = Parameters(take_parameters(asked));
   const bool are_binary = request.parameters.flag("binary_data_output");
   request.form = form_of(are_binary);
   if (has(asked, "outputs"))
     for (json& given : tensors_in(asked, "outputs"))
-      request.outputs.push_back({field(given, "name", Type::string), form_of(Parameters(take_parameters(given)).flag("binary_data", are_binary))});
+      request.outputs.push_back(
+          {field(given, "name", Type::string),
+           form_of(Parameters(take_parameters(given)).flag("binary_data", are_binary))});
   return request;
 }
 
@@ -90,7 +96,8 @@ Request read_generation(std::string_view text, MemoryLimit& memory) {
   Outline outline(text, 1, request.memory);
   json& asked = outline.tree();
   if (!asked.is_object()) throw Refusal("expected a JSON object");
-  if (asked.contains("text_input")) throw Refusal("the server has no tokenizer, so give 'input_ids' instead of 'text_input'");
+  if (asked.contains("text_input"))
+    throw Refusal("the server has no tokenizer, so give 'input_ids' instead of 'text_input'");
   request.form = Form::text;
   json parameters = take_parameters(asked);
   for (const auto& [key, value] : asked.items()) {
@@ -99,12 +106,13 @@ Request read_generation(std::string_view text, MemoryLimit& memory) {
       request.id = field(asked, "id", Type::string);
     } else if (!value.is_array()) {
       if (!parameters.emplace(key, std::move(value)).second) throw Refusal("'" + key + "' is given twice");
-    } else try {
-      request.inputs.push_back(read_integers(outline.list_for(value), request.memory));
-      request.inputs.back().name = key;
-    } catch (const Refusal& refusal) {
-      throw Refusal(fmt::format("input '{}': {}", key, refusal.what()), refusal.status);
-    }
+    } else
+      try {
+        request.inputs.push_back(read_integers(outline.list_for(value), request.memory));
+        request.inputs.back().name = key;
+      } catch (const Refusal& refusal) {
+        throw Refusal(fmt::format("input '{}': {}", key, refusal.what()), refusal.status);
+      }
   }
   request.parameters = Parameters(std::move(parameters));
   return request;
@@ -133,7 +141,8 @@ std::string write_inference(const json& fields, const Response& response) {
     }
   }
   text += ']';
-  if (response.finish_reason) text += R"(,"parameters":)" + to_text({{"finish_reason", response.finish_reason}});
+  if (response.finish_reason)
+    text += R"(,"parameters":)" + to_text({{"finish_reason", response.finish_reason}});
   text += '}';
   return text;
 }

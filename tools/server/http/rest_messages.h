@@ -1,5 +1,5 @@
-// The bodies of the REST calls: the Open Inference Protocol's, and those of Triton's extensions for binary tensors
-// and for generation.
+// The bodies of the REST calls: the Open Inference Protocol's, and those of Triton's extensions for binary
+// tensors and for generation.
 #pragma once
 
 #include <string>

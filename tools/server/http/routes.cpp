@@ -45,7 +45,8 @@ std::string unescaped(std::string_view segment) {
   for (size_t at = 0; at < segment.size(); ++at) {
     const std::string_view digits = segment.substr(at + 1, 2);
     uint8_t byte = 0;
-    const bool is_escape = segment[at] == '%' && std::from_chars(digits.begin(), digits.end(), byte, 16).ptr - digits.begin() == 2;
+    const bool is_escape = segment[at] == '%' &&
+                           std::from_chars(digits.begin(), digits.end(), byte, 16).ptr - digits.begin() == 2;
     text += is_escape ? static_cast<char>(byte) : segment[at];
     at += is_escape ? 2 : 0;
   }

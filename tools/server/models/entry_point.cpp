@@ -25,9 +25,11 @@ void EntryPoint::put_in_order(std::vector<Tensor>& given) const {
     const kiln_tensor_info& info = inputs[position];
     if (found[position]) throw Refusal(fmt::format("input '{}' is given twice", info.name));
     if (tensor.dtype != info.dtype)
-      throw Refusal(fmt::format("input '{}': expected {}, got {}", info.name, datatype_of(info.dtype), datatype_of(tensor.dtype)));
+      throw Refusal(fmt::format("input '{}': expected {}, got {}", info.name, datatype_of(info.dtype),
+                                datatype_of(tensor.dtype)));
     if (tensor.shape.size() != info.rank)
-      throw Refusal(fmt::format("input '{}': expected {} axes, got {}", info.name, info.rank, tensor.shape.size()));
+      throw Refusal(
+          fmt::format("input '{}': expected {} axes, got {}", info.name, info.rank, tensor.shape.size()));
     found[position] = std::move(tensor);
   }
   given.clear();
@@ -43,7 +45,8 @@ runtime::Prediction EntryPoint::predict(std::span<const runtime::TensorView> ten
 }
 
 bool EntryPoint::is_batch_axis(const kiln_tensor_info& info, size_t axis) const {
-  return batch_dim && info.shape[axis] < 0 && declared_name(info.shape_text[axis]) == declared_name(batch_dim->name);
+  return batch_dim && info.shape[axis] < 0 &&
+         declared_name(info.shape_text[axis]) == declared_name(batch_dim->name);
 }
 
 std::optional<size_t> EntryPoint::batch_axis(const kiln_tensor_info& info) const {

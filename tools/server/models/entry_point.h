@@ -16,8 +16,8 @@ class EntryPoint {
  public:
   EntryPoint(const runtime::Executable& executable, size_t index);
 
-  /// Puts a request's inputs in the entry point's order. Throws unless each is there once, with the right type
-  /// and rank. None may be missing, since a context would keep that of an earlier request.
+  /// Puts a request's inputs in the entry point's order. Throws unless each is there once, with the right
+  /// type and rank. None may be missing, since a context would keep that of an earlier request.
   void put_in_order(std::vector<Tensor>& given) const;
 
   runtime::Prediction predict(std::span<const runtime::TensorView> tensors) const;

@@ -43,7 +43,8 @@ std::vector<int64_t> end_tokens_in(const std::map<std::string, std::string>& met
 std::unique_ptr<LanguageModel> LanguageModel::of(Version& version) {
   if (!has_entry(version, "prefill") || !has_entry(version, "sample")) return nullptr;
   const std::map<std::string, std::string> metadata = version.executable().metadata();
-  return metadata.contains("generation.context") ? std::make_unique<LanguageModel>(version, metadata) : nullptr;
+  return metadata.contains("generation.context") ? std::make_unique<LanguageModel>(version, metadata)
+                                                 : nullptr;
 }
 
 LanguageModel::LanguageModel(Version& version, const std::map<std::string, std::string>& metadata)
@@ -55,10 +56,12 @@ LanguageModel::LanguageModel(Version& version, const std::map<std::string, std::
       prefill_(version.entry(has_slots_ ? "prefill_slot" : "prefill")),
       decode_(version.entry(has_slots_ ? "decode_slots" : "decode")),
       sample_(version.entry("sample")),
-      encode_(has_entry(version, "encode") ? &version.entry(has_slots_ ? "encode_slot" : "encode") : nullptr) {}
+      encode_(has_entry(version, "encode") ? &version.entry(has_slots_ ? "encode_slot" : "encode")
+                                           : nullptr) {}
 
 std::vector<kiln_tensor_info> LanguageModel::inputs() const {
-  std::vector<kiln_tensor_info> infos = encode_ ? version_.entry("encode").inputs : std::vector<kiln_tensor_info>{};
+  std::vector<kiln_tensor_info> infos =
+      encode_ ? version_.entry("encode").inputs : std::vector<kiln_tensor_info>{};
   infos.push_back(tokens_named(encode_ ? "decoder_input_ids" : "input_ids"));
   return infos;
 }
@@ -67,7 +70,8 @@ kiln_tensor_info LanguageModel::output() { return tokens_named("output_ids"); }
 
 void LanguageModel::check_source(std::vector<Tensor>& source) const {
   if (!encode_) {
-    if (!source.empty()) throw Refusal("no input is named '" + source.front().name + "'; expected 'input_ids'");
+    if (!source.empty())
+      throw Refusal("no input is named '" + source.front().name + "'; expected 'input_ids'");
     return;
   }
   const EntryPoint& encoder = version_.entry("encode");
@@ -75,15 +79,19 @@ void LanguageModel::check_source(std::vector<Tensor>& source) const {
   version_.expect_within_limit(encoder.predict(views_of(source)));
 }
 
-void LanguageModel::encode(int64_t slot, const std::vector<Tensor>& source) { run_in(slot, *encode_, views_of(source)); }
+void LanguageModel::encode(int64_t slot, const std::vector<Tensor>& source) {
+  run_in(slot, *encode_, views_of(source));
+}
 
-std::span<const float> LanguageModel::prefill(int64_t slot, std::span<const int64_t> tokens, int64_t position) {
+std::span<const float> LanguageModel::prefill(int64_t slot, std::span<const int64_t> tokens,
+                                              int64_t position) {
   const int64_t length = std::ssize(tokens);
   run_in(slot, prefill_, {list(tokens, length), scalar(position)});
   return cache().output(0).as<float>();
 }
 
-std::span<const float> LanguageModel::decode(std::span<const int64_t> in_slots, std::span<const int64_t> tokens,
+std::span<const float> LanguageModel::decode(std::span<const int64_t> in_slots,
+                                             std::span<const int64_t> tokens,
                                              std::span<const int64_t> positions) {
   const int64_t count = std::ssize(tokens);
   if (has_slots_)
@@ -95,8 +103,9 @@ std::span<const float> LanguageModel::decode(std::span<const int64_t> in_slots, 
 
 int64_t LanguageModel::sample(std::span<const float> logits, const Sampling& sampling, int64_t position) {
   const int64_t vocabulary = std::ssize(logits);
-  cache().run(sample_, std::array{list(logits, vocabulary), scalar(sampling.temperature), scalar(sampling.top_k),
-                                  scalar(sampling.top_p), scalar(sampling.seed), scalar(position)});
+  cache().run(sample_,
+              std::array{list(logits, vocabulary), scalar(sampling.temperature), scalar(sampling.top_k),
+                         scalar(sampling.top_p), scalar(sampling.seed), scalar(position)});
   return cache().output(0).as<int64_t>().front();
 }
 

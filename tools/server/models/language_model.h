@@ -19,8 +19,8 @@ struct Sampling {
   int64_t seed = 0;
 };
 
-/// A version's entry points for generation (docs/generation.md), with the one cache that all of its generations
-/// share. A file without slots has a single one. Only one thread may call what is not const.
+/// A version's entry points for generation (docs/generation.md), with the one cache that all of its
+/// generations share. A file without slots has a single one. Only one thread may call what is not const.
 class LanguageModel {
  public:
   static constexpr const char* entry_name = "generate";

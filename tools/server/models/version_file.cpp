@@ -32,7 +32,10 @@ std::optional<VersionFile::Stamp> VersionFile::Stamp::of(const std::string& path
 }
 
 VersionFile::VersionFile(Environment& environment, std::string model, std::string path, std::string number)
-    : environment_(environment), model_(std::move(model)), path_(std::move(path)), number_(std::move(number)) {}
+    : environment_(environment),
+      model_(std::move(model)),
+      path_(std::move(path)),
+      number_(std::move(number)) {}
 
 VersionFile::State VersionFile::state() const {
   const std::scoped_lock lock(mutex_);
@@ -43,7 +46,8 @@ bool VersionFile::has_changed() {
   const std::scoped_lock lock(mutex_);
   const std::optional<Stamp> now = Stamp::of(path_);
   // The weights are a mapping of the file, so writing into it has changed them.
-  if (state_.version && (state_.version->is_overwritten() || (now && loaded_ && now->is_same_file(*loaded_) && now != loaded_))) {
+  if (state_.version && (state_.version->is_overwritten() ||
+                         (now && loaded_ && now->is_same_file(*loaded_) && now != loaded_))) {
     state_.version.reset();
     must_try_ = true;
   }
@@ -55,7 +59,8 @@ void VersionFile::refresh() {
   const std::optional<Stamp> stamp = Stamp::of(path_);
   const std::string name = number_.empty() ? std::to_string(loads_ + 1) : number_;
   const Clock::time_point start = Clock::now();
-  std::shared_ptr<Version> version;  // In the end it holds the one that is replaced, to free it outside the lock.
+  std::shared_ptr<Version>
+      version;  // In the end it holds the one that is replaced, to free it outside the lock.
   std::string failure;
   try {
     version = std::make_shared<Version>(environment_, path_, model_, name);
@@ -66,7 +71,8 @@ void VersionFile::refresh() {
   const std::scoped_lock lock(mutex_);
   json fields{{"model", model_}, {"version", name}, {"path", path_}};
   if (version) {
-    fields.update({{"target", version->executable().target()}, {"seconds", std::round(in_seconds(Clock::now() - start) * 1e6) / 1e6}});
+    fields.update({{"target", version->executable().target()},
+                   {"seconds", std::round(in_seconds(Clock::now() - start) * 1e6) / 1e6}});
     environment_.log.write(Level::info, "loaded", fields);
     ++environment_.monitor.loads;
     ++loads_;

@@ -29,8 +29,8 @@ class VersionFile {
 
   /// Whether `refresh` has something to load. It takes a few system calls, and never waits for a load.
   bool has_changed();
-  /// Loads the file if it has changed. One that does not load leaves the earlier version in service, unless it
-  /// has overwritten that.
+  /// Loads the file if it has changed. One that does not load leaves the earlier version in service, unless
+  /// it has overwritten that.
   void refresh();
   /// Makes the next `refresh` try again, if the latest one failed.
   void forget_failure();

@@ -5,8 +5,8 @@
 namespace kiln::server {
 namespace {
 
-const prometheus::Histogram::BucketBoundaries time_bounds{1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05,
-                                                          0.1,  0.25,   0.5,  1,    2.5,    5,    10,   30,    60},
+const prometheus::Histogram::BucketBoundaries time_bounds{
+    1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60},
     size_bounds{1, 2, 4, 8, 16, 32, 64, 128, 256, 1024};
 
 /// Clients choose the sizes, so there must be an end to them.

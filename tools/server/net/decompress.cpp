@@ -71,7 +71,8 @@ std::string decompress(std::string_view data, Coding coding, size_t most_bytes, 
 }
 
 void expect_request_within(size_t most_bytes, size_t bytes) {
-  if (bytes > most_bytes) throw Refusal("a request may have at most " + std::to_string(most_bytes) + " bytes", Status::too_large);
+  if (bytes > most_bytes)
+    throw Refusal("a request may have at most " + std::to_string(most_bytes) + " bytes", Status::too_large);
 }
 
 }  // namespace kiln::server

@@ -11,8 +11,8 @@ inline constexpr std::chrono::seconds last_chance{1};
 /// Longer than the ten minutes for which some load balancers keep a connection, so that they close it first.
 inline constexpr std::chrono::minutes idle_timeout{11};
 
-/// One protocol's side of the server. Each has one thread, which never waits for a client or a model. It lives as
-/// long as the process.
+/// One protocol's side of the server. Each has one thread, which never waits for a client or a model. It
+/// lives as long as the process.
 class FrontEnd {
  public:
   virtual ~FrontEnd() = default;

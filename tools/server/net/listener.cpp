@@ -15,7 +15,9 @@ Listener::Listener(const std::string& host, int port) {
   const std::string name = host.find(':') == std::string::npos ? host : "[" + host + "]";
   try {
     boost::asio::io_context io;
-    tcp::acceptor acceptor(io, tcp::resolver(io).resolve(host, std::to_string(port), tcp::resolver::passive).begin()->endpoint());
+    tcp::acceptor acceptor(
+        io,
+        tcp::resolver(io).resolve(host, std::to_string(port), tcp::resolver::passive).begin()->endpoint());
     acceptor.set_option(tcp::no_delay(true));  // Its connections inherit this.
     address_ = fmt::format("{}:{}", name, acceptor.local_endpoint().port());
     socket_ = acceptor.release();

@@ -11,8 +11,8 @@ namespace {
 
 using runtime::TensorView;
 
-/// In memory, a tensor is one stretch for each position of the axes before `axis`. A joined tensor's stretch is
-/// its members' stretches, one after another.
+/// In memory, a tensor is one stretch for each position of the axes before `axis`. A joined tensor's stretch
+/// is its members' stretches, one after another.
 size_t stretch_count(std::span<const int64_t> shape, size_t axis) {
   return std::reduce(shape.begin(), shape.begin() + axis, size_t{1}, std::multiplies());
 }
@@ -27,7 +27,8 @@ Tensor joined_input(Batch batch, size_t input, size_t axis, Claim& memory) {
   const Tensor& first = batch.front()->request.inputs[input];
   Tensor joined{.dtype = first.dtype, .shape = first.shape};
   joined.shape[axis] = rows_in(batch);
-  const size_t bytes = joined.view().byte_count(), stretches = bytes == 0 ? 0 : stretch_count(first.shape, axis);
+  const size_t bytes = joined.view().byte_count(),
+               stretches = bytes == 0 ? 0 : stretch_count(first.shape, axis);
   memory.add(bytes, "joining the requests");
   joined.data.reserve(bytes);
   for (size_t stretch = 0; stretch < stretches; ++stretch)
@@ -47,7 +48,8 @@ Tensor part_of(const TensorView& whole, size_t axis, int64_t first, int64_t coun
                row_bytes = stretch_bytes / whole.shape[axis];
   part.data.reserve(stretches * count * row_bytes);
   for (size_t stretch = 0; stretch < stretches; ++stretch)
-    part.data.append(static_cast<const char*>(whole.data) + stretch * stretch_bytes + first * row_bytes, count * row_bytes);
+    part.data.append(static_cast<const char*>(whole.data) + stretch * stretch_bytes + first * row_bytes,
+                     count * row_bytes);
   return part;
 }
 
@@ -57,7 +59,8 @@ Tensor copy_of(const TensorView& view) {
           .data = {static_cast<const char*>(view.data), view.byte_count()}};
 }
 
-/// The file's text for an output's size may be a formula, so this looks for the size that joining has changed.
+/// The file's text for an output's size may be a formula, so this looks for the size that joining has
+/// changed.
 size_t grown_axis(std::span<const int64_t> alone, std::span<const int64_t> joined) {
   const auto is_same = [](int64_t predicted, int64_t size) { return predicted < 0 || predicted == size; };
   const size_t axis = std::ranges::mismatch(alone, joined, is_same).in1 - alone.begin();
@@ -79,8 +82,10 @@ void take_outputs(const Inference& member, std::optional<int64_t> first_row, con
   double bytes = 0;
   for (const auto& [index, form] : member.wanted) {
     const TensorView whole = context.output(index);
-    Tensor tensor = first_row ? part_of(whole, grown_axis(member.prediction.output_shapes[index], whole.shape), *first_row, *member.rows)
-                              : copy_of(whole);
+    Tensor tensor = first_row
+                        ? part_of(whole, grown_axis(member.prediction.output_shapes[index], whole.shape),
+                                  *first_row, *member.rows)
+                        : copy_of(whole);
     tensor.name = member.entry->outputs[index].name;
     bytes += bytes_to_answer(tensor.view(), form);
     response.outputs.push_back({std::move(tensor), form});

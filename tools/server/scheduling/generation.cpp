@@ -18,7 +18,8 @@ Generation::Generation(Job job, MemoryLimit& memory) : Job(std::move(job)), memo
   if (!version->language_model())
     throw Refusal("the model cannot generate, since it has not been compiled as a language model");
   for (const auto& [name, form] : request.outputs) {
-    if (name != LanguageModel::output().name) throw Refusal("no output is named '" + name + "'; expected 'output_ids'");
+    if (name != LanguageModel::output().name)
+      throw Refusal("no output is named '" + name + "'; expected 'output_ids'");
     request.form = form;
   }
   read_prompt();
@@ -35,22 +36,25 @@ void Generation::read_prompt() {
     throw Refusal(fmt::format("input '{}': expected INT64, with one axis", name));
   const std::span<const int64_t> tokens = given->view().as<int64_t>();
   if (tokens.empty() || std::ssize(tokens) > model().context_length)
-    throw Refusal(fmt::format("input '{}': expected from 1 to {} tokens, got {}", name, model().context_length, tokens.size()));
+    throw Refusal(fmt::format("input '{}': expected from 1 to {} tokens, got {}", name,
+                              model().context_length, tokens.size()));
   prompt_.assign(tokens.begin(), tokens.end());
   request.inputs.erase(given);
 }
 
 void Generation::read_parameters() {
   const Parameters& parameters = request.parameters;
-  parameters.expect_only({"max_tokens", "temperature", "top_k", "top_p", "seed", "end_id", "ignore_eos", "stream", "timeout"});
+  parameters.expect_only({"max_tokens", "temperature", "top_k", "top_p", "seed", "end_id", "ignore_eos",
+                          "stream", "timeout", "binary_data_output"});
   // The token after a full context can still be drawn.
   const uint64_t room = model().context_length - prompt_.size() + 1;
   most_tokens_ = std::min(parameters.count("max_tokens").value_or(room), room);
   if (most_tokens_ == 0) throw Refusal("'max_tokens' must be 1 or more");
-  sampling_ = {.temperature = static_cast<float>(parameters.number("temperature").value_or(0)),
-               .top_k = static_cast<int64_t>(std::min<uint64_t>(parameters.count("top_k").value_or(0), INT64_MAX)),
-               .top_p = static_cast<float>(parameters.number("top_p").value_or(1)),
-               .seed = static_cast<int64_t>(parameters.count("seed").value_or(std::random_device()()))};
+  sampling_ = {
+      .temperature = static_cast<float>(parameters.number("temperature").value_or(0)),
+      .top_k = static_cast<int64_t>(std::min<uint64_t>(parameters.count("top_k").value_or(0), INT64_MAX)),
+      .top_p = static_cast<float>(parameters.number("top_p").value_or(1)),
+      .seed = static_cast<int64_t>(parameters.count("seed").value_or(std::random_device()()))};
   if (!parameters.flag("ignore_eos")) end_tokens_ = model().end_tokens;
   if (const auto token = parameters.count("end_id")) end_tokens_.push_back(static_cast<int64_t>(*token));
   streams_ = parameters.flag("stream", call->can_stream);
@@ -68,9 +72,11 @@ int64_t Generation::read_piece() {
   // The pieces are even, and depend on the prompt alone, so that other requests cannot change their rounding.
   const kiln_dim_info bounds = model().piece_bounds();
   const int64_t left = std::ssize(prompt_) - position_,
-                longest = std::min(std::max<int64_t>(environment.settings.prompt_piece, 2 * bounds.min - 1), bounds.max),
+                longest = std::min(std::max<int64_t>(environment.settings.prompt_piece, 2 * bounds.min - 1),
+                                   bounds.max),
                 length = pieces_of(left, pieces_of(left, longest));
-  const std::span<const float> logits = model().prefill(slot_, std::span(prompt_).subspan(position_, length), position_);
+  const std::span<const float> logits =
+      model().prefill(slot_, std::span(prompt_).subspan(position_, length), position_);
   position_ += length;
   const Clock::duration reading = Clock::now() - start;
   computed_ += reading;
@@ -110,7 +116,8 @@ void Generation::draw_token(std::span<const float> logits) {
   }
   call->answer(std::move(response));
   // A stream that flows has not hung, however long it is.
-  if (request.parameters.count("timeout").value_or(0) == 0) deadline = Clock::now() + from_seconds(environment.settings.timeout);
+  if (request.parameters.count("timeout").value_or(0) == 0)
+    deadline = Clock::now() + from_seconds(environment.settings.timeout);
 }
 
 }  // namespace kiln::server

@@ -26,8 +26,11 @@ void Generator::submit(Job job) {
   std::list<Generation> arrival;
   const int64_t slots = arrival.emplace_back(std::move(job), environment_.memory).model().slots;
   const std::scoped_lock lock(mutex_);
-  const int64_t admitted = std::ssize(waiting_) + std::ranges::count_if(running_, [](const Generation& each) { return !each.has_ended(); });
-  if (admitted >= slots + environment_.settings.queue) throw Refusal("the model's queue is full", Status::too_many_requests);
+  const int64_t admitted = std::ssize(waiting_) + std::ranges::count_if(running_, [](const Generation& each) {
+                             return !each.has_ended();
+                           });
+  if (admitted >= slots + environment_.settings.queue)
+    throw Refusal("the model's queue is full", Status::too_many_requests);
   if (!thread_.joinable()) thread_ = std::jthread([this] { serve(); });
   waiting_.splice(waiting_.end(), arrival);
   has_work_.notify_one();
@@ -46,7 +49,8 @@ void Generator::serve() {
       if (is_closing_) return;
     }
     for (Generation& leaver : update_slots())
-      if (!leaver.has_ended()) leaver.end_with(*leaver.interruption(leaver.slot() < 0 ? "in the queue" : "while it ran"));
+      if (!leaver.has_ended())
+        leaver.end_with(*leaver.interruption(leaver.slot() < 0 ? "in the queue" : "while it ran"));
     read_prompts();
     decode();
   }
@@ -57,7 +61,8 @@ std::list<Generation> Generator::update_slots() {
   std::list<Generation> leavers;
   for (std::list<Generation>* list : {&running_, &waiting_})
     for (auto next = list->begin(); next != list->end();)
-      if (const auto each = next++; each->has_ended() || each->interruption("")) leavers.splice(leavers.end(), *list, each);
+      if (const auto each = next++; each->has_ended() || each->interruption(""))
+        leavers.splice(leavers.end(), *list, each);
 
   // Each version has a cache of its own.
   std::map<const LanguageModel*, std::vector<bool>> taken;
@@ -80,7 +85,8 @@ std::list<Generation> Generator::update_slots() {
 /// Prompts take turns, so that a long one holds up neither short ones nor the tokens of others.
 void Generator::read_prompts() {
   for (int64_t budget = environment_.settings.prompt_piece; budget > 0;) {
-    const auto reader = std::ranges::find_if(running_, [](const Generation& each) { return !each.has_read_prompt() && !each.has_ended(); });
+    const auto reader = std::ranges::find_if(
+        running_, [](const Generation& each) { return !each.has_read_prompt() && !each.has_ended(); });
     if (reader == running_.end()) return;
     attempt(*reader, [&] { budget -= reader->read_piece(); });
     const std::scoped_lock lock(mutex_);

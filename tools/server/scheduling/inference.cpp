@@ -13,8 +13,10 @@ std::string sequence_id_in(const Parameters& parameters) {
   constexpr size_t longest_id = 128;
   const json* id = parameters.find("sequence_id");
   if (!id) return "";
-  if (!id->is_number_unsigned() && !(id->is_string() && id->get_ref<const std::string&>().size() <= longest_id))
-    throw Refusal(fmt::format("expected 'sequence_id', as an unsigned integer or a string of at most {} bytes", longest_id));
+  if (!id->is_number_unsigned() &&
+      !(id->is_string() && id->get_ref<const std::string&>().size() <= longest_id))
+    throw Refusal(fmt::format(
+        "expected 'sequence_id', as an unsigned integer or a string of at most {} bytes", longest_id));
   const bool is_none = id->is_string() ? id->get_ref<const std::string&>().empty() : *id == 0;
   return is_none ? "" : to_text(*id);
 }
@@ -31,7 +33,8 @@ std::vector<Inference::Wanted> wanted_by(const Request& request, const EntryPoin
     for (size_t i = 0; i < entry.outputs.size(); ++i) wanted.push_back({i, request.form});
   for (const auto& [index, form] : wanted)
     if (const kiln_tensor_info& info = entry.outputs[index]; form == Form::text && !is_plain(info.dtype))
-      throw Refusal(fmt::format("output '{}': {} has no form in JSON; ask for binary data", info.name, datatype_of(info.dtype)));
+      throw Refusal(fmt::format("output '{}': {} has no form in JSON; ask for binary data", info.name,
+                                datatype_of(info.dtype)));
   return wanted;
 }
 

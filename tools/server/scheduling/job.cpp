@@ -11,13 +11,15 @@ Job::Job(const Environment& environment, std::shared_ptr<Call> call, Request req
       request(std::move(request)),
       entry_name(std::move(entry_name)) {
   // A request can ask for less time than the server gives, in microseconds.
-  const double asked = this->request.parameters.count("timeout").value_or(0) * 1e-6, most = environment.settings.timeout;
+  const double asked = this->request.parameters.count("timeout").value_or(0) * 1e-6,
+               most = environment.settings.timeout;
   deadline = queued + from_seconds(asked > 0 ? std::min(asked, most) : most);
 }
 
 std::optional<Refusal> Job::interruption(const char* place) const {
   if (call->is_abandoned()) return Refusal("the client has gone", Status::abandoned);
-  if (Clock::now() >= deadline) return Refusal(std::string("the request has timed out ") + place, Status::timed_out);
+  if (Clock::now() >= deadline)
+    return Refusal(std::string("the request has timed out ") + place, Status::timed_out);
   if (environment.phase == Phase::cancelling) return Refusal("the server is stopping", Status::unavailable);
   return std::nullopt;
 }

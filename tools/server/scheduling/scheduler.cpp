@@ -14,6 +14,8 @@ using namespace std::chrono_literals;
 constexpr auto watch_interval = 10ms;
 /// It goes on for this long after the last request, so that the next one seldom has to wake it.
 constexpr auto watch_linger = 1s;
+/// A run that has lasted this long no longer keeps others like it from starting.
+constexpr auto longest_hold = 250ms;
 
 }  // namespace
 
@@ -49,7 +51,8 @@ void Scheduler::submit(Job job) {
     start_threads();
     if (!sequence.id.empty()) sequences_.arrive(sequence.id);
     waiting_.push_back(inference);
-    if (inference->queued - std::exchange(last_arrival_, inference->queued) > watch_linger / 2) needs_watching_.notify_one();
+    if (inference->queued - std::exchange(last_arrival_, inference->queued) > watch_linger / 2)
+      needs_watching_.notify_one();
   }
   has_work_.notify_one();
 }
@@ -75,6 +78,7 @@ void Scheduler::serve() {
       continue;
     }
     const auto run = runs_.insert(runs_.end(), {members});
+    if (!waiting_.empty()) has_work_.notify_one();
     const std::string& sequence = members.front()->sequence.id;
     std::unique_ptr<SequenceState> state = sequence.empty() ? nullptr : sequences_.begin_turn(sequence);
     lock.unlock();
@@ -84,7 +88,8 @@ void Scheduler::serve() {
       for (const auto& member : members) member->outcome = Refusal::current();
     }
 
-    // Its place is free before a client hears the answer, since that client may send its next request at once.
+    // Its place is free before a client hears the answer, since that client may send its next request at
+    // once.
     lock.lock();
     runs_.erase(run);
     if (!sequence.empty()) {
@@ -123,7 +128,24 @@ Scheduler::Inferences Scheduler::take_next() {
   return members;
 }
 
-bool Scheduler::may_start(const Inference& inference) const { return !sequences_.is_running(inference.sequence.id); }
+bool Scheduler::may_start(const Inference& inference) const {
+  return !sequences_.is_running(inference.sequence.id) && !gains_by_waiting(inference);
+}
+
+/// Two runs that share the cores read the weights twice, and each takes twice as long. So a request waits for
+/// the end of a run that it could have joined, if that has all of the cores and does not drag on.
+bool Scheduler::gains_by_waiting(const Inference& inference) const {
+  if (runs_.empty() || !inference.rows || settings_.most_joined == 1 ||
+      *inference.rows == inference.entry->batch_dim->max)
+    return false;
+  const Clock::time_point now = Clock::now();
+  if (now - inference.queued > inference.deadline - now) return false;
+  const int threads = settings_.threads > 0 ? settings_.threads : environment_.cpus;
+  const auto is_alike = [&](const Run& run) {
+    return now - run.start < longest_hold && inference.can_join(*run.members.front());
+  };
+  return threads * std::ranges::count_if(runs_, is_alike) >= environment_.cpus;
+}
 
 void Scheduler::run_without_state(Run& run) {
   Version& version = *run.members.front()->version;
@@ -152,7 +174,8 @@ void Scheduler::run_in_sequence(Run& run, std::unique_ptr<SequenceState>& state)
     inference.bind();
   } else {
     inference.expect_version();
-    throw Refusal("the sequence " + part.id + " is unknown, has ended or has expired; its first request must set 'sequence_start'");
+    throw Refusal("the sequence " + part.id +
+                  " is unknown, has ended or has expired; its first request must set 'sequence_start'");
   }
 
   run_on((started ? started : state)->context, run);
@@ -186,6 +209,7 @@ void Scheduler::watch() {
       needs_watching_.wait_for(lock, std::min<Clock::duration>(patience / 10, watch_linger));
     else
       needs_watching_.wait(lock);
+    if (!waiting_.empty() && std::ssize(runs_) < settings_.contexts) has_work_.notify_one();
     interrupt(lock);
     auto closed = sequences_.close_idle_since(Clock::now() - patience);
     lock.unlock();
@@ -198,7 +222,8 @@ void Scheduler::interrupt(std::unique_lock<std::mutex>& lock) {
   std::vector<std::pair<std::shared_ptr<Inference>, Refusal>> refused;
   std::erase_if(waiting_, [&](const auto& inference) {
     const std::string& sequence = inference->sequence.id;
-    const auto reason = inference->interruption(sequences_.is_running(sequence) ? "behind others of its sequence" : "in the queue");
+    const auto reason = inference->interruption(
+        sequences_.is_running(sequence) ? "behind others of its sequence" : "in the queue");
     if (!reason) return false;
     if (!sequence.empty()) sequences_.leave(sequence);
     refused.emplace_back(inference, *reason);

@@ -12,8 +12,8 @@
 
 namespace kiln::server {
 
-/// One model's queue of inferences, and the threads that run them. A free thread takes the oldest request that
-/// may run, along with every waiting one that can join it. It never waits for more to come.
+/// One model's queue of inferences, and the threads that run them. A free thread takes the oldest request
+/// that may run, along with every waiting one that can join it. An idle model never waits for more to come.
 class Scheduler {
  public:
   struct Load {
@@ -33,6 +33,7 @@ class Scheduler {
 
   struct Run {
     Inferences members;
+    Clock::time_point start = Clock::now();
     MeteredContext* context = nullptr;  // while it may be cancelled
   };
 
@@ -41,6 +42,7 @@ class Scheduler {
   void serve();
   Inferences take_next();
   bool may_start(const Inference& inference) const;
+  bool gains_by_waiting(const Inference& inference) const;
   void run_without_state(Run& run);
   void run_in_sequence(Run& run, std::unique_ptr<SequenceState>& state);
   void run_on(MeteredContext& context, Run& run);

@@ -44,7 +44,8 @@ std::vector<std::unique_ptr<SequenceState>> Sequences::close_idle_since(Clock::t
   std::vector<std::unique_ptr<SequenceState>> closed;
   for (auto& [id, record] : records_)
     if (record.requests == 0 && record.idle_since <= time) closed.push_back(std::move(record.state));
-  counted_ -= static_cast<int>(std::erase_if(records_, [](const auto& named) { return named.second.requests == 0 && !named.second.state; }));
+  counted_ -= static_cast<int>(std::erase_if(
+      records_, [](const auto& named) { return named.second.requests == 0 && !named.second.state; }));
   return closed;
 }
 

@@ -11,7 +11,8 @@ json server_metadata();
 
 /// `name` is the client's for the target. These throw a Refusal if the version has no such entry point.
 json model_metadata(const std::string& name, const Target& target, const Version& version);
-json model_config(const std::string& name, const Target& target, const Version& version, const Settings& settings);
+json model_config(const std::string& name, const Target& target, const Version& version,
+                  const Settings& settings);
 
 json model_statistics(const Statistics& statistics);
 

@@ -22,7 +22,9 @@ void Model::set_files(Files files) {
 std::shared_ptr<VersionFile> Model::file_for(const std::string& version) const {
   const Files all = files();
   for (auto file = all.rbegin(); file != all.rend(); ++file)
-    if ((*file)->number().empty() || (version.empty() ? (*file)->state().was_ever_loaded : (*file)->number() == version)) return *file;
+    if ((*file)->number().empty() ||
+        (version.empty() ? (*file)->state().was_ever_loaded : (*file)->number() == version))
+      return *file;
   return version.empty() && !all.empty() ? all.back() : nullptr;
 }
 
@@ -37,8 +39,9 @@ std::shared_ptr<Version> Model::version(const std::string& name) const {
 
   std::vector<std::string> names;
   for (const auto& each : versions_in_service()) names.push_back(each->name());
-  throw Refusal(names.empty() ? fmt::format("the model '{}' is not loaded", name_)
-                              : fmt::format("the model '{}' is at version {}", name_, fmt::join(names, " and ")),
+  throw Refusal(names.empty()
+                    ? fmt::format("the model '{}' is not loaded", name_)
+                    : fmt::format("the model '{}' is at version {}", name_, fmt::join(names, " and ")),
                 Status::not_found);
 }
 
@@ -52,7 +55,9 @@ std::vector<std::shared_ptr<Version>> Model::versions_in_service() const {
 bool Model::is_idle() const {
   const Scheduler::Load inferences = scheduler.load();
   const Generator::Load generations = generator.load();
-  return inferences.waiting + inferences.running + inferences.sequences + generations.waiting + generations.running == 0;
+  return inferences.waiting + inferences.running + inferences.sequences + generations.waiting +
+             generations.running ==
+         0;
 }
 
 }  // namespace kiln::server

@@ -24,7 +24,8 @@ class Model {
   Files files() const;
   void set_files(Files files);
 
-  /// The file that a call for this version goes to, or null. No version means the highest that has ever loaded.
+  /// The file that a call for this version goes to, or null. No version means the highest that has ever
+  /// loaded.
   std::shared_ptr<VersionFile> file_for(const std::string& version) const;
   /// Throws a Refusal if that version is not in service.
   std::shared_ptr<Version> version(const std::string& name) const;

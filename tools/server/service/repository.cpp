@@ -15,7 +15,8 @@ constexpr const char* file_name = "model.kiln";
 std::set<std::string> folders_in(const fs::path& folder) {
   std::set<std::string> names;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder))
-    if (std::error_code ignored; entry.is_directory(ignored) && !entry.path().filename().string().starts_with('.'))
+    if (std::error_code ignored;
+        entry.is_directory(ignored) && !entry.path().filename().string().starts_with('.'))
       names.insert(entry.path().filename());
   return names;
 }
@@ -47,7 +48,8 @@ Repository::Repository(Environment& environment, Catalogue& catalogue)
 
 void Repository::add_file(const std::string& path) {
   const std::string name = fs::path(path).stem();
-  if (!named_files_.insert(name).second) throw std::runtime_error("two files would be served as '" + name + "'");
+  if (!named_files_.insert(name).second)
+    throw std::runtime_error("two files would be served as '" + name + "'");
   const auto file = std::make_shared<VersionFile>(environment_, name, path);
   file->refresh();
   if (!file->state().version) throw std::runtime_error(file->state().failure);
@@ -72,7 +74,8 @@ void Repository::scan() {
       if (!names.contains(model->name()) && !named_files_.contains(model->name())) replace_files(*model, {});
   });
   catalogue_.drop_finished();
-  if (!trouble.empty() && trouble != last_trouble_) environment_.log.write(Level::error, "scan_failed", {{"error", trouble}});
+  if (!trouble.empty() && trouble != last_trouble_)
+    environment_.log.write(Level::error, "scan_failed", {{"error", trouble}});
   last_trouble_ = trouble;
 }
 
@@ -129,7 +132,8 @@ std::set<std::string> Repository::names_in_folder() const {
 }
 
 void Repository::expect_in_folder(const std::string& name) const {
-  if (!names_in_folder().contains(name)) throw Refusal("the repository has no model '" + name + "'", Status::not_found);
+  if (!names_in_folder().contains(name))
+    throw Refusal("the repository has no model '" + name + "'", Status::not_found);
 }
 
 /// New versions are loaded before any goes out of service, so that no request falls between them.
@@ -138,8 +142,10 @@ void Repository::follow_folder(Model& model) {
   Model::Files files;
   for (const std::string& number : version_numbers_in(folder_ / model.name())) {
     const auto known = std::ranges::find(before, number, &VersionFile::number);
-    files.push_back(known != before.end() ? *known
-                                          : std::make_shared<VersionFile>(environment_, model.name(), folder_ / model.name() / number / file_name, number));
+    files.push_back(known != before.end()
+                        ? *known
+                        : std::make_shared<VersionFile>(environment_, model.name(),
+                                                        folder_ / model.name() / number / file_name, number));
     files.back()->refresh();
   }
   replace_files(model, files);

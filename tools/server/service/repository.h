@@ -8,8 +8,8 @@
 
 namespace kiln::server {
 
-/// Fills the catalogue: with the files that the command line names, and from a folder of NAME/VERSION/model.kiln.
-/// Only the thread that loads may use it.
+/// Fills the catalogue: with the files that the command line names, and from a folder of
+/// NAME/VERSION/model.kiln. Only the thread that loads may use it.
 class Repository {
  public:
   /// Throws if a named file cannot be served, or if the folder cannot be read.

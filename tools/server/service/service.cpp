@@ -52,7 +52,8 @@ void Service::submit(const Target& target, const std::shared_ptr<Call>& call, Re
 }
 
 void Service::refuse(Call& call, const Refusal& refusal) const {
-  if (const auto model = catalogue_.find(call.model).model; model && runs_model(call.method) && !call.statistics)
+  if (const auto model = catalogue_.find(call.model).model;
+      model && runs_model(call.method) && !call.statistics)
     if (const auto file = model->file_for(call.version))
       if (const auto version = file->state().version) call.statistics = version->statistics();
   call.refuse(refusal);
@@ -63,14 +64,17 @@ void Service::tell(const std::shared_ptr<Call>& call, const Parameters& paramete
     case Method::live: return call->answer(json{{"live", true}});
     case Method::ready: return tell_ready(call);
     case Method::metrics:
-      return environment_.helpers.post([=, this] { call->attempt([&] { call->answer(metrics_text(environment_, catalogue_)); }); });
+      return environment_.helpers.post(
+          [=, this] { call->attempt([&] { call->answer(metrics_text(environment_, catalogue_)); }); });
     case Method::server_metadata: return call->answer(server_metadata());
     case Method::model_ready:
     case Method::model_metadata:
     case Method::model_config: return tell_about_model(call);
     case Method::statistics: return call->answer(statistics(*call));
     case Method::index:
-      return on_loader(call, [=, this, only_ready = parameters.flag("ready")] { call->answer(repository_.index(only_ready)); });
+      return on_loader(call, [=, this, only_ready = parameters.flag("ready")] {
+        call->answer(repository_.index(only_ready));
+      });
     case Method::load:
     case Method::unload: return control(call, parameters);
     case Method::unknown:
@@ -82,8 +86,8 @@ void Service::tell(const std::shared_ptr<Call>& call, const Parameters& paramete
   call->refuse(Refusal::current());
 }
 
-/// A model that has never loaded does not count. Otherwise one bad file in a shared repository would take every
-/// server out of service.
+/// A model that has never loaded does not count. Otherwise one bad file in a shared repository would take
+/// every server out of service.
 void Service::tell_ready(const std::shared_ptr<Call>& call) {
   expect_serving(environment_);
   std::vector<std::shared_ptr<VersionFile>> lost;
@@ -99,7 +103,8 @@ void Service::tell_ready(const std::shared_ptr<Call>& call) {
   const auto answer = [=] {
     for (const auto& file : lost) {
       if (may_load) file->refresh();
-      if (!file->state().version) throw Refusal("a model's file has been overwritten, and does not load", Status::unavailable);
+      if (!file->state().version)
+        throw Refusal("a model's file has been overwritten, and does not load", Status::unavailable);
     }
     call->answer(json{{"ready", true}});
   };
@@ -110,7 +115,8 @@ void Service::tell_about_model(const std::shared_ptr<Call>& call) {
   const Target target = catalogue_.at(call->model);
   const auto answer = [=, this] {
     const std::shared_ptr<Version> version = target.model->version(call->version);
-    if (call->method == Method::model_config) return call->answer(model_config(call->model, target, *version, environment_.settings));
+    if (call->method == Method::model_config)
+      return call->answer(model_config(call->model, target, *version, environment_.settings));
     json metadata = model_metadata(call->model, target, *version);
     if (call->method == Method::model_metadata) return call->answer(std::move(metadata));
     expect_serving(environment_);
@@ -118,21 +124,27 @@ void Service::tell_about_model(const std::shared_ptr<Call>& call) {
   };
   // A probe does not wait for a replacement to load, as long as the version that it replaces still serves.
   const std::shared_ptr<VersionFile> file = target.model->file_for("");
-  if (is_probe(call->method) && call->version.empty() && file && (!file->has_changed() || file->state().version)) return answer();
+  if (is_probe(call->method) && call->version.empty() && file &&
+      (!file->has_changed() || file->state().version))
+    return answer();
   after_loading(target.model, call, answer);
 }
 
 json Service::statistics(const Call& call) const {
   json list = json::array();
-  for (const auto& model : call.model.empty() ? catalogue_.all() : std::vector{catalogue_.at(call.model).model})
-    for (const auto& version : call.version.empty() ? model->versions_in_service() : std::vector{model->version(call.version)})
+  for (const auto& model :
+       call.model.empty() ? catalogue_.all() : std::vector{catalogue_.at(call.model).model})
+    for (const auto& version :
+         call.version.empty() ? model->versions_in_service() : std::vector{model->version(call.version)})
       list.push_back(model_statistics(*version->statistics()));
   return {{"model_stats", list}};
 }
 
 void Service::control(const std::shared_ptr<Call>& call, const Parameters& parameters) {
   if (!environment_.settings.allows_loading)
-    throw Refusal("models are loaded and unloaded on request only if the server is started with --allow-loading", Status::forbidden);
+    throw Refusal(
+        "models are loaded and unloaded on request only if the server is started with --allow-loading",
+        Status::forbidden);
   const bool loads = call->method == Method::load;
   // No model depends on another. A load takes no file and no configuration from its client.
   loads ? parameters.expect_only({}) : parameters.expect_only({"unload_dependents"});
@@ -150,7 +162,8 @@ void Service::poll() {
   });
 }
 
-void Service::after_loading(const std::shared_ptr<Model>& model, const std::shared_ptr<Call>& call, Task then) {
+void Service::after_loading(const std::shared_ptr<Model>& model, const std::shared_ptr<Call>& call,
+                            Task then) {
   const std::shared_ptr<VersionFile> file = model->file_for(call->version);
   if (model->calls_behind_load == 0 && !(file && file->has_changed())) return then();
   ++model->calls_behind_load;

@@ -8,14 +8,15 @@
 
 namespace kiln::server {
 
-/// What the server does, whatever the protocol. Any thread may call it, and none is ever kept waiting for a model
-/// or a load. Each function sees to it that its call ends.
+/// What the server does, whatever the protocol. Any thread may call it, and none is ever kept waiting for a
+/// model or a load. Each function sees to it that its call ends.
 class Service {
  public:
   /// Loads the models.
   explicit Service(Environment& environment);
 
-  /// For a method that runs a model. `read` gives the request and may throw. It may also name the call's model.
+  /// For a method that runs a model. `read` gives the request and may throw. It may also name the call's
+  /// model.
   void run(const std::shared_ptr<Call>& call, const std::function<Request()>& read);
   /// For any other method. The metrics are answered as one JSON string.
   void tell(const std::shared_ptr<Call>& call, const Parameters& parameters);
