@@ -18,9 +18,9 @@ Status status_of(kiln_status status) {
 }  // namespace
 
 Refusal::Refusal(const std::string& message, Status status)
-    : std::runtime_error(
-          as_utf8(message.size() > longest_message ? message.substr(0, longest_message) + "..." : message)),
-      status(status) {}
+    : status(status),
+      message_(
+          as_utf8(message.size() > longest_message ? message.substr(0, longest_message) + "..." : message)) {}
 
 Refusal Refusal::current() try { throw; } catch (const Refusal& refusal) {
   return refusal;

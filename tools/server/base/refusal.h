@@ -1,6 +1,6 @@
 #pragma once
 
-#include <stdexcept>
+#include <exception>
 #include <string>
 
 namespace kiln::server {
@@ -24,13 +24,19 @@ enum class Status {
 };
 
 /// Ends a call with an error. The message may quote the client, so it is cut short and made valid UTF-8.
-struct Refusal : std::runtime_error {
+class Refusal : public std::exception {
+ public:
   explicit Refusal(const std::string& message, Status status = Status::bad_request);
 
   /// For the exception that is being handled.
   static Refusal current();
 
+  const char* what() const noexcept override { return message_.c_str(); }
+
   Status status;
+
+ private:
+  std::string message_;
 };
 
 }  // namespace kiln::server

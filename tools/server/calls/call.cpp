@@ -48,14 +48,6 @@ void Call::refuse(const Refusal& refusal) {
   if (end(refusal.status, refusal.what())) send(refusal);
 }
 
-size_t Call::size_of(const Response& response) {
-  constexpr size_t growth_as_text = 4;
-  size_t bytes = 0;
-  for (const auto& [tensor, form] : response.outputs)
-    bytes += tensor.data.size() * (form == Form::text ? growth_as_text : 1);
-  return bytes;
-}
-
 bool Call::end(Status status, const char* error) {
   if (has_ended_.exchange(true)) return false;
   const Clock::duration duration = Clock::now() - start_;

@@ -71,9 +71,6 @@ class Call : public std::enable_shared_from_this<Call> {
   virtual void send(Response response) = 0;
   virtual void send(const Refusal& refusal) = 0;
 
-  /// Roughly, once it is written.
-  static size_t size_of(const Response& response);
-
   Environment& environment_;
 
  private:

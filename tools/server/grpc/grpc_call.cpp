@@ -60,19 +60,14 @@ void GrpcCall::send(json description) {
   deliver_(this, {write_description(rpc_method_.answer, description)});
 }
 
-void GrpcCall::send(Response response) {
-  // Tokens are short, so they stay in order.
-  const auto held = std::make_shared<Response>(std::move(response));
-  environment_.convert(size_of(*held), [this, self = shared_from_this(), held] {
-    try {
-      deliver_(this, {.message = write_infer_response(
-                          {model, statistics->version, id.value_or(""), can_stream}, *held),
-                      .memory = std::move(held->memory),
-                      .is_last = held->is_last});
-    } catch (const std::exception&) {
-      send(Refusal::current());
-    }
-  });
+/// Writing one is little more than a copy. It goes to no helper, so the answers on a stream stay in order.
+void GrpcCall::send(Response response) try {
+  deliver_(this, {.message = write_infer_response({model, statistics->version, id.value_or(""), can_stream},
+                                                  response),
+                  .memory = std::move(response.memory),
+                  .is_last = response.is_last});
+} catch (const std::exception&) {
+  send(Refusal::current());
 }
 
 void GrpcCall::send(const Refusal& refusal) {

@@ -1,5 +1,6 @@
 #include "kiln/server/grpc/grpc_front_end.h"
 
+#include <absl/synchronization/mutex.h>
 #include <grpc/support/log.h>
 #include <grpcpp/server_builder.h>
 #include <unistd.h>
@@ -89,6 +90,8 @@ class GrpcFrontEnd final : public FrontEnd {
 }  // namespace
 
 std::unique_ptr<FrontEnd> start_grpc(Environment& environment, Service& service, int most_descriptors) {
+  // Debian builds Abseil with this check on, which takes a global lock whenever gRPC takes any.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   library_log = &environment.log;
   gpr_set_log_function(log_for_library);
   return std::make_unique<GrpcFrontEnd>(environment, service, most_descriptors);

@@ -16,6 +16,15 @@ Coding coding_named(const std::string& name) {
   throw Refusal("the encoding '" + name + "' is not supported", Status::unsupported_media_type);
 }
 
+/// Roughly, once it is written.
+size_t size_of(const Response& response) {
+  constexpr size_t growth_as_text = 4;
+  size_t bytes = 0;
+  for (const auto& [tensor, form] : response.outputs)
+    bytes += tensor.data.size() * (form == Form::text ? growth_as_text : 1);
+  return bytes;
+}
+
 Reply whole(std::string text, const char* type = "application/json") {
   Reply reply{.headers = {{"Content-Type", type}}};
   reply.body.push_back(std::move(text));

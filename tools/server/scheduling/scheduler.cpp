@@ -79,7 +79,7 @@ void Scheduler::serve() {
     }
     const auto run = runs_.insert(runs_.end(), {members});
     if (!waiting_.empty()) has_work_.notify_one();
-    const std::string& sequence = members.front()->sequence.id;
+    const std::string sequence = members.front()->sequence.id;
     std::unique_ptr<SequenceState> state = sequence.empty() ? nullptr : sequences_.begin_turn(sequence);
     lock.unlock();
     try {
@@ -92,14 +92,12 @@ void Scheduler::serve() {
     // once.
     lock.lock();
     runs_.erase(run);
-    if (!sequence.empty()) {
-      sequences_.end_turn(sequence, std::move(state));
-      sequences_.leave(sequence);
-    }
+    if (!sequence.empty()) sequences_.take_back(sequence, std::move(state));
     lock.unlock();
     for (const auto& member : members) member->finish();
     members.clear();
     lock.lock();
+    if (!sequence.empty()) sequences_.leave(sequence, /*had_turn=*/true);
   }
 }
 
@@ -225,7 +223,7 @@ void Scheduler::interrupt(std::unique_lock<std::mutex>& lock) {
     const auto reason = inference->interruption(
         sequences_.is_running(sequence) ? "behind others of its sequence" : "in the queue");
     if (!reason) return false;
-    if (!sequence.empty()) sequences_.leave(sequence);
+    if (!sequence.empty()) sequences_.leave(sequence, /*had_turn=*/false);
     refused.emplace_back(inference, *reason);
     return true;
   });

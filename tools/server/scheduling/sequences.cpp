@@ -11,8 +11,9 @@ bool Sequences::is_running(const std::string& id) const {
 
 void Sequences::arrive(const std::string& id) { ++records_[id].requests; }
 
-void Sequences::leave(const std::string& id) {
+void Sequences::leave(const std::string& id, bool had_turn) {
   Record& record = records_.at(id);
+  if (had_turn) record.is_running = false;
   record.idle_since = Clock::now();
   if (--record.requests == 0 && !record.state) records_.erase(id);
 }
@@ -33,9 +34,8 @@ void Sequences::reserve(const std::string& id) {
   ++counted_;
 }
 
-void Sequences::end_turn(const std::string& id, std::unique_ptr<SequenceState> state) {
+void Sequences::take_back(const std::string& id, std::unique_ptr<SequenceState> state) {
   Record& record = records_.at(id);
-  record.is_running = false;
   record.state = std::move(state);
   if (!record.state && std::exchange(record.is_counted, false)) --counted_;
 }

@@ -28,16 +28,17 @@ class Sequences {
   bool empty() const { return records_.empty(); }
   int open_count() const { return counted_; }
 
-  /// Each request says when it begins to wait, and when it has been answered.
+  /// Each request says when it begins to wait, and when it has been answered. A turn lasts until then, so
+  /// that the answers stay in order.
   void arrive(const std::string& id);
-  void leave(const std::string& id);
+  void leave(const std::string& id, bool had_turn);
 
   /// Lends the state to the request that is to run. It is null unless the sequence is open.
   std::unique_ptr<SequenceState> begin_turn(const std::string& id);
   /// Before a turn opens its sequence. Throws a Refusal if there would be too many.
   void reserve(const std::string& id);
   /// The sequence is open afterwards if it is given a state.
-  void end_turn(const std::string& id, std::unique_ptr<SequenceState> state);
+  void take_back(const std::string& id, std::unique_ptr<SequenceState> state);
 
   /// Closes those that have had no request since then, and gives their states to be freed outside the lock.
   std::vector<std::unique_ptr<SequenceState>> close_idle_since(Clock::time_point time);
