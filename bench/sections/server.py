@@ -160,11 +160,9 @@ def crowded(session: Session) -> Table:
                     times.append(1000 * (time.perf_counter() - start))
                 time.sleep(0.02)
     table = Table(
-        f"Health checks on new connections, among {IDLE_CONNECTIONS} idle ones on each port and {SLOW_UPLOADS} slow uploads",
+        f"Health checks among {IDLE_CONNECTIONS} idle connections a port and {SLOW_UPLOADS} slow uploads",
         {"Protocol": None, "Checks": count, "Median ms": figure, "Longest ms": figure},
-        notes=[
-            f"Meanwhile MiniLM took all cores, and served {load.result().per_second:.0f} sentences of 128 tokens a second."
-        ],
+        notes=[f"Meanwhile it served {load.result().per_second:.0f} sentences of 128 tokens a second."],
     )
     for protocol, times in waits.items():
         table.add(protocol, len(times), median(times), max(times))

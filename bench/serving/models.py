@@ -27,7 +27,7 @@ def after_trips(delay: Tensor) -> Tensor:
 
 
 def looking_up(path: Path, scale: int, most_rows: int = 64) -> Path:
-    """Gives `x + scale * at` for each row, and fails if an `at` is beyond its table. Its calls can be joined."""
+    """Gives `x + scale * at` for each row, and fails if an `at` is beyond its table. Calls can be joined."""
     table = np.arange(TABLE_ROWS, dtype="int32") * scale
 
     def look_up(x: Tensor, at: Tensor, delay: Tensor) -> dict[str, Tensor]:

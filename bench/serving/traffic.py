@@ -1,4 +1,4 @@
-"""Good, bad and cancelled requests on both protocols, while the models are replaced. Every answer is checked."""
+"""Good, bad and cancelled requests on both protocols, while models are replaced. Each answer is checked."""
 
 import json
 import random
@@ -129,9 +129,11 @@ class Client:
         if self.protocol == "grpc":
             call = self.triton.async_infer("rows", inputs, lambda **_: None)
             time.sleep(0.005)
-            return call.cancel()
+            call.cancel()
+            return
         body, length = TRITON["http"].InferenceServerClient.generate_request_body(inputs)
-        head = f"POST /v2/models/rows/infer HTTP/1.1\r\nContent-Length: {len(body)}\r\nInference-Header-Content-Length: {length}\r\n\r\n"
+        head = f"POST /v2/models/rows/infer HTTP/1.1\r\nContent-Length: {len(body)}\r\n"
+        head += f"Inference-Header-Content-Length: {length}\r\n\r\n"
         with socket.create_connection(self.server.endpoint()) as leaver:
             leaver.sendall(head.encode() + self.random.choice([body, body[:-1]]))
             time.sleep(0.005)

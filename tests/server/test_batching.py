@@ -137,7 +137,10 @@ def test_axes_of_one_name_that_differ_are_not_joined(serve, tmp_path):
     model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
         g (float[batch, 2] a, float[batch, 2] b, int64 trips) => (float[batch, 2] x, float[batch, 2] y) {
             zero = Constant<value = float {0}>()
-            none = Loop(trips, "", zero) <body = step (int64 i, bool c, float v) => (bool d, float w) { d = Identity(c) w = Sin(v) }>
+            none = Loop(trips, "", zero) <body = step (int64 i, bool c, float v) => (bool d, float w) {
+                d = Identity(c)
+                w = Sin(v)
+            }>
             x = Add(a, none)
             y = Neg(b)
         }""")

@@ -60,3 +60,10 @@ def test_a_request_that_needs_more_than_is_left_is_refused_and_holds_none(serve,
         )
     assert [ask(model, 2500) for model in "abab"] == [2500**2] * 4
     assert ask("outer", 100) == 1
+
+
+def test_a_huge_grpc_message_is_cut_off_before_it_has_arrived(serve, tables):
+    server = serve(*tables, "--max-request-size=1MB", "--max-memory=64MiB")
+    with refused(413, "RST_STREAM"):
+        infer(server, "grpc", "a", {"x": np.zeros(60_000_000, "f")})
+    assert infer(server, "grpc", "a", {"x": np.ones(3, "f")}).as_numpy("corner") == 9

@@ -8,6 +8,8 @@
 namespace kiln::server {
 namespace {
 
+constexpr size_t longest_probe = 1024;
+
 /// The first byte of gzip and that of zlib would begin no field of a request, and the library tells nothing
 /// more.
 bool is_compressed(std::string_view message) {
@@ -32,7 +34,7 @@ void GrpcCall::serve(size_t bytes, const std::function<std::string()>& copy_mess
   try {
     expect_request_within(environment_.settings.most_request_bytes, bytes);
     // A probe is answered even when no memory is left.
-    if (!is_probe(method)) held->second.raise_to(bytes, for_request);
+    if (!is_probe(method) || bytes > longest_probe) held->second.raise_to(bytes, for_request);
     held->first = copy_message();
   } catch (const std::exception&) {
     refuse(Refusal::current());

@@ -72,8 +72,7 @@ void Connection::close() {
   else if (call)
     shared_.service.refuse(*call, Refusal("the client has gone", Status::abandoned));
   ticket_.leave();
-  Error ignored;
-  socket_.close(ignored);
+  socket_ = Socket(socket_.get_executor());
   shared_.all.erase(position_);
   --shared_.environment.monitor.http_connections;
 }
@@ -162,10 +161,9 @@ void Connection::begin_body() {
   if (parser_->is_done() || !boost::beast::iequals(parser_->get()[http::field::expect], "100-continue"))
     return read_body();
   constexpr std::string_view go_on = "HTTP/1.1 100 Continue\r\n\r\n";
-  Error ignored;
-  socket_.non_blocking(true, ignored);
   // Only a client that has not read its earlier answers can have no room for it.
-  if (socket_.write_some(asio::buffer(go_on.data(), go_on.size()), ignored) != go_on.size()) return close();
+  if (::send(socket_.native_handle(), go_on.data(), go_on.size(), MSG_DONTWAIT) != std::ssize(go_on))
+    return close();
   read_body();
 }
 
@@ -256,8 +254,7 @@ void Connection::end_exchange() {
   ticket_.leave();
   if (keeps_alive_) return await_request();
   enter(State::lingering, transfer_time());
-  Error ignored;
-  socket_.shutdown(Socket::shutdown_send, ignored);
+  ::shutdown(socket_.native_handle(), SHUT_WR);
   linger();
 }
 

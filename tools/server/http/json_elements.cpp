@@ -34,7 +34,8 @@ size_t read_number(std::string_view text, T& element) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if constexpr (std::is_floating_point_v<T>) {
     if (error != std::errc{})
-      value = std::strtod(std::string(text.data(), end).c_str(), nullptr);  // It may be tiny.
+      value =
+          std::strtod(std::string(text.substr(0, end - text.data())).c_str(), nullptr);  // It may be tiny.
     element = static_cast<T>(value);
     return std::isfinite(element) ? end - text.data() : 0;
   } else {

@@ -66,6 +66,7 @@ const EntryPoint& Version::entry(const std::string& name) const {
 
 std::vector<std::string> Version::entry_names() const {
   std::vector<std::string> names;
+  names.reserve(entries_.size() + 1);
   for (const EntryPoint& each : entries_) names.push_back(each.entry.name());
   if (language_model_) names.emplace_back(LanguageModel::entry_name);
   return names;

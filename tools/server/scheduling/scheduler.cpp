@@ -51,7 +51,7 @@ void Scheduler::submit(Job job) {
     start_threads();
     if (!sequence.id.empty()) sequences_.arrive(sequence.id);
     waiting_.push_back(inference);
-    if (inference->queued - std::exchange(last_arrival_, inference->queued) > watch_linger / 2)
+    if (const auto now = Clock::now(); now - std::exchange(last_arrival_, now) >= watch_linger)
       needs_watching_.notify_one();
   }
   has_work_.notify_one();

@@ -19,6 +19,7 @@ Target Catalogue::at(const std::string& name) const {
 std::vector<std::shared_ptr<Model>> Catalogue::all() const {
   const std::scoped_lock lock(mutex_);
   std::vector<std::shared_ptr<Model>> models;
+  models.reserve(models_.size());
   for (const auto& [name, model] : models_) models.push_back(model);
   return models;
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <ranges>
 #include <utility>
 
 namespace kiln::server {
@@ -21,10 +22,10 @@ void Model::set_files(Files files) {
 
 std::shared_ptr<VersionFile> Model::file_for(const std::string& version) const {
   const Files all = files();
-  for (auto file = all.rbegin(); file != all.rend(); ++file)
-    if ((*file)->number().empty() ||
-        (version.empty() ? (*file)->state().was_ever_loaded : (*file)->number() == version))
-      return *file;
+  for (const auto& file : all | std::views::reverse)
+    if (file->number().empty() ||
+        (version.empty() ? file->state().was_ever_loaded : file->number() == version))
+      return file;
   return version.empty() && !all.empty() ? all.back() : nullptr;
 }
 
