@@ -96,6 +96,7 @@ def test_an_answer_that_is_never_taken_is_dropped(serve, tmp_path):
         connection.request("POST", "/v2/models/m/infer", json.dumps(request))
         server.wait_for("kiln_requests_total", 1)
         server.wait_for("kiln_http_connections", 1)
+    assert server.metric("kiln_dropped_answers_total") == 1
     eventually(lambda: server.metric("kiln_memory_bytes") < 2 * 4 * 3000**2)
 
 
@@ -156,11 +157,13 @@ def test_stopping_finishes_what_it_has_begun_and_waits_for_nobody_else(serve, ro
         server.client("grpc") as streamer,
     ):
         streamer.start_stream(lambda **_: None)
-        with occupied(server), sending(server, HEAD + b"\r\n") as late:
+        with occupied(server), sending(server, HEAD + b"\r\n") as late, sending(server, b"") as kept:
             waiting = pool.submit(infer, server, protocol, "rows", rows_of([0]))
             server.wait_for("kiln_waiting_requests", 1)
             server.process.send_signal(signal.SIGTERM)
             assert answer_on(late) == (503, {"error": "the server is stopping"})
+            kept.sendall(b"GET /v2 HTTP/1.1\r\n\r\n")
+            assert all_from(kept).startswith(b"HTTP/1.1 200 OK\r\nConnection: close")
         assert waiting.result().as_numpy("y").tolist() == [[0, 1]]
         server.process.communicate(timeout=60)
     assert server.process.returncode == 0

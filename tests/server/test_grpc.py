@@ -220,6 +220,7 @@ def test_an_answer_that_is_never_taken_is_dropped(serve, tmp_path):
         answers = channel.stream_stream(SERVICE + "ModelStreamInfer")(messages())
         server.wait_for("kiln_requests_total", 2)
         server.wait_for("kiln_grpc_calls", 0)
+        assert server.metric("kiln_dropped_answers_total") == 1
         is_over.set()
         with pytest.raises(grpc.RpcError):
             list(answers)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import kiln
+from bench.serving.models import place
 from kiln import ops
 from tests.server.calls import infer, refused, saved, tensor
 
@@ -67,3 +68,24 @@ def test_a_huge_grpc_message_is_cut_off_before_it_has_arrived(serve, tables):
     with refused(413, "RST_STREAM"):
         infer(server, "grpc", "a", {"x": np.zeros(60_000_000, "f")})
     assert infer(server, "grpc", "a", {"x": np.ones(3, "f")}).as_numpy("corner") == 9
+
+
+def test_an_idle_cache_makes_way_for_another_models(serve, chat, tmp_path):
+    def generate(server, model):
+        return server.call(f"/v2/models/{model}/generate", {"input_ids": [1, 2], "max_tokens": 5})
+
+    server = serve(chat)
+    tokens, needed = generate(server, "chat")[1]["output_ids"], server.metric("kiln_memory_bytes")
+    server = serve(chat, place(chat, tmp_path / "twin.kiln"), f"--max-memory={1.5 * needed}")
+    for model in ["chat", "twin"] * 2:
+        assert generate(server, model)[1]["output_ids"] == tokens
+        server.wait_for("kiln_busy_slots", 0)
+    status, answer = generate(serve(chat, f"--max-memory={needed / 2}"), "chat")
+    assert (status, "--max-memory" in answer["error"]) == (503, True)
+
+
+@pytest.mark.parametrize(
+    ("size", "limit"), [("150MiB", 150 << 20), ("4Gi", 4 << 30), ("1234.567 kb", 1234567)]
+)
+def test_a_size_means_what_it_says(serve, spirals, size, limit):
+    assert serve(spirals, f"--max-memory={size}").metric("kiln_memory_limit_bytes") == limit

@@ -55,6 +55,13 @@ def test_every_version_is_served_and_the_highest_by_default(serve, folder, adder
         ("plus3", "1", "READY", ""),
     ]
     assert len(server.call("/v2/repository/index", {"ready": True})[1]) == 3
+    assert [line["error"] for line in log_of(server) if line["event"] == "scan_failed"] == [
+        "the model 'empty' has no VERSION/model.kiln"
+    ]
+    assert (
+        log_of(serve("--repository", folder / "m/2"))[0]["error"]
+        == "the repository has no NAME/VERSION/model.kiln"
+    )
 
 
 def test_versions_come_and_go_and_no_request_is_dropped(serve, adders, tmp_path):
@@ -170,7 +177,7 @@ def test_unloading_lets_requests_and_sequences_finish(serve, rows, sums, tmp_pat
         add(2, sequence_start=True)
     assert add(1, sequence_end=True) == 8
     server.wait_for("kiln_memory_bytes", 0)
-    eventually(lambda: server.call("/v2/models/sum") == (404, {"error": "there is no model 'sum'"}))
+    assert server.call("/v2/models/sum") == (404, {"error": "the model 'sum' is not loaded"})
 
 
 def test_only_names_inside_the_folder_are_loaded(serve, folder, adders, protocol):

@@ -360,7 +360,18 @@ def test_it_does_not_start_on_a_bad_file_or_a_taken_port(serve, spirals, root):
         ([root / "examples/spirals.onnx"], "not a Kiln executable"),
         ([spirals, spirals], "two files would be served as 'spirals'"),
         ([spirals], f"cannot listen on 127.0.0.1:{port}: Address already in use"),
+        ([spirals, "--port=0", f"--grpc-port={port}"], f"cannot listen on 127.0.0.1:{port}"),
     ]:
-        command = [PROGRAM, "--port", port, *arguments]
+        command = [PROGRAM, *arguments, *([] if "--port=0" in arguments else ["--port", port])]
         result = subprocess.run(command, check=False, capture_output=True, text=True, timeout=60)
         assert (result.returncode, message in result.stderr) == (1, True), result.stderr
+
+
+@pytest.mark.parametrize(
+    "option", ["--timeout=nan", "--max-memory=nan", "--max-memory=1TBs", "--allow-loading"]
+)
+def test_a_bad_option_is_named(spirals, option):
+    result = subprocess.run(
+        [PROGRAM, spirals, option], check=False, capture_output=True, text=True, timeout=60
+    )
+    assert (result.returncode, option.partition("=")[0] in result.stderr) == (2, True), result.stderr

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "kiln/runtime.h"
@@ -11,23 +12,42 @@
 namespace kiln::server {
 namespace {
 
-CLI::Validator as_bytes() {
-  std::map<std::string, double> units{{"b", 1}};
+/// Such as "64MiB", "1.5 GB" or "4Gi". CLI11's own reader of units would round it to six digits.
+size_t bytes_in(const std::string& text, const char* option) {
+  std::map<std::string, double> units{{"", 1}, {"b", 1}};
   double binary = 1, decimal = 1;
   for (const std::string prefix : {"k", "m", "g"}) {
-    units[prefix] = units[prefix + "ib"] = binary *= 1024;
+    units[prefix] = units[prefix + "i"] = units[prefix + "ib"] = binary *= 1024;
     units[prefix + "b"] = decimal *= 1000;
   }
-  return CLI::AsNumberWithUnit(units).description("");
+  char* end = nullptr;
+  const double number = std::strtod(text.c_str(), &end);
+  const double bytes = number * units[CLI::detail::to_lower(CLI::detail::trim_copy(end))];
+  if (!(bytes >= 1 && bytes <= 1e15))
+    throw CLI::ValidationError(option, "expected a size such as 64MiB, got " + text);
+  return static_cast<size_t>(bytes);
 }
 
 void add_size(CLI::App& app, const char* name, size_t& bytes, const char* help, const char* by_default) {
-  app.add_option_function<double>(
-         name, [&bytes](double given) { bytes = static_cast<size_t>(given); }, help)
-      ->transform(as_bytes())
-      ->check(CLI::Range(1.0, 1e15).description(""))
+  app.add_option_function<std::string>(
+         name, [name, &bytes](const std::string& text) { bytes = bytes_in(text, name); }, help)
       ->type_name("SIZE")
       ->default_str(by_default);
+}
+
+CLI::Option* add_seconds(CLI::App& app, const char* name, double& seconds, double least, const char* help) {
+  // A range lets NaN through.
+  const auto is_number = [](const std::string& text) {
+    return std::isnan(std::strtod(text.c_str(), nullptr)) ? "expected a number" : "";
+  };
+  return app.add_option(name, seconds, help)
+      ->check(CLI::Range(least, 1e8).description(""))
+      ->check(is_number)
+      ->type_name("SECONDS");
+}
+
+void add_count(CLI::App& app, const char* name, int& count, int least, int most, const char* help) {
+  app.add_option(name, count, help)->check(CLI::Range(least, most));
 }
 
 void add_models(CLI::App& app, Settings& settings) {
@@ -37,8 +57,7 @@ void add_models(CLI::App& app, Settings& settings) {
       app.add_option("--repository", settings.repository, "A folder of NAME/VERSION/model.kiln")
           ->check(CLI::ExistingDirectory.description(""))
           ->type_name("FOLDER");
-  app.add_option("--poll", settings.poll, "Seconds between looks at the repository; 0 is never")
-      ->check(CLI::Range(0.0, 1e6))
+  add_seconds(app, "--poll", settings.poll, 0, "Between looks at the repository; 0 is never")
       ->needs(repository);
   app.add_flag("--allow-loading", settings.allows_loading,
                "Lets clients load and unload the repository's models")
@@ -48,44 +67,33 @@ void add_models(CLI::App& app, Settings& settings) {
 void add_connections(CLI::App& app, Settings& settings) {
   app.option_defaults()->group("Connections");
   app.add_option("--host", settings.host, "The address to listen on");
-  app.add_option("--port", settings.port, "For REST and the metrics; 0 takes any that is free")
-      ->check(CLI::Range(0, 65535));
+  add_count(app, "--port", settings.port, 0, 65535, "For REST and the metrics; 0 takes any that is free");
   app.add_option("--grpc-port", settings.grpc_port, "For gRPC, which is off without it")
       ->check(CLI::Range(0, 65535));
-  app.add_option("--connections", settings.connections,
-                 "Connections that are served at once, for each protocol; more wait")
-      ->check(CLI::Range(1, 32768));
-  app.add_option("--transfer-timeout", settings.transfer_timeout,
-                 "Seconds in which a request must arrive, and an answer be taken")
-      ->check(CLI::Range(1e-1, 1e6))
+  add_count(app, "--connections", settings.connections, 1, 32768,
+            "Connections that are served at once, for each protocol; more wait");
+  add_seconds(app, "--transfer-timeout", settings.transfer_timeout, 0.1,
+              "In which a request must arrive, and an answer be taken")
       ->default_str("--timeout");
-  app.add_option("--stop-timeout", settings.stop_timeout,
-                 "Seconds that requests may go on after SIGTERM; then 503")
-      ->check(CLI::Range(0.0, 1e6));
+  add_seconds(app, "--stop-timeout", settings.stop_timeout, 0,
+              "That requests may go on after SIGTERM; then 503");
   app.add_flag("--log-calls", settings.logs_calls, "Logs every call, and not only those that fail");
 }
 
 void add_scheduling(CLI::App& app, Settings& settings) {
   app.option_defaults()->group("Scheduling");
-  app.add_option("--contexts", settings.contexts, "Runs at once, for each model")->check(CLI::Range(1, 1024));
-  app.add_option("--threads", settings.threads, "The most for one run; 0 is one for each CPU")
-      ->check(CLI::Range(0, 1024));
-  app.add_option("--queue", settings.queue, "Requests that may wait, for each model; more get 429")
-      ->check(CLI::Range(0, 4096));
-  app.add_option("--max-batch", settings.most_joined,
-                 "The most requests that one run joins; 1 turns batching off")
-      ->check(CLI::Range(1, 4096));
-  app.add_option("--prompt-piece", settings.prompt_piece,
-                 "Tokens of prompts that are read between two steps of generation")
-      ->check(CLI::Range(1, 1 << 24));
-  app.add_option("--timeout", settings.timeout, "Seconds that a request may wait and run; then 504")
-      ->check(CLI::Range(1e-3, 1e6));
-  app.add_option("--sequences", settings.sequences,
-                 "Sequences that are open at once, for each model with state; a start beyond that gets 429")
-      ->check(CLI::Range(1, 1 << 20));
-  app.add_option("--sequence-timeout", settings.sequence_timeout,
-                 "Seconds after which a sequence without requests is closed")
-      ->check(CLI::Range(1e-2, 1e8));
+  add_count(app, "--contexts", settings.contexts, 1, 1024, "Runs at once, for each model");
+  add_count(app, "--threads", settings.threads, 0, 1024, "The most for one run; 0 is one for each CPU");
+  add_count(app, "--queue", settings.queue, 0, 4096, "Requests that may wait, for each model; more get 429");
+  add_count(app, "--max-batch", settings.most_joined, 1, 4096,
+            "The most requests that one run joins; 1 turns batching off");
+  add_count(app, "--prompt-piece", settings.prompt_piece, 1, 1 << 24,
+            "Tokens of prompts that are read between two steps of generation");
+  add_seconds(app, "--timeout", settings.timeout, 1e-3, "That a request may wait and run; then 504");
+  add_count(app, "--sequences", settings.sequences, 1, 1 << 20,
+            "Sequences that are open at once, for each model with state; a start beyond that gets 429");
+  add_seconds(app, "--sequence-timeout", settings.sequence_timeout, 1e-2,
+              "After which a sequence without requests is closed");
 }
 
 void add_memory(CLI::App& app, Settings& settings) {

@@ -52,20 +52,20 @@ struct Port {
   std::_Exit(status);
 }
 
-/// Lets the requests that are under way finish, then cancels those that have not, and gives them time to say
-/// so.
+/// Serves the connections that it has until they fall quiet. If that takes too long, it cancels their
+/// requests, and gives them a moment to say so.
 [[noreturn]] void stop(Environment& environment, std::list<Port>& ports, const StopSignals& signals) {
+  constexpr auto quiet_time = 100ms, time_to_cancel = 1000ms;
   environment.log.write(Level::info, "stopping");
   for (Port& port : ports) port.listener.stop();
-  for (const auto& [phase, time] :
-       {std::pair(Phase::finishing, from_seconds(environment.settings.stop_timeout)),
-        std::pair(Phase::cancelling, Clock::duration(1s))}) {
-    environment.phase = phase;
-    const Clock::time_point deadline = Clock::now() + time;
-    do {
-      if (signals.come_within(10ms)) exit_now(environment, 1);
-    } while (Clock::now() < deadline &&
-             std::ranges::any_of(ports, [](const Port& port) { return port.front_end->is_busy(); }));
+  environment.phase = Phase::finishing;
+  const Clock::time_point deadline = Clock::now() + from_seconds(environment.settings.stop_timeout);
+  for (Clock::time_point now = Clock::now(), last_busy = now;
+       now < last_busy + quiet_time && now < deadline + time_to_cancel; now = Clock::now()) {
+    if (now >= deadline) environment.phase = Phase::cancelling;
+    if (signals.come_within(5ms)) exit_now(environment, 1);
+    if (std::ranges::any_of(ports, [](const Port& port) { return port.front_end->is_busy(); }))
+      last_busy = Clock::now();
   }
   exit_now(environment, 0);
 }
@@ -79,10 +79,9 @@ struct Port {
 
   std::list<Port> ports;
   ports.emplace_back("http", settings.host, settings.port);
+  if (settings.grpc_port) ports.emplace_back("grpc", settings.host, *settings.grpc_port);
   // Neither protocol can take all of the descriptors, and a twentieth are left for the models' files.
-  if (settings.grpc_port)
-    ports.emplace_back("grpc", settings.host, *settings.grpc_port).front_end =
-        start_grpc(environment, service, files * 11 / 20);
+  if (settings.grpc_port) ports.back().front_end = start_grpc(environment, service, files * 11 / 20);
   ports.front().front_end = start_http(environment, service, files * 8 / 20);
   for (Port& port : ports) {
     port.listener.start([&port](int socket) { port.front_end->adopt(socket); });

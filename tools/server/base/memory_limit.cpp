@@ -28,6 +28,26 @@ size_t available_memory() {
   return least;
 }
 
+bool MemoryLimit::take(size_t bytes) {
+  if (add_within(used_, bytes, most_)) return true;
+  if (bytes > most_) return false;
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(reclaimers_, [&](const auto& free_spare) {
+    free_spare();
+    return add_within(used_, bytes, most_);
+  });
+}
+
+MemoryLimit::Reclaimer::Reclaimer(MemoryLimit& limit, std::function<void()> free_spare) : limit_(limit) {
+  const std::scoped_lock lock(limit.mutex_);
+  position_ = limit.reclaimers_.insert(limit.reclaimers_.end(), std::move(free_spare));
+}
+
+MemoryLimit::Reclaimer::~Reclaimer() {
+  const std::scoped_lock lock(limit_.mutex_);
+  limit_.reclaimers_.erase(position_);
+}
+
 Claim& Claim::operator=(Claim&& other) noexcept {
   std::swap(limit_, other.limit_);
   std::swap(bytes_, other.bytes_);
@@ -37,7 +57,7 @@ Claim& Claim::operator=(Claim&& other) noexcept {
 void Claim::raise_to(double bytes, const char* purpose) {
   const auto wanted = static_cast<size_t>(std::min(bytes, limit_->most_ + 1.0));
   if (wanted <= bytes_) return;
-  if (!add_within(limit_->used_, wanted - bytes_, limit_->most_))
+  if (!limit_->take(wanted - bytes_))
     throw Refusal(std::string(purpose) + " would take more memory than the server has left",
                   Status::unavailable);
   bytes_ = wanted;
@@ -54,7 +74,7 @@ void* MemoryLimit::Allowance::do_allocate(size_t bytes, size_t /*alignment*/) {
     was_exceeded_ = true;
     throw std::bad_alloc();
   }
-  if (add_within(limit_.used_, bytes, limit_.most_)) {
+  if (limit_.take(bytes)) {
     void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory != MAP_FAILED) {
       madvise(memory, bytes, MADV_HUGEPAGE);

@@ -5,7 +5,10 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <list>
 #include <memory_resource>
+#include <mutex>
 #include <utility>
 
 namespace kiln::server {
@@ -57,8 +60,26 @@ class MemoryLimit {
     std::atomic<bool> was_exceeded_ = false;
   };
 
+  /// For as long as it lives, its function is called before anything is refused, to free what is only kept
+  /// for later.
+  class Reclaimer {
+   public:
+    Reclaimer(MemoryLimit& limit, std::function<void()> free_spare);
+    Reclaimer(const Reclaimer&) = delete;
+    Reclaimer& operator=(const Reclaimer&) = delete;
+    ~Reclaimer();
+
+   private:
+    MemoryLimit& limit_;
+    std::list<std::function<void()>>::iterator position_;
+  };
+
  private:
+  bool take(size_t bytes);
+
   const size_t most_;
+  std::mutex mutex_;
+  std::list<std::function<void()>> reclaimers_;
   std::atomic<size_t> used_ = 0;
 };
 

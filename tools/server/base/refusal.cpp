@@ -9,12 +9,6 @@ namespace {
 /// gRPC sends it in a header, where a byte may take three and 8 KiB are the most.
 constexpr size_t longest_message = 800;
 
-Status status_of(kiln_status status) {
-  // A step fails on what it is given, such as an index that is out of range.
-  if (status == KILN_INVALID_ARGUMENT || status == KILN_RUN_FAILED) return Status::bad_request;
-  return status == KILN_OUT_OF_MEMORY ? Status::unavailable : Status::internal_error;
-}
-
 }  // namespace
 
 Refusal::Refusal(const std::string& message, Status status)
@@ -25,7 +19,12 @@ Refusal::Refusal(const std::string& message, Status status)
 Refusal Refusal::current() try { throw; } catch (const Refusal& refusal) {
   return refusal;
 } catch (const runtime::Error& error) {
-  return Refusal(error.what(), status_of(error.status()));
+  if (error.status() == KILN_OUT_OF_MEMORY)
+    return Refusal("the model would take more memory than the server has left within its --max-memory",
+                   Status::unavailable);
+  // A step fails on what it is given, such as an index that is out of range.
+  const bool is_clients_fault = error.status() == KILN_INVALID_ARGUMENT || error.status() == KILN_RUN_FAILED;
+  return Refusal(error.what(), is_clients_fault ? Status::bad_request : Status::internal_error);
 } catch (const std::bad_alloc&) {
   return Refusal("out of memory", Status::unavailable);
 } catch (const std::exception& error) {

@@ -16,8 +16,8 @@ namespace kiln::server {
 
 enum class Phase {
   serving,
-  finishing,   ///< New requests are refused, and those under way go on.
-  cancelling,  ///< Their time is up.
+  finishing,   ///< Clients are asked to connect elsewhere, but what they have sent is served.
+  cancelling,  ///< The time for that is up.
 };
 
 /// What every part of the server shares.
@@ -29,6 +29,12 @@ struct Environment {
   void convert(size_t bytes, std::function<void()> task) {
     constexpr size_t longest_short_message = 32 << 10;
     bytes <= longest_short_message ? task() : helpers.post(std::move(task));
+  }
+
+  /// A client has not taken its answer in time. The call itself has been counted by then.
+  void note_dropped_answer(const char* protocol, const std::string& peer) {
+    ++monitor.dropped_answers;
+    log.write(Level::warning, "answer_dropped", {{"protocol", protocol}, {"peer", peer}});
   }
 
   const Settings settings;

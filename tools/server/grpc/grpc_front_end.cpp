@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <climits>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "kiln/server/grpc/rpc.h"
@@ -75,6 +76,9 @@ class GrpcFrontEnd final : public FrontEnd {
   }
 
   void check_deadlines() {
+    // This sends the clients elsewhere, and then waits for their calls, which this thread has to serve.
+    if (rpcs_.environment.phase != Phase::serving && !std::exchange(is_shutting_down_, true))
+      std::thread([this] { server_->Shutdown(); }).detach();
     const Clock::time_point now = Clock::now();
     for (const auto& rpc : std::vector(rpcs_.all.begin(), rpcs_.all.end())) rpc->check(now);
   }
@@ -85,6 +89,7 @@ class GrpcFrontEnd final : public FrontEnd {
   const std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   Rpcs rpcs_;
   std::unique_ptr<grpc::Server> server_;
+  bool is_shutting_down_ = false;
 };
 
 }  // namespace

@@ -61,8 +61,9 @@ void Rpc::await(grpc::AsyncGenericService& service, std::function<void()> on_arr
   }));
   service.RequestCall(&context_, &stream_, shared_.loop.queue(), shared_.loop.queue(),
                       EventLoop::then([self, on_arrival = std::move(on_arrival)](bool has_arrived) {
+                        if (!has_arrived) return;  // The server is stopping.
                         on_arrival();
-                        if (has_arrived && !self->has_ended_) self->start();
+                        if (!self->has_ended_) self->start();
                       }));
 }
 
@@ -108,7 +109,11 @@ std::shared_ptr<GrpcCall> Rpc::make_call() {
 }
 
 void Rpc::check(Clock::time_point now) {
-  if (write_deadline_ && now >= write_deadline_) return context_.TryCancel();
+  if (write_deadline_ && now >= write_deadline_) {
+    write_deadline_.reset();
+    shared_.environment.note_dropped_answer("grpc", context_.peer());
+    return context_.TryCancel();
+  }
   if (has_ended_ || has_read_all_ || !with_service_.empty() || !outbox_.empty()) return;
   if (shared_.environment.phase != Phase::serving) {
     read_deadline_ = std::min(read_deadline_.value_or(now), method_->is_stream ? now : now + last_chance);

@@ -52,9 +52,10 @@ Clock::duration Connection::transfer_time() const {
 void Connection::check(Clock::time_point now) {
   const bool is_reading = state_ == State::reading_header || state_ == State::reading_body;
   const bool is_stopping = shared_.environment.phase != Phase::serving;
-  if (is_stopping && state_ != State::serving)
-    deadline_ = std::min(deadline_, state_ == State::idle ? now : now + last_chance);
-  if (now < deadline_) return;
+  if (is_stopping && is_reading) deadline_ = std::min(deadline_, now + last_chance);
+  if (now < deadline_ && !(state_ == State::waiting && shared_.environment.phase == Phase::cancelling))
+    return;
+  if (state_ == State::serving) shared_.environment.note_dropped_answer("http", peer_);
   if (!is_reading && state_ != State::waiting) return close();
   refuse_unread(is_stopping ? Refusal("the server is stopping", Status::unavailable)
                 : is_reading

@@ -111,7 +111,9 @@ Request read_generation(std::string_view text, MemoryLimit& memory) {
         request.inputs.push_back(read_integers(outline.list_for(value), request.memory));
         request.inputs.back().name = key;
       } catch (const Refusal& refusal) {
-        throw Refusal(fmt::format("input '{}': {}", key, refusal.what()), refusal.status);
+        if (refusal.status != Status::bad_request) throw;
+        throw Refusal(fmt::format("input '{}': {}; other tensors than tokens go to NAME:generate/infer", key,
+                                  refusal.what()));
       }
   }
   request.parameters = Parameters(std::move(parameters));

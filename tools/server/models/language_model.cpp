@@ -109,13 +109,17 @@ int64_t LanguageModel::sample(std::span<const float> logits, const Sampling& sam
   return cache().output(0).as<int64_t>().front();
 }
 
+void LanguageModel::rest() {
+  if (cache_) version_.give_back(std::move(cache_));
+}
+
 void LanguageModel::run_in(int64_t slot, const EntryPoint& entry, std::vector<TensorView> inputs) {
   if (has_slots_) inputs.push_back(scalar(slot));
   cache().run(entry, inputs);
 }
 
 MeteredContext& LanguageModel::cache() {
-  if (!cache_) cache_ = std::make_unique<MeteredContext>(version_);
+  if (!cache_) cache_ = version_.borrow_context();
   return *cache_;
 }
 

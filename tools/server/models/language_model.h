@@ -45,6 +45,9 @@ class LanguageModel {
                                 std::span<const int64_t> positions);
   int64_t sample(std::span<const float> logits, const Sampling& sampling, int64_t position);
 
+  /// Says that no slot is in use, so that the cache may be freed.
+  void rest();
+
   const int64_t context_length, slots;
   const std::vector<int64_t> end_tokens;
 
@@ -57,7 +60,7 @@ class LanguageModel {
   const bool has_slots_;
   const EntryPoint &prefill_, &decode_, &sample_;
   const EntryPoint* const encode_;
-  std::unique_ptr<MeteredContext> cache_;  // It is large, so it is made only when it is first needed.
+  std::unique_ptr<MeteredContext> cache_;  // while it is in use
 };
 
 }  // namespace kiln::server

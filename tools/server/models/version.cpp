@@ -41,7 +41,11 @@ Version::Version(Environment& environment, const std::string& path, const std::s
       name_(std::move(name)),
       executable_(runtime::Executable::load(path, {.threads = environment.settings.threads})),
       has_state_(executable_.has_state()),
-      random_source_(executable_, environment.settings.threads) {
+      random_source_(executable_, environment.settings.threads),
+      reclaimer_(environment.memory, [this] {
+        const std::scoped_lock lock(mutex_);
+        idle_.clear();
+      }) {
   for (size_t i = 0; i < kiln_executable_entry_count(executable_.get()); ++i)
     entries_.emplace_back(executable_, i);
   if (std::ranges::all_of(entries_, &EntryPoint::is_streamed))
@@ -86,16 +90,15 @@ void Version::expect_within_limit(const runtime::Prediction& prediction) const {
 }
 
 std::unique_ptr<MeteredContext> Version::borrow_context() {
-  const std::scoped_lock lock(mutex_);
-  if (idle_.empty()) return std::make_unique<MeteredContext>(*this);
-  std::unique_ptr<MeteredContext> context = std::move(idle_.back());
-  idle_.pop_back();
-  return context;
+  if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
+    std::unique_ptr<MeteredContext> context = std::move(idle_.back());
+    idle_.pop_back();
+    return context;
+  }
+  return std::make_unique<MeteredContext>(*this);
 }
 
 void Version::give_back(std::unique_ptr<MeteredContext> context) {
-  // A context keeps the memory of its largest request, which others may need.
-  if (environment_.memory.is_half_used()) return;
   const std::scoped_lock lock(mutex_);
   idle_.push_back(std::move(context));
 }

@@ -60,7 +60,8 @@ class Version {
   /// Throws a Refusal if a call would need more memory than one request may take.
   void expect_within_limit(const runtime::Prediction& prediction) const;
 
-  /// The requests to a model without state share their contexts.
+  /// The requests to a model without state share their contexts, and generations share a cache. One that has
+  /// been given back is freed when memory runs short.
   std::unique_ptr<MeteredContext> borrow_context();
   void give_back(std::unique_ptr<MeteredContext> context);
 
@@ -82,6 +83,7 @@ class Version {
   std::mutex mutex_;
   std::vector<std::unique_ptr<MeteredContext>>
       idle_;  // The last is used next, since its arena is in the cache.
+  MemoryLimit::Reclaimer reclaimer_;
 };
 
 }  // namespace kiln::server

@@ -29,7 +29,7 @@ class Monitor {
   /// Those of the versions in use, and of the latest that are not, whose last counts a scrape may yet want.
   std::vector<std::shared_ptr<Statistics>> all_statistics() const;
 
-  std::atomic<uint64_t> loads = 0, failed_loads = 0;
+  std::atomic<uint64_t> loads = 0, failed_loads = 0, dropped_answers = 0;
   std::atomic<int64_t> http_connections = 0, grpc_calls = 0;  ///< That are open.
 
  private:

@@ -19,7 +19,7 @@ class FrontEnd {
 
   /// Takes a socket that has just been accepted.
   virtual void adopt(int socket) = 0;
-  /// Whether a request is being read, served or answered. Once the server is stopping, it ends what is idle.
+  /// Whether a request is being read, served or answered.
   virtual bool is_busy() const = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 #include <utility>
 
@@ -55,6 +56,12 @@ void Generation::read_parameters() {
       .top_k = static_cast<int64_t>(std::min<uint64_t>(parameters.count("top_k").value_or(0), INT64_MAX)),
       .top_p = static_cast<float>(parameters.number("top_p").value_or(1)),
       .seed = static_cast<int64_t>(parameters.count("seed").value_or(std::random_device()()))};
+  // `sample` checks these too, but only once the prompt has been read.
+  if (!(sampling_.temperature >= 0 && std::isfinite(sampling_.temperature)))
+    throw Refusal(
+        fmt::format("the temperature must be finite, and 0 or more, got {}", sampling_.temperature));
+  if (!(sampling_.top_p > 0 && sampling_.top_p <= 1))
+    throw Refusal(fmt::format("top_p must be above 0 and at most 1, got {}", sampling_.top_p));
   if (!parameters.flag("ignore_eos")) end_tokens_ = model().end_tokens;
   if (const auto token = parameters.count("end_id")) end_tokens_.push_back(static_cast<int64_t>(*token));
   streams_ = parameters.flag("stream", call->can_stream);
@@ -66,7 +73,7 @@ void Generation::start_in(int64_t slot) {
   waited_ = Clock::now() - queued;
 }
 
-int64_t Generation::read_piece() {
+int64_t Generation::read_piece() try {
   const Clock::time_point start = Clock::now();
   if (position_ == 0 && model().has_encoder()) model().encode(slot_, request.inputs);
   // The pieces are even, and depend on the prompt alone, so that other requests cannot change their rounding.
@@ -84,6 +91,9 @@ int64_t Generation::read_piece() {
   call->statistics->count_tokens(length, 0);
   if (has_read_prompt()) draw_token(logits);
   return length;
+} catch (const runtime::Error& error) {
+  if (error.status() != KILN_RUN_FAILED) throw;
+  throw Refusal(std::string("the model cannot read the prompt: ") + error.what());
 }
 
 void Generation::advance(std::span<const float> logits, Clock::duration decoding) {

@@ -48,9 +48,11 @@ void Generator::serve() {
       has_work_.wait(lock, [&] { return is_closing_ || !waiting_.empty() || !running_.empty(); });
       if (is_closing_) return;
     }
-    for (Generation& leaver : update_slots())
+    for (Generation& leaver : update_slots()) {
+      if (std::ranges::count(running_, leaver.version, &Generation::version) == 0) leaver.model().rest();
       if (!leaver.has_ended())
         leaver.end_with(*leaver.interruption(leaver.slot() < 0 ? "in the queue" : "while it ran"));
+    }
     read_prompts();
     decode();
   }

@@ -35,6 +35,7 @@ void Scheduler::submit(Job job) {
   const bool has_state = inference->version && inference->version->has_state();
   if (has_state && sequence.id.empty())
     throw Refusal(
+        std::string(inference->version->language_model() ? "for tokens, call 'generate'; otherwise " : "") +
         "the model keeps state between requests, so each must name its sequence with the parameter "
         "'sequence_id', and the first must set 'sequence_start'");
   if (!has_state && !sequence.id.empty()) {
@@ -149,7 +150,8 @@ void Scheduler::run_without_state(Run& run) {
   Version& version = *run.members.front()->version;
   std::unique_ptr<MeteredContext> context = version.borrow_context();
   run_on(*context, run);
-  version.give_back(std::move(context));
+  // It keeps the memory of its largest request, and would keep that from others whenever it ran again.
+  if (!environment_.memory.is_half_used()) version.give_back(std::move(context));
 }
 
 /// Only a run that succeeds starts, changes or ends its sequence.

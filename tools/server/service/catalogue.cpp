@@ -30,12 +30,13 @@ std::shared_ptr<Model> Catalogue::model_named(const std::string& name) {
   return models_.at(name);
 }
 
-void Catalogue::drop_finished() {
+void Catalogue::drop_finished(const std::set<std::string>& kept) {
   std::vector<std::shared_ptr<Model>> finished;  // Their threads are joined outside the lock.
   const std::scoped_lock lock(mutex_);
   std::erase_if(models_, [&](const auto& named) {
     const std::shared_ptr<Model>& model = named.second;
-    const bool is_finished = model.use_count() == 1 && model->files().empty() && model->is_idle();
+    const bool is_finished =
+        !kept.contains(named.first) && model.use_count() == 1 && model->files().empty() && model->is_idle();
     if (is_finished) finished.push_back(model);
     return is_finished;
   });

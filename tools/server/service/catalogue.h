@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,8 +30,9 @@ class Catalogue {
 
   /// Adds one without files if there is none.
   std::shared_ptr<Model> model_named(const std::string& name);
-  /// Forgets the models that have no files, and of which nothing is left to do.
-  void drop_finished();
+  /// Forgets the models that have no files, and of which nothing is left to do, apart from those that are
+  /// named.
+  void drop_finished(const std::set<std::string>& kept);
 
  private:
   Environment& environment_;

@@ -59,6 +59,8 @@ void add_server(Scrape& scrape, const Environment& environment) {
   }
   scrape.counter("kiln_loads_total", "Files that have been loaded.", monitor.loads);
   scrape.counter("kiln_load_failures_total", "Files that did not load.", monitor.failed_loads);
+  scrape.counter("kiln_dropped_answers_total", "Answers that their clients did not take in time.",
+                 monitor.dropped_answers);
   scrape.gauge("kiln_http_connections", "HTTP connections that are open.", monitor.http_connections);
   scrape.gauge("kiln_grpc_calls", "gRPC calls and streams that are open.", monitor.grpc_calls);
   scrape.gauge("kiln_memory_bytes", "Memory that requests, sequences and contexts hold.",

@@ -58,25 +58,27 @@ void Repository::add_file(const std::string& path) {
 
 void Repository::scan() {
   // What cannot be read now may be back soon, as on a network's file system, so it stays as it is.
-  std::string trouble;
+  std::set<std::string> troubles;
   const auto attempt = [&](const auto& work) {
     try {
       work();
     } catch (const std::exception& error) {
-      trouble = error.what();
+      troubles.insert(error.what());
     }
   };
   attempt([&] {
     const std::set<std::string> names = names_in_folder();
+    if (names.empty()) troubles.insert(std::string("the repository has no NAME/VERSION/") + file_name);
     for (const std::string& name : names)
       if (!unloaded_.contains(name)) attempt([&] { follow_folder(*catalogue_.model_named(name)); });
     for (const auto& model : catalogue_.all())
       if (!names.contains(model->name()) && !named_files_.contains(model->name())) replace_files(*model, {});
+    catalogue_.drop_finished(names);
   });
-  catalogue_.drop_finished();
-  if (!trouble.empty() && trouble != last_trouble_)
-    environment_.log.write(Level::error, "scan_failed", {{"error", trouble}});
-  last_trouble_ = trouble;
+  for (const std::string& trouble : troubles)
+    if (!troubles_.contains(trouble))
+      environment_.log.write(Level::error, "scan_failed", {{"error", trouble}});
+  troubles_ = std::move(troubles);
 }
 
 void Repository::load(const std::string& name) {
@@ -85,7 +87,7 @@ void Repository::load(const std::string& name) {
   const std::shared_ptr<Model> model = catalogue_.model_named(name);
   for (const auto& file : model->files()) file->forget_failure();
   follow_folder(*model);
-  if (model->files().empty()) throw Refusal("the model '" + name + "' has no VERSION/" + file_name);
+
   for (const auto& file : model->files())
     if (const std::string failure = file->state().failure; !failure.empty())
       throw Refusal("version " + file->number() + " does not load: " + failure);
@@ -149,6 +151,7 @@ void Repository::follow_folder(Model& model) {
     files.back()->refresh();
   }
   replace_files(model, files);
+  if (files.empty()) throw Refusal("the model '" + model.name() + "' has no VERSION/" + file_name);
 }
 
 void Repository::replace_files(Model& model, const Model::Files& files) {

@@ -35,7 +35,7 @@ class Repository {
   Catalogue& catalogue_;
   const std::filesystem::path folder_;
   std::set<std::string> named_files_, unloaded_;
-  std::string last_trouble_;
+  std::set<std::string> troubles_;  // Those of the latest scan, which are logged only once.
 };
 
 }  // namespace kiln::server

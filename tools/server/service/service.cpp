@@ -30,7 +30,6 @@ void Service::run(const std::shared_ptr<Call>& call, const std::function<Request
   const auto request = std::make_shared<Request>(read());
   call->id = request->id;
   expect_no_nul(*request);
-  expect_serving(environment_);
   const Target target = catalogue_.at(call->model);
   after_loading(target.model, call, [=, this] { submit(target, call, std::move(*request)); });
 } catch (const std::exception&) {
