@@ -1,7 +1,5 @@
 // An inference server on the loader alone. docs/server.md is the manual, and docs/architecture.md maps the
 // folders.
-#include <unistd.h>
-
 #include <algorithm>
 #include <csignal>
 #include <cstdio>

@@ -39,6 +39,13 @@ Tensor joined_input(Batch batch, size_t input, size_t axis, Claim& memory) {
   return joined;
 }
 
+/// Its members were chosen by their hashes, and a client could aim for another's.
+void expect_shared_input(Batch batch, size_t input) {
+  for (const auto& member : batch.subspan(1))
+    if (member->request.inputs[input].data != batch.front()->request.inputs[input].data)
+      throw Refusal("the requests of a batch differ in an input", Status::internal_error);
+}
+
 /// A member's part of an output, of which it has `count` rows from `first` on.
 Tensor part_of(const TensorView& whole, size_t axis, int64_t first, int64_t count) {
   Tensor part{.dtype = whole.dtype, .shape = {whole.shape.begin(), whole.shape.end()}};
@@ -103,9 +110,12 @@ void run_once(Batch batch, MeteredContext& context, MemoryLimit& memory) {
   std::vector<TensorView> inputs = views_of(first.request.inputs);
   std::vector<Tensor> joined(inputs.size());
   Claim for_joined(memory);
-  for (size_t i = 0; is_joined && i < inputs.size(); ++i)
+  for (size_t i = 0; is_joined && i < inputs.size(); ++i) {
     if (const auto axis = first.entry->batch_axis(first.entry->inputs[i]))
       inputs[i] = (joined[i] = joined_input(batch, i, *axis, for_joined)).view();
+    else
+      expect_shared_input(batch, i);
+  }
 
   const Clock::time_point prepared = Clock::now();
   context.run(*first.entry, inputs);

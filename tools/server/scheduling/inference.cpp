@@ -38,6 +38,17 @@ std::vector<Inference::Wanted> wanted_by(const Request& request, const EntryPoin
   return wanted;
 }
 
+std::vector<size_t> likeness_of(const std::vector<Tensor>& inputs, const EntryPoint& entry) {
+  std::vector<size_t> likeness;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<size_t> batch_axis = entry.batch_axis(entry.inputs[i]);
+    for (size_t axis = 0; axis < inputs[i].shape.size(); ++axis)
+      if (axis != batch_axis) likeness.push_back(inputs[i].shape[axis]);
+    if (!batch_axis) likeness.push_back(std::hash<std::string>()(inputs[i].data));
+  }
+  return likeness;
+}
+
 }  // namespace
 
 Inference::Inference(Job job)
@@ -55,19 +66,10 @@ void Inference::bind() {
   wanted = wanted_by(request, *entry);
   prediction = entry->predict(views_of(request.inputs));
   version->expect_within_limit(prediction);
-  if (const auto size = entry->rows_of(request.inputs); size > 0 && !version->has_state()) rows = size;
-}
-
-bool Inference::can_join(const Inference& other) const {
-  if (!rows || !other.rows || entry != other.entry) return false;
-  for (size_t i = 0; i < request.inputs.size(); ++i) {
-    const Tensor &own = request.inputs[i], &others = other.request.inputs[i];
-    const std::optional<size_t> batch_axis = entry->batch_axis(entry->inputs[i]);
-    for (size_t axis = 0; axis < own.shape.size(); ++axis)
-      if (axis != batch_axis && own.shape[axis] != others.shape[axis]) return false;
-    if (!batch_axis && own.data != others.data) return false;
+  if (const auto size = entry->rows_of(request.inputs); size > 0 && !version->has_state()) {
+    rows = size;
+    likeness = likeness_of(request.inputs, *entry);
   }
-  return true;
 }
 
 void Inference::finish() {

@@ -28,8 +28,10 @@ struct Inference : Job {
   /// Checks the request against its version, and works out from its shapes what it will need. Everything that
   /// can be refused without running is refused here.
   void bind();
-  /// Whether one run can serve both.
-  bool can_join(const Inference& other) const;
+  /// Whether one run can serve both. It is quick, since it takes equal hashes for equal inputs.
+  bool can_join(const Inference& other) const {
+    return rows && other.rows && entry == other.entry && likeness == other.likeness;
+  }
   /// Sends the outcome.
   void finish();
 
@@ -39,7 +41,8 @@ struct Inference : Job {
   const EntryPoint* entry = nullptr;
   std::vector<Wanted> wanted;
   runtime::Prediction prediction;
-  std::optional<int64_t> rows;  ///< Along the batch dimension, if it can be joined with others.
+  std::optional<int64_t> rows;   ///< Along the batch dimension, if it can be joined with others.
+  std::vector<size_t> likeness;  ///< Its other sizes, and the hashes of the inputs that lack that dimension.
 
   std::variant<std::monostate, Response, Refusal> outcome;
 };
