@@ -4,28 +4,24 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "kiln/runtime.h"
 #include "kiln/server/base/memory_limit.h"
+#include "kiln/support/byte_sizes.h"
+#include "kiln/support/error.h"
 
 namespace kiln::server {
 namespace {
 
-/// Such as "64MiB", "1.5 GB" or "4Gi". CLI11's own reader of units would round it to six digits.
-size_t bytes_in(const std::string& text, const char* option) {
-  std::map<std::string, double> units{{"", 1}, {"b", 1}};
-  double binary = 1, decimal = 1;
-  for (const std::string prefix : {"k", "m", "g"}) {
-    units[prefix] = units[prefix + "i"] = units[prefix + "ib"] = binary *= 1024;
-    units[prefix + "b"] = decimal *= 1000;
-  }
-  char* end = nullptr;
-  const double number = std::strtod(text.c_str(), &end);
-  const double bytes = number * units[CLI::detail::to_lower(CLI::detail::trim_copy(end))];
-  if (!(bytes >= 1 && bytes <= 1e15))
-    throw CLI::ValidationError(option, "expected a size such as 64MiB, got " + text);
-  return static_cast<size_t>(bytes);
+size_t bytes_in(const std::string& text, const char* option) try {
+  constexpr int64_t largest = 1'000'000'000'000'000;
+  // Kubernetes writes 4Gi for 4GiB.
+  const int64_t bytes = parse_byte_size(text.ends_with('i') || text.ends_with('I') ? text + "B" : text);
+  if (bytes < 1 || bytes > largest)
+    throw CLI::ValidationError(option, "expected from 1 byte to 1000 TB, got " + text);
+  return bytes;
+} catch (const Error& error) {
+  throw CLI::ValidationError(option, error.what());
 }
 
 void add_size(CLI::App& app, const char* name, size_t& bytes, const char* help, const char* by_default) {

@@ -16,6 +16,10 @@ Refusal::Refusal(const std::string& message, Status status)
       message_(
           as_utf8(message.size() > longest_message ? message.substr(0, longest_message) + "..." : message)) {}
 
+Refusal Refusal::of_input(const std::string& name, const char* advice) const {
+  return status == Status::bad_request ? Refusal("input '" + name + "': " + message_ + advice) : *this;
+}
+
 Refusal Refusal::current() try { throw; } catch (const Refusal& refusal) {
   return refusal;
 } catch (const runtime::Error& error) {

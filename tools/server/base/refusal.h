@@ -31,6 +31,19 @@ class Refusal : public std::exception {
   /// For the exception that is being handled.
   static Refusal current();
 
+  // Those that more than one part of the server gives.
+  static Refusal client_gone() { return Refusal("the client has gone", Status::abandoned); }
+  static Refusal stopping() { return Refusal("the server is stopping", Status::unavailable); }
+  static Refusal queue_full() { return Refusal("the model's queue is full", Status::too_many_requests); }
+  static Refusal too_slow() { return Refusal("the request has not arrived in time", Status::too_slow); }
+  /// `place` ends the sentence.
+  static Refusal timed_out(const std::string& place) {
+    return Refusal("the request has timed out " + place, Status::timed_out);
+  }
+
+  /// Names the input, if the fault is the request's.
+  Refusal of_input(const std::string& name, const char* advice = "") const;
+
   const char* what() const noexcept override { return message_.c_str(); }
 
   Status status;

@@ -153,8 +153,7 @@ Tensor read_input(std::string_view given, const std::string_view* raw, Claim& me
     }
     return tensor;
   } catch (const Refusal& refusal) {
-    if (refusal.status != Status::bad_request) throw;
-    throw Refusal(fmt::format("input '{}': {}", name, refusal.what()));
+    throw refusal.of_input(name);
   }
 }
 

@@ -88,9 +88,7 @@ void Rpc::start() {
 
 void Rpc::on_done() {
   for (const auto& [key, call] : std::exchange(with_service_, {})) call->abandon();
-  if (unread_)
-    shared_.service.refuse(*std::exchange(unread_, nullptr),
-                           Refusal("the client has gone", Status::abandoned));
+  if (unread_) shared_.service.refuse(*std::exchange(unread_, nullptr), Refusal::client_gone());
   ticket_.leave();
   shared_.all.erase(position_);
   --shared_.environment.monitor.grpc_calls;
@@ -117,12 +115,10 @@ void Rpc::check(Clock::time_point now) {
   if (has_ended_ || has_read_all_ || !with_service_.empty() || !outbox_.empty()) return;
   if (shared_.environment.phase != Phase::serving) {
     read_deadline_ = std::min(read_deadline_.value_or(now), method_->is_stream ? now : now + last_chance);
-    if (now >= read_deadline_) refuse_unread(Refusal("the server is stopping", Status::unavailable));
+    if (now >= read_deadline_) refuse_unread(Refusal::stopping());
   } else if (read_deadline_ && now >= read_deadline_) {
     const bool has_waited = !is_probe(method_->method) && !ticket_.has_place();
-    refuse_unread(has_waited
-                      ? Refusal("the request has timed out behind other connections", Status::timed_out)
-                      : Refusal("the request has not arrived in time", Status::too_slow));
+    refuse_unread(has_waited ? Refusal::timed_out("behind other connections") : Refusal::too_slow());
   }
 }
 

@@ -57,10 +57,9 @@ void Connection::check(Clock::time_point now) {
     return;
   if (state_ == State::serving) shared_.environment.note_dropped_answer("http", peer_);
   if (!is_reading && state_ != State::waiting) return close();
-  refuse_unread(is_stopping ? Refusal("the server is stopping", Status::unavailable)
-                : is_reading
-                    ? Refusal("the request has not arrived in time", Status::too_slow)
-                    : Refusal("the request has timed out behind other connections", Status::timed_out));
+  refuse_unread(is_stopping  ? Refusal::stopping()
+                : is_reading ? Refusal::too_slow()
+                             : Refusal::timed_out("behind other connections"));
 }
 
 void Connection::close() {
@@ -71,7 +70,7 @@ void Connection::close() {
   if (const auto call = std::exchange(call_, nullptr); call && is_with_service)
     call->abandon();
   else if (call)
-    shared_.service.refuse(*call, Refusal("the client has gone", Status::abandoned));
+    shared_.service.refuse(*call, Refusal::client_gone());
   ticket_.leave();
   socket_ = Socket(socket_.get_executor());
   shared_.all.erase(position_);

@@ -54,9 +54,16 @@ Tensor read_input(json& given, const Outline& outline, std::string_view& binary,
     }
     return tensor;
   } catch (const Refusal& refusal) {
-    if (refusal.status != Status::bad_request) throw;
-    throw Refusal(fmt::format("input '{}': {}", name, refusal.what()));
+    throw refusal.of_input(name);
   }
+}
+
+Tensor read_tokens(const std::string& name, std::string_view list, Claim& memory) try {
+  Tensor tokens = read_integers(list, memory);
+  tokens.name = name;
+  return tokens;
+} catch (const Refusal& refusal) {
+  throw refusal.of_input(name, "; other tensors than tokens go to NAME:generate/infer");
 }
 
 Form form_of(bool is_binary) { return is_binary ? Form::bytes : Form::text; }
@@ -106,15 +113,9 @@ Request read_generation(std::string_view text, MemoryLimit& memory) {
       request.id = field(asked, "id", Type::string);
     } else if (!value.is_array()) {
       if (!parameters.emplace(key, std::move(value)).second) throw Refusal("'" + key + "' is given twice");
-    } else
-      try {
-        request.inputs.push_back(read_integers(outline.list_for(value), request.memory));
-        request.inputs.back().name = key;
-      } catch (const Refusal& refusal) {
-        if (refusal.status != Status::bad_request) throw;
-        throw Refusal(fmt::format("input '{}': {}; other tensors than tokens go to NAME:generate/infer", key,
-                                  refusal.what()));
-      }
+    } else {
+      request.inputs.push_back(read_tokens(key, outline.list_for(value), request.memory));
+    }
   }
   request.parameters = Parameters(std::move(parameters));
   return request;

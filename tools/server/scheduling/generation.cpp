@@ -14,7 +14,7 @@ int64_t pieces_of(int64_t count, int64_t size) { return (count + size - 1) / siz
 
 }  // namespace
 
-Generation::Generation(Job job, MemoryLimit& memory) : Job(std::move(job)), memory_(memory) {
+Generation::Generation(Job job) : Job(std::move(job)) {
   expect_version();
   if (!version->language_model())
     throw Refusal("the model cannot generate, since it has not been compiled as a language model");
@@ -117,7 +117,7 @@ void Generation::draw_token(std::span<const float> logits) {
   const std::span<const int64_t> news = std::span(generated_).last(streams_ ? 1 : generated_.size());
   Tensor tokens{LanguageModel::output().name, KILN_I64, {std::ssize(news)}};
   for (const int64_t token : news) append_element(tokens.data, token);
-  Response response(memory_);
+  Response response(environment.memory);
   response.outputs.push_back({std::move(tokens), request.form});
   response.is_last = has_ended_;
   if (has_ended_) {

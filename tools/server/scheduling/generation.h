@@ -14,7 +14,7 @@ namespace kiln::server {
 class Generation : public Job {
  public:
   /// Throws a Refusal if the request does not suit its version.
-  Generation(Job job, MemoryLimit& memory);
+  explicit Generation(Job job);
 
   LanguageModel& model() const { return *version->language_model(); }
   bool has_read_prompt() const { return position_ >= std::ssize(prompt_); }
@@ -35,7 +35,6 @@ class Generation : public Job {
   void read_parameters();
   void draw_token(std::span<const float> logits);
 
-  MemoryLimit& memory_;
   std::vector<int64_t> prompt_, end_tokens_, generated_;
   Sampling sampling_;
   size_t most_tokens_ = 0;

@@ -24,13 +24,12 @@ Generator::~Generator() {
 
 void Generator::submit(Job job) {
   std::list<Generation> arrival;
-  const int64_t slots = arrival.emplace_back(std::move(job), environment_.memory).model().slots;
+  const int64_t slots = arrival.emplace_back(std::move(job)).model().slots;
   const std::scoped_lock lock(mutex_);
   const int64_t admitted = std::ssize(waiting_) + std::ranges::count_if(running_, [](const Generation& each) {
                              return !each.has_ended();
                            });
-  if (admitted >= slots + environment_.settings.queue)
-    throw Refusal("the model's queue is full", Status::too_many_requests);
+  if (admitted >= slots + environment_.settings.queue) throw Refusal::queue_full();
   if (!thread_.joinable()) thread_ = std::jthread([this] { serve(); });
   waiting_.splice(waiting_.end(), arrival);
   has_work_.notify_one();

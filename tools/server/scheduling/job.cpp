@@ -5,7 +5,7 @@
 
 namespace kiln::server {
 
-Job::Job(const Environment& environment, std::shared_ptr<Call> call, Request request, std::string entry_name)
+Job::Job(Environment& environment, std::shared_ptr<Call> call, Request request, std::string entry_name)
     : environment(environment),
       call(std::move(call)),
       request(std::move(request)),
@@ -17,10 +17,9 @@ Job::Job(const Environment& environment, std::shared_ptr<Call> call, Request req
 }
 
 std::optional<Refusal> Job::interruption(const char* place) const {
-  if (call->is_abandoned()) return Refusal("the client has gone", Status::abandoned);
-  if (Clock::now() >= deadline)
-    return Refusal(std::string("the request has timed out ") + place, Status::timed_out);
-  if (environment.phase == Phase::cancelling) return Refusal("the server is stopping", Status::unavailable);
+  if (call->is_abandoned()) return Refusal::client_gone();
+  if (Clock::now() >= deadline) return Refusal::timed_out(place);
+  if (environment.phase == Phase::cancelling) return Refusal::stopping();
   return std::nullopt;
 }
 

@@ -11,7 +11,7 @@ namespace kiln::server {
 
 /// A request that has been read, on its way through a model.
 struct Job {
-  Job(const Environment& environment, std::shared_ptr<Call> call, Request request, std::string entry_name);
+  Job(Environment& environment, std::shared_ptr<Call> call, Request request, std::string entry_name);
 
   /// Why it should not go on, if there is a reason. `place` ends the sentence "the request has timed out".
   std::optional<Refusal> interruption(const char* place) const;
@@ -20,7 +20,7 @@ struct Job {
   /// Throws why it has no version, if it has none.
   void expect_version() const;
 
-  const Environment& environment;
+  Environment& environment;
   const std::shared_ptr<Call> call;
   Request request;
   const std::string entry_name;

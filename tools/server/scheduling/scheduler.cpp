@@ -48,7 +48,7 @@ void Scheduler::submit(Job job) {
   {
     const std::scoped_lock lock(mutex_);
     if (std::cmp_greater_equal(waiting_.size() + runs_.size(), settings_.queue + settings_.contexts))
-      throw Refusal("the model's queue is full", Status::too_many_requests);
+      throw Refusal::queue_full();
     start_threads();
     if (!sequence.id.empty()) sequences_.arrive(sequence.id);
     waiting_.push_back(inference);

@@ -1,5 +1,6 @@
 #include "kiln/server/scheduling/sequences.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace kiln::server {
@@ -42,8 +43,15 @@ void Sequences::take_back(const std::string& id, std::unique_ptr<SequenceState> 
 
 std::vector<std::unique_ptr<SequenceState>> Sequences::close_idle_since(Clock::time_point time) {
   std::vector<std::unique_ptr<SequenceState>> closed;
-  for (auto& [id, record] : records_)
-    if (record.requests == 0 && record.idle_since <= time) closed.push_back(std::move(record.state));
+  if (time < longest_idle_since_) return closed;
+  longest_idle_since_ = Clock::now();
+  for (auto& [id, record] : records_) {
+    if (record.requests > 0) continue;
+    if (record.idle_since <= time)
+      closed.push_back(std::move(record.state));
+    else
+      longest_idle_since_ = std::min(longest_idle_since_, record.idle_since);
+  }
   counted_ -= static_cast<int>(std::erase_if(
       records_, [](const auto& named) { return named.second.requests == 0 && !named.second.state; }));
   return closed;

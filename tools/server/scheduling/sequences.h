@@ -55,6 +55,8 @@ class Sequences {
   const int most_;
   std::map<std::string, Record> records_;
   int counted_ = 0;
+  Clock::time_point
+      longest_idle_since_;  // No sequence has been idle for longer, so most looks need no search.
 };
 
 }  // namespace kiln::server

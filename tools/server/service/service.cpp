@@ -10,7 +10,7 @@ namespace kiln::server {
 namespace {
 
 void expect_serving(const Environment& environment) {
-  if (environment.phase != Phase::serving) throw Refusal("the server is stopping", Status::unavailable);
+  if (environment.phase != Phase::serving) throw Refusal::stopping();
 }
 
 /// The loader takes C strings, so what follows a NUL would go unnoticed.

@@ -15,8 +15,7 @@ class Service {
   /// Loads the models.
   explicit Service(Environment& environment);
 
-  /// For a method that runs a model. `read` gives the request and may throw. It may also name the call's
-  /// model.
+  /// For a method that runs a model. `read` gives the request and may throw.
   void run(const std::shared_ptr<Call>& call, const std::function<Request()>& read);
   /// For any other method. The metrics are answered as one JSON string.
   void tell(const std::shared_ptr<Call>& call, const Parameters& parameters);
