@@ -368,7 +368,7 @@ def test_it_does_not_start_on_a_bad_file_or_a_taken_port(serve, spirals, root):
 
 
 @pytest.mark.parametrize(
-    "option", ["--timeout=nan", "--max-memory=nan", "--max-memory=1TBs", "--allow-loading"]
+    "option", ["--timeout=nan", "--timeout=1e7", "--max-memory=nan", "--max-memory=1TBs", "--allow-loading"]
 )
 def test_a_bad_option_is_named(spirals, option):
     result = subprocess.run(

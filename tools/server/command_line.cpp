@@ -31,13 +31,14 @@ void add_size(CLI::App& app, const char* name, size_t& bytes, const char* help, 
       ->default_str(by_default);
 }
 
-CLI::Option* add_seconds(CLI::App& app, const char* name, double& seconds, double least, const char* help) {
+CLI::Option* add_seconds(CLI::App& app, const char* name, double& seconds, double least, const char* help,
+                         double most = 1e6) {
   // A range lets NaN through.
   const auto is_number = [](const std::string& text) {
     return std::isnan(std::strtod(text.c_str(), nullptr)) ? "expected a number" : "";
   };
   return app.add_option(name, seconds, help)
-      ->check(CLI::Range(least, 1e8).description(""))
+      ->check(CLI::Range(least, most).description(""))
       ->check(is_number)
       ->type_name("SECONDS");
 }
@@ -89,7 +90,7 @@ void add_scheduling(CLI::App& app, Settings& settings) {
   add_count(app, "--sequences", settings.sequences, 1, 1 << 20,
             "Sequences that are open at once, for each model with state; a start beyond that gets 429");
   add_seconds(app, "--sequence-timeout", settings.sequence_timeout, 1e-2,
-              "After which a sequence without requests is closed");
+              "After which a sequence without requests is closed", 1e8);
 }
 
 void add_memory(CLI::App& app, Settings& settings) {
