@@ -1,10 +1,5 @@
 import numpy as np
 
-import kiln
-from kiln import ops
-
-model, x = kiln.compile(ops.tanh, np.ones(16, np.float32)), np.ones(16, np.float32)
-inputs, table, tokens = [x, x], np.arange(640, dtype=np.float32).reshape(10, 64), np.array([7, 2])
 np.save("in/points.npy", np.ones((3, 4, 2), np.float32))
 
 # The page's blocks.
