@@ -1,7 +1,6 @@
 import numpy as np
 
 import kiln
-from kiln import ops
 
 # The page's blocks.
 
