@@ -15,11 +15,42 @@ from generator.declarations import Declarations, Function, Member, read_declarat
 INTRODUCTION = """\
 # Operations
 
-`make docs` writes this page from the headers in `capture/ops/` and the importers' tables.
+This page lists the ops from which you can [build a model yourself](capture.md), and then the
+[ONNX](#onnx-operators) and [PyTorch](#pytorch-operators) operators that Kiln can import. Each op is a
+function in `kiln.ops` in Python, and in `kiln::ops` in C++:
 
-Each op is a function in `kiln::ops` in C++, and in `kiln.ops` in Python. Options that follow a `*` are the
-fields of a struct in C++, and keywords in Python. A negative axis counts from the end. Ops never change
-their operands: the compiler reuses an operand's memory when nothing needs it afterwards.
+```python
+import numpy as np
+
+import kiln
+from kiln import ops
+
+column_totals = kiln.jit(lambda x: ops.sum(ops.relu(x), 0))
+assert column_totals(np.float32([[1, -2], [3, 4]])).tolist() == [4, 4]
+```
+
+These conventions hold for all the tables:
+
+- A parameter in square brackets is optional.
+- The parameters after a `*` are options. Pass them as keywords in Python, and as fields of a struct in C++.
+- A negative axis counts from the end.
+- An op never changes its operands. The compiler reuses an operand's memory once nothing else needs it.
+
+`make docs` generates this page from the headers in `capture/ops/` and the importers' tables, so make any
+corrections there.
+"""
+
+ONNX_OPERATORS = """\
+## ONNX operators
+
+Kiln imports these operators. [ONNX models](onnx.md) gives the supported opsets and the restrictions.
+"""
+
+PYTORCH_OPERATORS = """\
+## PyTorch operators
+
+Kiln imports these operators directly. The Python package also accepts the operators that PyTorch can
+decompose into them, as [PyTorch models](pytorch.md) explains.
 """
 
 
@@ -71,12 +102,7 @@ def operator_names(importer: str) -> str:
 
 
 def page() -> str:
-    importers = [
-        "## ONNX operators\n",
-        operator_names("onnx"),
-        "## PyTorch operators\n",
-        operator_names("torch"),
-    ]
+    importers = [ONNX_OPERATORS, operator_names("onnx"), PYTORCH_OPERATORS, operator_names("torch")]
     return "\n".join([INTRODUCTION, *families(read_declarations(ROOT / "capture/ops.h")), *importers])
 
 
