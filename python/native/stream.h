@@ -37,8 +37,8 @@ class Stream {
   std::optional<ContextPool::Lease> context_;
   std::shared_mutex users_;
   std::optional<runtime::Stream> stream_;
-  std::map<std::optional<std::string>, std::timed_mutex>
-      pops_;  // a pop ends the life of the last one's tensors
+  // Pops from one queue take turns, since each frees the tensors of the one before.
+  std::map<std::optional<std::string>, std::timed_mutex> pops_;
 };
 
 }  // namespace kiln::python

@@ -21,9 +21,7 @@ const fb::Executable& description(const Executable& executable) {
 
 const fb::Entry& description(const Context& context) { return context.get()->call().signature().description; }
 
-std::span<const int64_t> expression_values(const Context& context, int stage) {
-  return context.get()->stage_call(stage).values();
-}
+std::span<const int64_t> expression_values(const Context& context) { return context.get()->call().values(); }
 
 int thread_count(const Context& context) { return context.get()->thread_count(); }
 

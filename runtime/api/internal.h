@@ -35,8 +35,8 @@ const fb::Executable& description(const Executable& executable);
 /// The selected entry point.
 const fb::Entry& description(const Context& context);
 
-/// The value of each expression of one of the selected entry point's stages in its latest run.
-std::span<const int64_t> expression_values(const Context& context, int stage = 0);
+/// The value of each expression of the selected entry point in its latest run.
+std::span<const int64_t> expression_values(const Context& context);
 
 /// How many threads the context may use.
 int thread_count(const Context& context);

@@ -119,11 +119,6 @@ void Context::run_directly(std::span<StepTime> times) try {
   throw;
 }
 
-const Call& Context::stage_call(int stage) const {
-  return lanes_[selected_] && (stream_ || !runs_directly()) ? *lanes_[selected_]->all().front().call(stage)
-                                                            : call();
-}
-
 Stream& Context::open_stream(const StreamOptions& options) {
   begin_work();
   try {

@@ -26,8 +26,6 @@ class Context {
   void run(std::span<StepTime> times = {});
   /// Any thread may call this.
   void set_cancelled(bool is_cancelled) { devices_.set_cancelled(is_cancelled); }
-  /// What ran one of its stages, in the first replica.
-  const Call& stage_call(int stage) const;
 
   /// Until it has ended, the context refuses to run and keeps its variables to itself.
   Stream& open_stream(const StreamOptions& options);

@@ -203,7 +203,6 @@ void Program::note_time(size_t position, Progress& progress) const {
   const auto now = StepTime::Clock::now();
   progress.times[position].total += now - std::exchange(progress.latest, now);
   ++progress.times[position].count;
-  progress.times[position].latest_end = now;
   add_work(*entry_.steps()->Get(position), memory_, progress.times[position]);
 }
 

@@ -19,7 +19,6 @@ struct StepTime {
   Clock::duration total{};
   int64_t count = 0;             ///< How often it ran.
   int64_t flops = 0, bytes = 0;  ///< Of all those times, whose sizes may differ.
-  Clock::time_point latest_end;
   IoTime io;
 };
 

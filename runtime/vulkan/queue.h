@@ -40,8 +40,8 @@ class Queue final : public loader::GpuQueue {
   const uint32_t image_;
   const Pipelines& pipelines_;
   void (*const while_waiting_)();
-  std::array<std::optional<Batch>, exec_format::batches_in_flight>
-      batches_;  // made when they are first needed
+  // They are made when they are first needed.
+  std::array<std::optional<Batch>, exec_format::batches_in_flight> batches_;
   size_t current_ = 0;
   std::exception_ptr failure_;
 };
