@@ -287,6 +287,12 @@ Json describe_executable(const exec_format::Reader& file, const std::string& ent
   return description;
 }
 
+std::vector<Json> largest_first(std::vector<Json> items, const char* key) {
+  std::ranges::stable_sort(items, std::greater<>(),
+                           [&](const Json& item) { return item[key].get<int64_t>(); });
+  return items;
+}
+
 size_t step_count(const Json& description) {
   size_t steps = 0;
   for (const Json& stage : description["stages"]) steps += stage["steps"].get<size_t>();

@@ -11,6 +11,9 @@ namespace kiln::tools {
 Json describe_executable(const exec_format::Reader& file, const std::string& entry,
                          const DimensionValues& dims);
 
+/// The items of one of its lists, by the number that each has under `key`.
+std::vector<Json> largest_first(std::vector<Json> items, const char* key);
+
 size_t step_count(const Json& description);
 
 /// A heading and a row for each stage of a pipeline.

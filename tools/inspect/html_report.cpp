@@ -153,12 +153,6 @@ Html arena_layout(const Json& report) {
       chart.finish());
 }
 
-std::vector<Json> largest_first(std::vector<Json> items, const char* key) {
-  std::ranges::stable_sort(items, std::greater<>(),
-                           [&](const Json& item) { return item[key].get<int64_t>(); });
-  return items;
-}
-
 Html tensors_at_peak(const Json& report) {
   const std::vector<int64_t> live = live_bytes_by_step(report["allocations"]);
   const size_t peak = std::ranges::max_element(live) - live.begin();

@@ -19,11 +19,10 @@ struct InspectOptions {
 /// Checks a .kiln file and describes it on standard output, without running its code.
 void inspect(const InspectOptions& options);
 
-/// The part of that which says where the stages are cut, how the file keeps to its budget, and what it
-/// offloads.
+/// What `kiln compile` says of the file that it has written.
 void print_choices(const std::string& path);
 
-/// Those that a .kiln file was compiled with, as JSON.
+/// The options that a .kiln file was compiled with, as JSON.
 std::string recorded_options(const std::string& path);
 
 }  // namespace kiln::tools
