@@ -326,6 +326,17 @@ def test_bench_takes_a_model(kiln: Kiln) -> None:
     assert {"median_ms", "p99_ms", "load_ms", "first_run_ms", "items_per_second"} <= report.keys()
 
 
+def test_only_run_takes_the_inputs_of_a_stream_as_stacked(kiln: Kiln) -> None:
+    save_onnx([helper.make_node("Transpose", ["x"], ["y"], perm=[1, 0])], {"x": TensorProto.FLOAT})
+    model = onnx.load("model.onnx")
+    model.graph.input[0].type.tensor_type.ClearField("shape")
+    onnx.save(model, "model.onnx")
+    report = json.loads(kiln("bench model.onnx --inputs in --stream --seconds 0.01 --json"))
+    assert report["inputs"] == [{"name": "x", "type": "f32[5, 3]"}]
+    np.save("stacked.npy", np.stack([X, X]))
+    assert kiln("run model.onnx --input x=stacked.npy --stream") == "y: f32[2, 3, 5]\n"
+
+
 def test_help_and_version(kiln: Kiln) -> None:
     assert kiln("--version").startswith("kiln 0.")
     for command in ("compile", "run", "bench", "inspect", "verify", "opt"):

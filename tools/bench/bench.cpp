@@ -17,7 +17,6 @@ namespace kiln::tools {
 namespace {
 
 constexpr size_t most_runs = 10'000'000;
-constexpr double warm_up_share = 0.1;
 
 double time_run(runtime::Context& context) {
   const Clock::time_point start = Clock::now();
@@ -71,7 +70,7 @@ void print_summary(const Json& report) {
 
 void bench(const std::function<runtime::Executable()>& load, const BenchOptions& options) {
   // Asked before `load`, which may use up the input files.
-  const bool generates_inputs = options.input_folder.empty() && options.input_files.empty();
+  const bool generates_inputs = !options.has_inputs();
 
   const Clock::time_point start = Clock::now();
   const runtime::Executable executable = load();

@@ -11,6 +11,7 @@ namespace kiln::tools {
 struct BenchOptions : CallOptions {
   DimensionValues dims;  ///< For generated inputs.
   double seconds = 1;
+  bool streams = false;
   bool json = false;
   bool profile = false;
   bool lists_steps = false;

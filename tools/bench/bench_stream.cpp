@@ -12,7 +12,6 @@
 #include "kiln/os/output_file.h"
 #include "kiln/runtime/api/internal.h"
 #include "kiln/support/concat.h"
-#include "kiln/tools/bench/timing.h"
 #include "kiln/tools/run/run_stream.h"
 
 namespace kiln::tools {
@@ -21,7 +20,6 @@ namespace {
 using runtime::StageTime;
 
 constexpr size_t most_timed_turns = 20'000;
-constexpr double warm_up_share = 0.1;
 
 Json describe_stages(const std::vector<StageTime>& turns, const exec_format::Route& route) {
   std::map<std::pair<int, int>, std::vector<StageTime>> by_stage;

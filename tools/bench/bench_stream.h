@@ -1,15 +1,10 @@
 #pragma once
 
+#include "kiln/tools/bench/timing.h"
 #include "kiln/tools/npy/array.h"
 #include "kiln/tools/report/printing.h"
 
 namespace kiln::tools {
-
-struct Measurement {
-  double first_ms = 0;
-  std::vector<double> latencies_ms;  ///< From each push until its pop, once the stream is warm.
-  double items_per_second = 0;
-};
 
 /// Pushes the same element, and one of each streamed input, for as long as the queues take them. `stages`
 /// gets each one's median time, the share of the time that it is busy, and its queue. With a `trace_file`, it

@@ -9,6 +9,15 @@ namespace kiln::tools {
 
 using Clock = std::chrono::steady_clock;
 
+/// The warm-up lasts this share of the time that is measured.
+constexpr double warm_up_share = 0.1;
+
+struct Measurement {
+  double first_ms = 0;
+  std::vector<double> latencies_ms;  ///< Once it is warm. In a stream, from each push until its pop.
+  double items_per_second = 0;
+};
+
 inline double milliseconds(Clock::duration duration) {
   return std::chrono::duration<double, std::milli>(duration).count();
 }

@@ -68,7 +68,7 @@ void define_run_command(CLI::App& command, Load load) {
   add_call_options(command, *options);
   command.add_option("--outputs", options->output_folder, "A folder to get one NAME.npy for each output")
       ->type_name("DIR");
-  command.add_flag("--stream", options->streams,
+  command.add_flag("--stream", options->inputs_are_stacked,
                    "The first axis of each input counts the elements of a stream");
   command.callback([options, load = std::move(load)] { run(load(*options), *options); });
 }

@@ -65,10 +65,15 @@ kiln::Array read_array(const std::string& path, std::optional<DType> wanted) {
   return {array->dtype(), array->shape(), array->bytes(), array};
 }
 
-std::optional<Ints> given_shape(const CallOptions& options, const std::string& input) {
-  if (!is_given(options, input)) return std::nullopt;
-  const Ints shape = read_array(*input_path(options, input)).shape();
-  return part(shape, options.streams ? 1 : 0);
+ImportOptions with_given_inputs(ImportOptions options, const CallOptions& call) {
+  options.is_given = std::bind_front(is_given, call);
+  if (!call.has_inputs()) return options;
+  options.shape_on_demand = [call](const std::string& input) -> std::optional<Ints> {
+    if (!is_given(call, input)) return std::nullopt;
+    const Ints shape = read_array(*input_path(call, input)).shape();
+    return part(shape, call.inputs_are_stacked ? 1 : 0);
+  };
+  return options;
 }
 
 OptionTable command_line_options(CommandOptions& options) {
@@ -135,8 +140,6 @@ void opt_command(const std::string& model, const CommandOptions& given,
   expect_spare(kir_output, model);
   const CompileOptions options = calibrated(module, with_samples(given, module), Targets(given.targets));
   const PassRunner run(options);
-  if (run.targets().has_cpus() && run.targets().has_gpus())
-    fail("CPUs and GPUs get different graphs, so give targets of only one kind");
   if (passes)
     run_listed(*passes, module, run);
   else
@@ -154,10 +157,7 @@ runtime::Executable load_or_compile(CallOptions& options) {
     frozen.push_back(input);
     return read_array(*path);
   };
-  ImportOptions importing{.freeze_on_demand = freeze, .is_given = std::bind_front(is_given, options)};
-  if (!options.input_folder.empty() || !options.input_files.empty())
-    importing.shape_on_demand = std::bind_front(given_shape, options);
-  Module module = load_model(options.file, importing);
+  Module module = load_model(options.file, with_given_inputs({.freeze_on_demand = freeze}, options));
   for (const std::string& input : frozen) options.input_files.erase(input);
   return compile_just_in_time(std::move(module));
 }

@@ -8,8 +8,8 @@
 namespace kiln::tools {
 
 kiln::Array read_array(const std::string& path, std::optional<DType> wanted = std::nullopt);
-/// Of one call, if there is a file for the input.
-std::optional<Ints> given_shape(const CallOptions& options, const std::string& input);
+/// Lets an importer ask which inputs the call has files for, and what their shapes are.
+ImportOptions with_given_inputs(ImportOptions options, const CallOptions& call);
 
 /// The compiler's own options, and --const and --calibration, which read .npy files.
 OptionTable command_line_options(CommandOptions& options);

@@ -36,8 +36,7 @@ Reference interpret_entry(const Module& module, size_t index, const CallOptions&
       earlier = inputs;
     }
   }
-  const bool has_given = !call.input_folder.empty() || !call.input_files.empty();
-  fail("{}{}", first_failure.value_or(""), has_given ? "" : advice_on_generated_inputs);
+  fail("{}{}", first_failure.value_or(""), call.has_inputs() ? "" : advice_on_generated_inputs);
 }
 
 /// What the options add is the same on every level, so one table of layers is enough.
@@ -123,11 +122,7 @@ std::vector<std::string> runnable_levels(const Module& module, const CompileOpti
 }  // namespace
 
 void verify_command(const CallOptions& call, const CommandOptions& given) {
-  ImportOptions importing = import_options(given);
-  importing.is_given = std::bind_front(is_given, call);
-  if (!call.input_folder.empty() || !call.input_files.empty())
-    importing.shape_on_demand = std::bind_front(given_shape, call);
-  const Module module = load_model(call.file, importing);
+  const Module module = load_model(call.file, with_given_inputs(import_options(given), call));
   if (!call.entry.empty() && std::ranges::count(module.entries, call.entry, &Entry::name) == 0)
     fail("the model has no entry point '{}'", call.entry);
   const CompileOptions options = calibrated(module, with_samples(given, module), Targets(given.targets));

@@ -119,8 +119,8 @@ void run(const runtime::Executable& executable, const RunOptions& options) {
   runtime::Context context = make_context(executable, options, is_started_by_mpi());
   const runtime::Entry entry = context.entry();
   const std::vector<Array> inputs = read_inputs(context, options);
-  if (options.streams || has_feeds(entry)) {
-    for (const auto& [name, output] : run_as_stream(context, inputs, options.streams))
+  if (options.inputs_are_stacked || has_feeds(entry)) {
+    for (const auto& [name, output] : run_as_stream(context, inputs, options.inputs_are_stacked))
       if (context.mpi_rank() == 0) report_output(name, output.view(), options.output_folder);
     return;
   }

@@ -18,7 +18,9 @@ struct CallOptions {
   std::map<std::string, std::string> input_files;
   std::string entry;
   int threads = 0;
-  bool streams = false;
+  bool inputs_are_stacked = false;  ///< The first axis of each file counts the elements of a stream.
+
+  bool has_inputs() const { return !input_folder.empty() || !input_files.empty(); }
 };
 
 struct RunOptions : CallOptions {
