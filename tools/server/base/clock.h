@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cmath>
 
 namespace kiln::server {
 
@@ -11,5 +12,10 @@ inline Clock::duration from_seconds(double seconds) {
 }
 
 inline double in_seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+/// To the microsecond.
+inline double logged_seconds(Clock::duration duration) {
+  return std::round(in_seconds(duration) * 1e6) / 1e6;
+}
 
 }  // namespace kiln::server

@@ -27,8 +27,7 @@ std::string line_of(Level level, const char* event, const json& fields) {
   for (const auto& [key, value] : fields.items()) {
     const json cut =
         value.is_string() ? json(value.get_ref<const std::string&>().substr(0, longest_text)) : value;
-    line += fmt::format(R"(,"{}":{})", key,
-                        cut.dump(-1, ' ', /*ensure_ascii=*/true, json::error_handler_t::replace));
+    line += fmt::format(R"(,"{}":{})", key, to_text(cut, /*only_ascii=*/true));
   }
   return line + "}\n";
 }

@@ -1,6 +1,5 @@
 #include "kiln/server/calls/call.h"
 
-#include <cmath>
 #include <utility>
 
 namespace kiln::server {
@@ -59,7 +58,7 @@ bool Call::end(Status status, const char* error) {
               {"peer", peer_},
               {"call", name_of(method)},
               {"status", status},
-              {"seconds", std::round(in_seconds(duration) * 1e6) / 1e6}};
+              {"seconds", logged_seconds(duration)}};
   if (!model.empty()) fields["model"] = model;
   if (statistics || !version.empty()) fields["version"] = statistics ? statistics->version : version;
   if (id && !id->empty()) fields["id"] = *id;

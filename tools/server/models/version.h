@@ -81,8 +81,8 @@ class Version {
   std::unique_ptr<LanguageModel> language_model_;
   std::atomic<bool> is_overwritten_ = false;
   std::mutex mutex_;
-  std::vector<std::unique_ptr<MeteredContext>>
-      idle_;  // The last is used next, since its arena is in the cache.
+  // The last is used next, since its arena is in the cache.
+  std::vector<std::unique_ptr<MeteredContext>> idle_;
   MemoryLimit::Reclaimer reclaimer_;
 };
 

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <cmath>
 #include <utility>
 
 namespace kiln::server {
@@ -59,8 +58,8 @@ void VersionFile::refresh() {
   const std::optional<Stamp> stamp = Stamp::of(path_);
   const std::string name = number_.empty() ? std::to_string(loads_ + 1) : number_;
   const Clock::time_point start = Clock::now();
-  std::shared_ptr<Version>
-      version;  // In the end it holds the one that is replaced, to free it outside the lock.
+  // In the end it holds the one that is replaced, to free it outside the lock.
+  std::shared_ptr<Version> version;
   std::string failure;
   try {
     version = std::make_shared<Version>(environment_, path_, model_, name);
@@ -71,8 +70,8 @@ void VersionFile::refresh() {
   const std::scoped_lock lock(mutex_);
   json fields{{"model", model_}, {"version", name}, {"path", path_}};
   if (version) {
-    fields.update({{"target", version->executable().target()},
-                   {"seconds", std::round(in_seconds(Clock::now() - start) * 1e6) / 1e6}});
+    fields.update(
+        {{"target", version->executable().target()}, {"seconds", logged_seconds(Clock::now() - start)}});
     environment_.log.write(Level::info, "loaded", fields);
     ++environment_.monitor.loads;
     ++loads_;

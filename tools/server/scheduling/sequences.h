@@ -55,8 +55,8 @@ class Sequences {
   const int most_;
   std::map<std::string, Record> records_;
   int counted_ = 0;
-  Clock::time_point
-      longest_idle_since_;  // No sequence has been idle for longer, so most looks need no search.
+  // No sequence has been idle for longer, so `close_idle_since` seldom has to search.
+  Clock::time_point longest_idle_since_;
 };
 
 }  // namespace kiln::server
