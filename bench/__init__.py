@@ -1,1 +1,7 @@
 """Measures Kiln against ONNX Runtime and OpenVINO. docs/benchmarks.md describes the method."""
+
+import sys
+from pathlib import Path
+
+# `import kiln` gives the development build's package, in every process of the benchmark.
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "build/python"))

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,6 +13,11 @@ from bench.host import Entrant, Host, Start
 from bench.workload import Workload
 
 T = TypeVar("T")
+
+
+def median_ratio(numerators: Iterable[float], denominators: Iterable[float]) -> float:
+    """Each has a figure for every round. Pairing the rounds cancels slowdowns that outlast one."""
+    return statistics.median(each / other for each, other in zip(numerators, denominators, strict=True))
 
 
 @dataclass(frozen=True)
@@ -26,9 +31,8 @@ class Result:
         return statistics.median(self.rounds_ms)
 
     def speed_against(self, other: "Result") -> float:
-        """Above 1 if this is faster. Pairing the rounds cancels slowdowns that outlast one."""
-        pairs = zip(self.rounds_ms, other.rounds_ms, strict=True)
-        return statistics.median(theirs / ours for ours, theirs in pairs)
+        """Above 1 if this is faster."""
+        return median_ratio(other.rounds_ms, self.rounds_ms)
 
 
 def race(entrants: Sequence[Entrant], workload: Workload, threads: int, rounds: int) -> list[Result]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 Cell = str | float | None
 Format = Callable[[float], str]
 
+MIB = 1 << 20
+
 
 def figure(value: float) -> str:
     """At least three significant digits, and no exponent."""

@@ -13,7 +13,6 @@ from bench.worker import Worker
 
 
 def _name_of_choice(executable: Path) -> str | None:
-    import bench.runtimes  # noqa: F401  It puts the development build's package on the path.
     import kiln
 
     return kiln.load(executable, target=VULKAN).gpu

@@ -14,6 +14,7 @@ from bench.gpu.vulkan import Device
 from bench.host import Entrant, first_output
 from bench.models.synthetic import matrix_product
 from bench.programs import KILN, VULKAN, output_of
+from bench.race import median_ratio
 from bench.session import Session
 from bench.table import Cell, Table, count, figure, percent, scientific
 from bench.worker import Worker
@@ -56,8 +57,7 @@ def _measure(session: Session, table: Table, size: int, dtype: str, cuda: Device
                 cuda = None
     megaflops = 2e-6 * size**3
     if cuda:
-        share = statistics.median(other / own for own, other in zip(ours, theirs, strict=True))
-        cublas = [megaflops / statistics.median(theirs), share]
+        cublas = [megaflops / statistics.median(theirs), median_ratio(theirs, ours)]
     table.add(size, dtype, image, error, megaflops / statistics.median(ours), *cublas)
 
 

@@ -1,26 +1,22 @@
 """Writes a workload's folder: model.onnx, model.pt2, inputs/NAME.npy, and PyTorch's expected/NAME.npy."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import onnxscript.optimizer
 import torch
 
 from bench.arrays import save_arrays
+from bench.drafts import drafting
 from bench.models.catalogue import Example, example_of
 
 
 def export(name: str, folder: Path) -> None:
     example = example_of(name)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    # The folder appears only when it is complete, so an interrupted export starts again.
-    with TemporaryDirectory(dir=folder.parent) as temporary, torch.no_grad():
-        draft = Path(temporary, name)
+    with drafting(folder) as draft, torch.no_grad():
         save_arrays(draft / "inputs", {key: tensor.numpy() for key, tensor in example.inputs.items()})
         save_arrays(draft / "expected", {example.output: example.model(**example.inputs).numpy()})
         save_onnx(example, draft / "model.onnx")
         torch.export.save(torch.export.export(example.model, (), example.inputs), draft / "model.pt2")
-        draft.rename(folder)
 
 
 def save_onnx(example: Example, path: Path) -> None:

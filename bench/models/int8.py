@@ -8,6 +8,7 @@ import onnx
 from onnxruntime import quantization
 
 from bench.arrays import Arrays
+from bench.drafts import drafting
 
 
 def quantize_dynamically(model: Path, target: Path) -> None:
@@ -42,10 +43,9 @@ def int8_model(model: Path, samples: Sequence[Arrays]) -> Path:
     target = model.with_suffix(".int8.onnx")
     if not target.exists():
         kinds = [node.op_type for node in onnx.load(model).graph.node]
-        draft = target.with_suffix(".part.onnx")
-        if kinds.count("Conv") > kinds.count("MatMul"):
-            quantize_statically(model, samples, draft)
-        else:
-            quantize_dynamically(model, draft)
-        draft.rename(target)
+        with drafting(target) as draft:
+            if kinds.count("Conv") > kinds.count("MatMul"):
+                quantize_statically(model, samples, draft)
+            else:
+                quantize_dynamically(model, draft)
     return target

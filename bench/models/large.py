@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.arrays import Array, Arrays, checked_error, load_arrays
+from bench.drafts import drafting
 from bench.programs import run_executable
 from bench.session import Session
 from bench.workload import Workload
@@ -70,10 +71,8 @@ def _images(session: Session, workload: str, batch: int, side: int) -> LargeCall
         from bench.models.catalogue import example_of
         from bench.models.export import save_onnx
 
-        model.parent.mkdir(parents=True, exist_ok=True)
-        draft = model.with_suffix(".draft.onnx")
-        save_onnx(replace(example_of(workload), inputs={"x": torch.from_numpy(images)}), draft)
-        draft.rename(model)
+        with drafting(model) as draft:
+            save_onnx(replace(example_of(workload), inputs={"x": torch.from_numpy(images)}), draft)
     return LargeCall(model, {"x": images})
 
 

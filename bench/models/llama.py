@@ -8,6 +8,7 @@ import gguf
 import numpy as np
 
 from bench.arrays import Array, Arrays
+from bench.drafts import drafting
 
 FORMATS = ("q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q2_K", "q3_K", "q4_K", "q5_K", "q6_K", "iq4_nl", "iq4_xs")
 
@@ -122,18 +123,18 @@ def write_gguf(
     path: Path, metadata: Mapping[str, object], tensors: Arrays, architecture: str = "llama"
 ) -> Path:
     """A tensor of blocks is a structured array whose one field has the format's name."""
-    draft = path.with_suffix(".part")
-    writer = gguf.GGUFWriter(draft, architecture)
-    for key, value in metadata.items():
-        kind = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
-        writer.add_key_value(key, value, kind)
-    for name, tensor in tensors.items():
-        if tensor.dtype.names:
-            writer.add_tensor(name, tensor.view(np.uint8), raw_dtype=ggml_type(tensor.dtype.names[0]))
-        else:
-            writer.add_tensor(name, tensor)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return draft.rename(path)
+    with drafting(path) as draft:
+        writer = gguf.GGUFWriter(draft, architecture)
+        for key, value in metadata.items():
+            kind = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
+            writer.add_key_value(key, value, kind)
+        for name, tensor in tensors.items():
+            if tensor.dtype.names:
+                writer.add_tensor(name, tensor.view(np.uint8), raw_dtype=ggml_type(tensor.dtype.names[0]))
+            else:
+                writer.add_tensor(name, tensor)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+    return path

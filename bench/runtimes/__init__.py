@@ -9,9 +9,6 @@ import sys
 from collections.abc import Callable
 
 from bench.arrays import Array, Arrays
-from bench.programs import BUILD
-
-sys.path.insert(0, str(BUILD / "python"))
 
 # Both peers report their use over the network by default. OpenVINO doesn't if this import fails.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -8,6 +8,7 @@ import llama_cpp
 import numpy as np
 
 from bench.arrays import Array
+from bench.drafts import drafting
 from bench.errors import BenchmarkError
 from bench.runtimes import Run
 from bench.runtimes.language import CONTEXT, as_run
@@ -38,7 +39,6 @@ def quantize(source: Path, target: Path, name: str) -> None:
     settings = llama_cpp.llama_model_quantize_default_params()
     mixture = name.upper() + ("_S" if name in ("q3_K", "q4_K", "q5_K") else "")
     settings.ftype, settings.pure = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{mixture}"), True
-    draft = target.with_suffix(".part")
-    if llama_cpp.llama_model_quantize(bytes(source), bytes(draft), ctypes.byref(settings)) != 0:
-        raise BenchmarkError(f"llama.cpp cannot quantize {source} to {name}")
-    draft.rename(target)
+    with drafting(target) as draft:
+        if llama_cpp.llama_model_quantize(bytes(source), bytes(draft), ctypes.byref(settings)) != 0:
+            raise BenchmarkError(f"llama.cpp cannot quantize {source} to {name}")

@@ -33,9 +33,8 @@ def load(file: Path, threads: int, device: Device, *, is_compiled: bool = False)
     place = _prepare(device)
     model = example_of(file.parent.name).model.to(place)
     if is_compiled:
-        model = torch.compile(
-            model, mode="reduce-overhead"
-        )  # With CUDA graphs, as is advised for small batches.
+        # With CUDA graphs, as is advised for small batches.
+        model = torch.compile(model, mode="reduce-overhead")
 
     def run(inputs: Arrays) -> Array:
         tensors = {name: torch.from_numpy(array).to(place) for name, array in inputs.items()}

@@ -13,10 +13,9 @@ from bench.race import race
 from bench.runtimes import KILN as KILN_RUNTIME
 from bench.runtimes import ONNX_RUNTIME
 from bench.session import Session
-from bench.table import Table, count, figure, ratio
+from bench.table import MIB, Table, count, figure, ratio
 from bench.workload import Workload
 
-MIB = 1 << 20
 BUDGETS_MIB = {"vit_base": (10, 16, 32, 128, 256), "distilgpt2": (18, 24, 48, 128, 256)}
 LARGE_BUDGETS_MIB = {
     "ocr-det 2048x2048": (80, 96, 192),

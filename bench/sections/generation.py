@@ -12,7 +12,7 @@ from bench.models import pretrained_llama
 from bench.race import race
 from bench.runtimes.language import CONTEXT
 from bench.sections.gguf import LONG_PROMPT
-from bench.sections.language import CONTINUATION, PROMPT, QUANTIZATION_NOISE, model_file
+from bench.sections.language import CONTINUATION, PROMPT, QUANTIZATION_NOISE, model_file, random_text
 from bench.session import Session
 from bench.table import Table, count, figure, ratio
 from bench.worker import Worker
@@ -24,7 +24,6 @@ START_OF_ENGLISH, END_OF_TEXT = [50258, 50259, 50359, 50363], 50257
 
 
 def _compile(name: str, path: Path, **options: Any) -> Path:  # noqa: ANN401
-    import bench.runtimes  # noqa: F401  It puts the development build's package on the path.
     import kiln.transformers
 
     kiln.transformers.compile(name, target="host", **options).save(path)
@@ -34,11 +33,6 @@ def _compile(name: str, path: Path, **options: Any) -> Path:  # noqa: ANN401
 def from_transformers(session: Session, name: str, **options: Any) -> Path:  # noqa: ANN401
     with Worker("transformers") as worker:
         return worker.call(partial(_compile, name, session.scratch / "transformers.kiln", **options))
-
-
-def _text(length: int, decoded: int) -> Arrays:
-    tokens = np.random.default_rng(0).integers(0, 32000, length + decoded)
-    return {"prompt": tokens[:length], "continuation": tokens[length:]}
 
 
 def _against_first(session: Session, entrants: list[Entrant], inputs: Arrays, tolerance: float) -> list[Any]:
@@ -80,7 +74,7 @@ def sources_table(session: Session) -> Table:
         for length in PROMPT, LONG_PROMPT:
             for decoded in 0, CONTINUATION:
                 from_file, captured, *peers = _against_first(
-                    session, entrants, _text(length, decoded), QUANTIZATION_NOISE
+                    session, entrants, random_text(length, decoded), QUANTIZATION_NOISE
                 )
                 peer = min(peers, key=lambda result: result.median_ms)
                 rates = [
@@ -106,7 +100,9 @@ def sequences_table(session: Session) -> Table:
         )
         entrants = [Entrant(runtimes.KILN_LANGUAGE, executable), Entrant(runtimes.KILN_SLOTS, executable)]
         for length in PROMPT, LONG_PROMPT:
-            one, several = _against_first(session, entrants, _text(length, CONTINUATION), QUANTIZATION_NOISE)
+            one, several = _against_first(
+                session, entrants, random_text(length, CONTINUATION), QUANTIZATION_NOISE
+            )
             rates = 1e3 * CONTINUATION / one.median_ms, 1e3 * CONTINUATION * SEQUENCES / several.median_ms
             table.add(length, *rates, SEQUENCES * several.speed_against(one))
     return table

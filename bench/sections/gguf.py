@@ -1,11 +1,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from bench.models.llama import Llama
 from bench.runtimes.language import CONTEXT
-from bench.sections.language import CONTINUATION, PROMPT, QUANTIZATION_NOISE, model_file, race_on
+from bench.sections.language import CONTINUATION, PROMPT, QUANTIZATION_NOISE, model_file, race_on, random_text
 from bench.session import Session
 from bench.table import Cell, Table, count, ratio
 
@@ -39,18 +37,15 @@ def gguf(session: Session) -> Iterator[Table]:
             },
         },
     )
-    tokens = np.random.default_rng(0).integers(0, DENSE.vocabulary, LONG_PROMPT + CONTINUATION)
     for name in session.chosen_architectures or MODELS:
         with session.measuring(name):
             file = model_file(session, FORMAT, MODELS[name], f"gguf/{name}")
-            executable, cells = (
-                session.compile(file, "--target=host", f"--dim=context={CONTEXT}"),
-                list[Cell](),
-            )
+            executable = session.compile(file, "--target=host", f"--dim=context={CONTEXT}")
+            cells: list[Cell] = []
             noise = NOISE_WITH_EXPERTS if MODELS[name].experts else QUANTIZATION_NOISE
             for length in PROMPT, LONG_PROMPT:
                 for decoded in 0, CONTINUATION:
-                    inputs = {"prompt": tokens[:length], "continuation": tokens[length : length + decoded]}
+                    inputs = random_text(length, decoded)
                     ours, theirs = race_on(session, file, executable, inputs, max(session.threads), noise)
                     cells += [1e3 * (decoded or length) / ours.median_ms, ours.speed_against(theirs)]
             table.add(name, *cells)

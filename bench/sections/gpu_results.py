@@ -1,16 +1,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from bench.arrays import checked_error
 from bench.gpu.device import chosen_device, describe_device
 from bench.host import Entrant, first_output
 from bench.models import pretrained_minilm
-from bench.models.llama import Llama
 from bench.programs import VULKAN
 from bench.runtimes import KILN, KILN_LANGUAGE, LLAMA_CPP
-from bench.sections.language import QUANTIZATION_NOISE, model_file
+from bench.sections.language import QUANTIZATION_NOISE, model_file, random_text
 from bench.session import Session
 from bench.table import Table, count, scientific
 from bench.workload import STANDARD, Workload
@@ -55,7 +52,6 @@ def llama_table(session: Session) -> Table:
         f"Error of a {FORMAT} Llama's logits on Vulkan, after a prompt of {PROMPT} tokens",
         {"Tokens decoded": count, "Against the CPU image": scientific, "Against llama.cpp": scientific},
     )
-    tokens = np.random.default_rng(0).integers(0, Llama().vocabulary, PROMPT + CONTINUATION)
     with session.recording_failure("llama"):
         model = model_file(session, FORMAT)
         entrants = [
@@ -65,7 +61,7 @@ def llama_table(session: Session) -> Table:
         ]
         for decoded in 0, 1, CONTINUATION:
             with session.measuring(f"llama, tokens decoded: {decoded}"):
-                inputs = {"prompt": tokens[:PROMPT], "continuation": tokens[PROMPT : PROMPT + decoded]}
+                inputs = random_text(PROMPT, decoded)
                 ours, *theirs = (first_output(each, inputs, max(session.threads)) for each in entrants)
                 table.add(
                     decoded, *(checked_error("Kiln", ours, each, QUANTIZATION_NOISE) for each in theirs)

@@ -33,6 +33,12 @@ def model_file(session: Session, name: str, model: Llama | None = None, family: 
     return quantized
 
 
+def random_text(length: int, decoded: int) -> Arrays:
+    """The inputs of a language model's `Run`: a prompt of this length, and so many tokens after it."""
+    tokens = np.random.default_rng(0).integers(0, Llama().vocabulary, length + decoded)
+    return {"prompt": tokens[:length], "continuation": tokens[length:]}
+
+
 def bytes_for_a_token(model: Path) -> int:
     """Every weight but the embeddings, of which it reads one row. The cache is not counted."""
     return sum(
@@ -74,14 +80,13 @@ def language(session: Session) -> Iterator[Table]:
         f"Decoding the next {CONTINUATION} tokens",
         {**shared, "Kiln GB/s": figure, "Memory GB/s": figure, "Share": percent},
     )
-    tokens = np.random.default_rng(0).integers(0, 32000, PROMPT + CONTINUATION)
     for name in session.chosen_formats or FORMATS:
         with session.measuring(name):
             model = model_file(session, name)
             executable, size = session.compile(model, "--target=host"), bytes_for_a_token(model)
             for threads in session.threads:
                 for table, decoded in (prefill, 0), (decode, CONTINUATION):
-                    inputs = {"prompt": tokens[:PROMPT], "continuation": tokens[PROMPT : PROMPT + decoded]}
+                    inputs = random_text(PROMPT, decoded)
                     ours, theirs = race_on(session, model, executable, inputs, threads)
                     rates = [1e3 * (decoded or PROMPT) / result.median_ms for result in (ours, theirs)]
                     cells = [threads, *rates, ours.speed_against(theirs), ours.error]

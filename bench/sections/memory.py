@@ -3,10 +3,9 @@ from collections.abc import Iterator
 from bench.arrays import checked_error
 from bench.programs import inspect, run_for_peak_bytes
 from bench.session import Session
-from bench.table import Table
+from bench.table import MIB, Table
 from bench.workload import STANDARD
 
-MIB = 1 << 20
 ALLOWANCE = 8 * MIB
 
 

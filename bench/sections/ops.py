@@ -1,9 +1,7 @@
 import statistics
-import sys
 import timeit
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,6 @@ from bench.host import wait_until_idle
 from bench.session import Session
 from bench.table import Table, count, figure, ratio
 
-PACKAGE = Path(__file__).resolve().parents[2] / "build/python"
 SECONDS_PER_ROUND = 0.01
 
 
@@ -35,7 +32,6 @@ def ops(session: Session) -> Iterator[Table]:
     # PyTorch takes seconds to import, and most runs don't need it.
     import torch
 
-    sys.path.append(str(PACKAGE))
     import kiln
     from bench.models.single_ops import single_ops
 

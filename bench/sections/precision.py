@@ -8,7 +8,7 @@ from bench.programs import run_executable
 from bench.race import race
 from bench.runtimes import KILN
 from bench.session import Session
-from bench.table import Format, Table, count, figure, ratio
+from bench.table import MIB, Format, Table, count, figure, ratio
 
 OPTIONS = {"f32": [], "bf16": ["--precision=bf16"], "q8_0": ["--quantize=q8_0"], "q4_0": ["--quantize=q4_0"]}
 SENTENCES = (
@@ -55,7 +55,7 @@ def precision(session: Session) -> Iterator[Table]:
                 results = race([Entrant(KILN, file) for file in files], workload, threads, session.rounds)
                 for file, result in zip(files, results, strict=True):
                     turned = least_cosine(result.start.output, workload.expected)
-                    speed, size = result.speed_against(results[0]), file.stat().st_size / 2**20
+                    speed, size = result.speed_against(results[0]), file.stat().st_size / MIB
                     table.add(name, file.stem, threads, result.median_ms, speed, turned, size)
     yield table
 

@@ -11,7 +11,7 @@ import kiln
 from bench.arrays import Array, Arrays
 from bench.errors import BenchmarkError
 from bench.models import pretrained_minilm
-from bench.race import turns
+from bench.race import median_ratio, turns
 from bench.session import Session
 from bench.table import Table, count, figure, ratio
 
@@ -30,10 +30,6 @@ def alternating(session: Session, lanes: dict[str, Callable[[], float]]) -> dict
     for name in turns(list(lanes), session.rounds):
         results[name].append(lanes[name]())
     return results
-
-
-def median_ratio(numerators: list[float], denominators: list[float]) -> float:
-    return median(each / other for each, other in zip(numerators, denominators, strict=True))
 
 
 def wide_model(file: Path) -> list[tuple[Arrays, Array]]:

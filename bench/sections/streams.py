@@ -5,6 +5,7 @@ from statistics import median
 
 from bench.arrays import checked_error, save_arrays
 from bench.programs import KILN, output_of, read_into_page_cache, run_executable
+from bench.race import median_ratio
 from bench.session import Session
 from bench.table import Table, figure, ratio
 
@@ -41,6 +42,6 @@ def streams(session: Session) -> Iterator[Table]:
                 ]
                 for _ in range(session.rounds)
             ]
-            gains = (median(rates[way] / rates[0] for rates in rounds) for way in range(1, len(WAYS) + 1))
-            table.add(name, median(rates[0] for rates in rounds), *gains)
+            one_core, *ways = zip(*rounds, strict=True)
+            table.add(name, median(one_core), *(median_ratio(rates, one_core) for rates in ways))
     yield table

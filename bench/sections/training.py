@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 from bench.errors import BenchmarkError
 from bench.host import wait_until_idle
 from bench.programs import inspect
+from bench.race import median_ratio
 from bench.session import Session
-from bench.table import Table, count, figure, ratio
+from bench.table import MIB, Table, count, figure, ratio
 
 # PyTorch takes seconds to import, and most runs don't need it.
 if TYPE_CHECKING:
     import kiln
     from bench.models.training import Task
 
-MIB = 1 << 20
 RATE = 1e-4
 Step = Callable[[], float]
 
@@ -53,13 +53,16 @@ def pytorch_step(task: "Task", *, is_compiled: bool) -> Step:
 
 
 def alternating_ms(steps: list[Step], rounds: int) -> list[list[float]]:
+    """For each step, its time in every round."""
+
     def timed(step: Step) -> float:
         wait_until_idle()
         start = time.perf_counter()
         step()
         return 1e3 * (time.perf_counter() - start)
 
-    return [[timed(step) for step in steps] for _ in range(rounds)]
+    by_round = [[timed(step) for step in steps] for _ in range(rounds)]
+    return [list(times) for times in zip(*by_round, strict=True)]
 
 
 def expect_same_losses(steps: list[Step], tolerance: float) -> None:
@@ -95,9 +98,9 @@ def training(session: Session) -> Iterator[Table]:
                 steps: list[Step] = [ours, *(pytorch_step(task, is_compiled=flag) for flag in (False, True))]
                 # Each draws its own masks.
                 expect_same_losses(steps, 0.2 if "dropout" in name else 2e-3)
-                rounds = alternating_ms(steps, session.rounds)
-                gains = (median(times[peer] / times[0] for times in rounds) for peer in (1, 2))
-                table.add(name, threads, *map(median, zip(*rounds, strict=True)), *gains)
+                times = alternating_ms(steps, session.rounds)
+                gains = (median_ratio(of_peer, times[0]) for of_peer in times[1:])
+                table.add(name, threads, *map(median, times), *gains)
     yield table
 
 
@@ -136,11 +139,8 @@ def training_budget(session: Session) -> Iterator[Table]:
                 partial(way.new_context(threads=threads), *task.inputs, task.target) for way in ways.values()
             ]
             expect_same_losses(steps, 1e-4)
-            rounds = alternating_ms(steps, session.rounds)
-            for i, (name, way) in enumerate(ways.items()):
-                uses, times = uses_of(way), [each[i] for each in rounds]
-                slowdown = median(each[i] / each[0] for each in rounds)
-                table.add(
-                    name, threads, uses["arena"] / MIB, sum(uses.values()) / MIB, median(times), slowdown
-                )
+            times = alternating_ms(steps, session.rounds)
+            for (name, way), own in zip(ways.items(), times, strict=True):
+                uses, slowdown = uses_of(way), median_ratio(own, times[0])
+                table.add(name, threads, uses["arena"] / MIB, sum(uses.values()) / MIB, median(own), slowdown)
     yield table

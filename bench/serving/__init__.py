@@ -1,0 +1,1 @@
+"""Runs kiln-server and its clients, for the benchmark and for the tests."""

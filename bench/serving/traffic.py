@@ -22,6 +22,7 @@ from bench.errors import BenchmarkError
 from bench.serving import models
 from bench.serving.generation import EVENTS
 from bench.serving.process import TRITON, Server, triton_inputs
+from bench.table import MIB
 
 CLIENTS, SLOTS, TOKENS = 8, 3, 12
 SECONDS_BETWEEN_RELOADS = 0.25
@@ -207,7 +208,7 @@ def mixed_traffic(folder: Path, seconds: float) -> Outcome:
             deployment.advance()
             # The version of a named file counts its loads, so each file must be loaded before the next comes.
             expect(server.call("/v2/models/sum")[1]["versions"] == [str(deployment.version)], "to a reload")
-            outcome.resident_mib.append(server.metric("process_resident_memory_bytes") / 2**20)
+            outcome.resident_mib.append(server.metric("process_resident_memory_bytes") / MIB)
         for client in clients:
             client.result()
         for gauge in ("kiln_waiting_requests", "kiln_open_sequences", "kiln_busy_slots", "kiln_grpc_calls"):

@@ -3,9 +3,9 @@
 import importlib
 from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from bench.arrays import Arrays, load_arrays, save_arrays
+from bench.drafts import drafting
 
 FAMILY_OF = {
     "minilm": "text",
@@ -26,14 +26,11 @@ def write(name: str, folder: Path) -> None:
     tools = folder.parent / ".tools"
     tools.mkdir(parents=True, exist_ok=True)
     family = importlib.import_module(f"{__name__}.{FAMILY_OF[name]}")
-    # The folder appears only when it is complete, so an interrupted run starts again.
-    with TemporaryDirectory(dir=folder.parent) as temporary:
-        draft = Path(temporary, name)
+    with drafting(folder) as draft:
         for part in PARTS:
             for number, inputs in enumerate(family.samples(name, part, tools)):
                 save_arrays(draft / part / f"{number:02}", inputs)
         family.model(name, draft / "model.onnx", tools)
-        draft.rename(folder)
 
 
 def read_samples(folder: Path) -> Iterator[Arrays]:

@@ -2,11 +2,11 @@
 
 import importlib
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import onnx
 
 from bench.arrays import save_arrays
+from bench.drafts import drafting
 
 FAMILIES = {
     "voices": ("piper", "kokoro", "kokoro-quantized"),
@@ -40,12 +40,9 @@ def write(name: str, folder: Path) -> None:
     tools = folder.parent / ".tools"
     tools.mkdir(parents=True, exist_ok=True)
     model, inputs = importlib.import_module(f"{__name__}.{FAMILY_OF[name]}").make(name, tools)
-    # The folder appears only when it is complete, so an interrupted run starts again.
-    with TemporaryDirectory(dir=folder.parent) as temporary:
-        draft = Path(temporary, name)
+    with drafting(folder) as draft:
         save_arrays(draft / "inputs", inputs)
         if isinstance(model, Path):
             (draft / "model.onnx").symlink_to(model.resolve())
         else:
             onnx.save(model, draft / "model.onnx")
-        draft.rename(folder)

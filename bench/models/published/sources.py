@@ -2,12 +2,12 @@
 
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import onnx
 from huggingface_hub import hf_hub_download
 
 from bench.arrays import Arrays
+from bench.drafts import drafting
 from bench.errors import BenchmarkError
 from bench.programs import output_of
 
@@ -33,9 +33,8 @@ def from_hub(repository: str, file: str) -> Path:
 def _made_once(folder: Path, *command: str | Path) -> Path:
     """The command takes the folder to fill as its last argument."""
     if not folder.exists():
-        with TemporaryDirectory(dir=folder.parent) as temporary:
-            output_of(*command, Path(temporary, "draft"))
-            Path(temporary, "draft").rename(folder)
+        with drafting(folder) as draft:
+            output_of(*command, draft)
     return folder
 
 

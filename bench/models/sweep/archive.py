@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import torch
 from torch import Tensor, nn
 
 from bench.arrays import Arrays, save_arrays
+from bench.drafts import drafting
 from bench.errors import BenchmarkError
 from bench.models.sweep.architecture import Architecture, Inputs
 from bench.models.sweep.weights import redraw
@@ -36,12 +36,9 @@ def write_archive(architecture: Architecture, folder: Path) -> None:
     except OSError as error:
         raise BenchmarkError(f"cannot download the weights: {error}") from error
     runs = [architecture.draw_inputs(*sizes) for sizes in architecture.sizes]
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    # The folder appears only when it is complete, so an interrupted export starts again.
-    with TemporaryDirectory(dir=folder.parent) as temporary, torch.no_grad():
+    with drafting(folder) as draft, torch.no_grad():
         if not architecture.is_pretrained:
             redraw(model, architecture.draw_inputs(16, *architecture.sizes[0][1:]))
-        draft = Path(temporary, folder.name)
         results = [model(inputs) for inputs in runs]
         _expect_response(results[0], model(architecture.draw_inputs(*architecture.sizes[0])))
         for number, (inputs, result) in enumerate(zip(runs, results, strict=True)):
@@ -49,7 +46,6 @@ def write_archive(architecture: Architecture, folder: Path) -> None:
             save_arrays(draft / f"run{number}/expected", _arrays(result))
         program = torch.export.export(model, (runs[0],), dynamic_shapes=(_free_axes(*runs),))
         torch.export.save(program, draft / "model.pt2")
-        draft.rename(folder)
 
 
 def _arrays(tensors: dict[str, Tensor], prefix: str = "") -> Arrays:
