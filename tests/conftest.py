@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 from collections.abc import Callable
@@ -30,6 +31,29 @@ def output_of() -> Callable[..., str]:
         return result.stdout
 
     return run
+
+
+@pytest.fixture
+def command(build):
+    """Runs `kiln`, and gives what it prints: its results, or with `status` its messages."""
+
+    def run(*arguments, status=0):
+        result = subprocess.run([build / "bin/kiln", *arguments], check=False, capture_output=True, text=True)
+        assert result.returncode == status, result.stderr
+        return result.stderr if status else result.stdout
+
+    return run
+
+
+@pytest.fixture
+def report_of(command, tmp_path):
+    """Saves an executable as m.kiln in `tmp_path`, and gives what `kiln inspect --json` says of it."""
+
+    def report(executable):
+        executable.save(tmp_path / "m.kiln")
+        return json.loads(command("inspect", tmp_path / "m.kiln", "--json"))
+
+    return report
 
 
 @pytest.fixture(scope="session")

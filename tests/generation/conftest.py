@@ -1,1 +1,1 @@
-from tests.quantization.conftest import command, target  # noqa: F401
+from tests.quantization.conftest import target  # noqa: F401

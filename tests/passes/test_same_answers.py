@@ -14,6 +14,9 @@ import kiln
 from kiln import ops
 
 torch = pytest.importorskip("torch")
+
+from tests.python.modules import Function  # noqa: E402
+
 F = torch.nn.functional
 
 OUTLIERS = [np.inf, -np.inf, np.nan, 1e18, -1e9, -9999]
@@ -209,12 +212,6 @@ def test_integers_and_masks_stay_exact(name):
             for data in counts, masks:
                 actual = model(*data, *inputs[len(data) :])
                 np.testing.assert_array_equal(actual, as_written(case, data + weights))
-
-
-class Function(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.forward = function
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 
 import kiln
 from kiln import TensorSpec
+from tests.python.modules import Function
 
 torch = pytest.importorskip("torch", reason="these tests need PyTorch")
 nn = torch.nn
@@ -18,12 +19,6 @@ def small_network():
     torch.manual_seed(0)
     layers = nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(36, 5)
     return nn.Sequential(*layers).eval()
-
-
-class Function(nn.Module):
-    def __init__(self, forward):
-        super().__init__()
-        self.forward = forward
 
 
 def test_a_module_becomes_a_file_for_any_batch(tmp_path):

@@ -5,13 +5,10 @@ import copy
 import pytest
 
 import kiln
+from tests.python.modules import module_of
 
 torch = pytest.importorskip("torch", reason="these tests need PyTorch")
 nn, F = torch.nn, torch.nn.functional
-
-
-def module_of(function):
-    return type("Model", (nn.Module,), {"forward": lambda _, x: function(x)})()
 
 
 def assert_close(got, expected):

@@ -5,15 +5,12 @@ import math
 import pytest
 
 import kiln
+from tests.python.modules import module_of
 
 torch = pytest.importorskip("torch", reason="these tests need PyTorch")
 nn, F = torch.nn, torch.nn.functional
 
 IMAGE = kiln.TensorSpec("float32", (1, 2, "height", "width"))
-
-
-def module_of(function):
-    return type("Model", (nn.Module,), {"forward": lambda _, x: function(x)})()
 
 
 def check(compiled, model, shapes):

@@ -5,17 +5,12 @@ import pytest
 
 import kiln
 from kiln import TensorSpec
+from tests.python.modules import Function
 
 torch = pytest.importorskip("torch", reason="these tests need PyTorch")
 nn, F = torch.nn, torch.nn.functional
 AUTO = torch.export.Dim.AUTO
 ROWS = TensorSpec("float32", ("n", 3))
-
-
-class Function(nn.Module):
-    def __init__(self, forward):
-        super().__init__()
-        self.forward = forward
 
 
 def assert_matches(executable, module, *shape):

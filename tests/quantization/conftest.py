@@ -1,5 +1,3 @@
-import subprocess
-
 import pytest
 
 import kiln
@@ -22,15 +20,3 @@ def target(request):
     if not runs_here(request.param):
         pytest.skip(f"this CPU cannot run {request.param}")
     return request.param
-
-
-@pytest.fixture
-def command(build):
-    """Runs `kiln`, and gives what it prints: its results, or with `status` its messages."""
-
-    def run(*arguments, status=0):
-        result = subprocess.run([build / "bin/kiln", *arguments], check=False, capture_output=True, text=True)
-        assert result.returncode == status, result.stderr
-        return result.stderr if status else result.stdout
-
-    return run

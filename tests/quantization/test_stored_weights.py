@@ -1,7 +1,5 @@
 """Weights take no more room in the executable than in the model's file, and give the same answers."""
 
-import json
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -10,18 +8,17 @@ from onnx import TensorProto, helper
 import kiln
 from kiln import ops
 from tests.quantization.blocks import RANDOM, assert_close, normal
-from tests.quantization.test_integers import onnx_runtime, random_bytes, save
+from tests.quantization.onnx_files import onnx_runtime, random_bytes, save
 
 node = helper.make_node
 
 
 @pytest.fixture
-def stored_bytes(command, tmp_path):
+def stored_bytes(report_of):
     def of(model, *, counts_arena=True):
         """Weights that are expanded on every run would show in the arena."""
-        model.save(tmp_path / "m.kiln")
-        described = json.loads(command("inspect", tmp_path / "m.kiln", "--json"))
-        return (tmp_path / "m.kiln").stat().st_size + counts_arena * described["arena_bytes"]
+        described = report_of(model)
+        return described["file_bytes"] + counts_arena * described["arena_bytes"]
 
     return of
 

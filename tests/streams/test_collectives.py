@@ -108,9 +108,7 @@ def test_reducing_over_the_stages_of_one_replica(random):
 
 
 @pytest.mark.parametrize("replicas", [1, 2, 3])
-def test_a_partitioned_buffer_takes_a_share_of_each_replicas_file(
-    random, replicas, build, output_of, tmp_path
-):
+def test_a_partitioned_buffer_takes_a_share_of_each_replicas_file(random, replicas, report_of):
     def model(x):
         old = ops.remote_load("b", "float32", x.shape, 1, entries=2, partitioned=True)
         ops.remote_store("b", x + old, 1, entries=2, partitioned=True)
@@ -119,10 +117,7 @@ def test_a_partitioned_buffer_takes_a_share_of_each_replicas_file(
     x = random(5, 5)
     model = kiln.compile(model, (x,), target="host", replicas=replicas)
     np.testing.assert_array_equal([model(x) for _ in range(3)], [0 * x, x, 2 * x])
-    model.save(tmp_path / "m.kiln")
-    (buffer,) = json.loads(output_of(build / "bin/kiln", "inspect", tmp_path / "m.kiln", "--json"))[
-        "remote_buffers"
-    ]
+    (buffer,) = report_of(model)["remote_buffers"]
     assert buffer["bytes"] == 2 * 4 * -(-25 // replicas)
 
 

@@ -59,27 +59,22 @@ def test_every_configuration_gives_the_plain_results(random, options):
             np.testing.assert_allclose(result, network(np)(*element), atol=1e-5)
 
 
-def inspected(build, output_of, model, folder):
-    model.save(folder / "m.kiln")
-    return json.loads(output_of(build / "bin/kiln", "inspect", folder / "m.kiln", "--json"))
-
-
-def test_marks_decide_the_stages(random, build, output_of, tmp_path):
+def test_marks_decide_the_stages(random, report_of):
     x, bias = random(3, 16), random(16)
     for options, launches in ({}, [2, 2, 2]), ({"stages": 1}, [6]):
         model = compiled(network(ops, ops.ipu_copy), **options)
         np.testing.assert_allclose(model(x, bias), network(np)(x, bias), atol=1e-5)
-        stages = inspected(build, output_of, model, tmp_path)["stages"]
+        stages = report_of(model)["stages"]
         assert [stage["launches"] for stage in stages] == launches
 
 
-def test_cuts_balance_the_work_where_little_crosses(random, build, output_of, tmp_path):
+def test_cuts_balance_the_work_where_little_crosses(random, report_of):
     def model(x):
         for _ in range(4):
             x = ops.tanh(ops.tanh(x @ random(64, 1024)) @ random(1024, 64))
         return x
 
-    stages = inspected(build, output_of, compiled(model, (random(8, 64),), stages=2), tmp_path)["stages"]
+    stages = report_of(compiled(model, (random(8, 64),), stages=2))["stages"]
     assert [stage["launches"] for stage in stages] == [4, 4]
     assert stages[0]["fifos"] == [{"to": 1, "depth": 6, "bytes": 8 * 64 * 4}]
 

@@ -1,6 +1,5 @@
 """Slices as a user meets them: models from PyTorch, the process's size, and what the commands say."""
 
-import json
 import re
 import subprocess
 
@@ -80,15 +79,6 @@ def expect_agrees(executable, model, x):
     actual = np.asarray(executable(x))
     np.testing.assert_allclose(actual, expected, atol=1e-4 * np.abs(expected).max())
     return actual
-
-
-@pytest.fixture
-def report_of(build, output_of, tmp_path):
-    def report(executable):
-        executable.save(tmp_path / "m.kiln")
-        return json.loads(output_of(build / "bin/kiln", "inspect", tmp_path / "m.kiln", "--json"))
-
-    return report
 
 
 def savings(report, kind):

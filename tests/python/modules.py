@@ -1,0 +1,16 @@
+"""Functions as PyTorch modules."""
+
+from torch import nn
+
+
+class Function(nn.Module):
+    """Its inputs are named after the function's parameters."""
+
+    def __init__(self, forward):
+        super().__init__()
+        self.forward = forward
+
+
+def module_of(function):
+    """It has one input, x."""
+    return Function(lambda x: function(x))
