@@ -51,9 +51,8 @@ class Speller:
     declarations: Declarations
 
     def __post_init__(self) -> None:
-        self.result_structs: dict[
-            str, list[str]
-        ] = {}  # each struct that is returned, with its annotated fields
+        # Each struct that is returned, with its annotated fields.
+        self.result_structs: dict[str, list[str]] = {}
 
     def parameter(self, type_: Type) -> str:
         match ALIASES.get(type_.name, type_):

@@ -49,7 +49,7 @@ def capture(
     model: Any, examples: Any = (), *, dims: Dims | None = None, constants: Mapping[str, object] | None = None
 ) -> Program:
     """The first half of `kiln.compile`, whose documentation describes the arguments."""
-    module = to_module(model, examples, parse_options(dims, constants, {}))
+    module = to_module(model, examples, parse_options(dims, constants))
     return Program(detached(module) if isinstance(model, str | os.PathLike) else module)
 
 
@@ -58,7 +58,7 @@ def detached(module: _compiler.Module) -> _compiler.Module:
     with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
         path = str(Path(folder, "captured.kir"))
         module.save(path)
-        return _compiler.load_model(path, parse_options(None, None, {}))
+        return _compiler.load_model(path, parse_options())
 
 
 def compile(

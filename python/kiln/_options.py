@@ -20,9 +20,17 @@ def as_json(number: Any) -> int | float:
     return float(number) if isinstance(number, np.floating) else operator.index(number)
 
 
+def target_here() -> str:
+    """For an executable that only this process will run."""
+    return os.environ.get("KILN_TARGET") or "host"
+
+
 def parse_options(
-    dims: Dims | None, constants: Mapping[str, object] | None, options: Mapping[str, object]
+    dims: Dims | None = None,
+    constants: Mapping[str, object] | None = None,
+    options: Mapping[str, object] | None = None,
 ) -> _compiler.Options:
+    options = options or {}
     if "dim" in options:
         raise CompileError("unknown option 'dim'; use dims")
     ranges = {

@@ -1,6 +1,5 @@
 """`torch.compile(backend="kiln")`, which finds this module through the package's entry point."""
 
-import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -12,15 +11,15 @@ from torch._prims_common import compute_elementwise_output_logical_to_physical_p
 
 from kiln._arrays import Array
 from kiln._compile import compile
+from kiln._options import target_here
 
 
 def to_torch(array: Array, traced: torch.Tensor) -> torch.Tensor:
     """With the strides that PyTorch has assumed, on which later views may depend."""
     is_bfloat16 = traced.dtype == torch.bfloat16
     tensor = torch.from_numpy(array.view(np.int16) if is_bfloat16 else array).view(traced.dtype)
-    if not all(
-        isinstance(size, int) for size in traced.shape
-    ):  # The size depends on data, as that of nonzero.
+    # A size may depend on data, as that of nonzero does.
+    if not all(isinstance(size, int) for size in traced.shape):
         order = compute_elementwise_output_logical_to_physical_perm(traced)[0]
         return torch.empty_permuted(tensor.shape, order, dtype=traced.dtype).copy_(tensor)
     if traced.is_contiguous() or 0 in traced.stride():
@@ -36,7 +35,7 @@ class Specialization:
         exported = torch.export.export(graph, examples)
         (results,) = exported.graph.output_node().args
         self.results = [each.meta["val"] if isinstance(each, torch.fx.Node) else each for each in results]
-        self.executable = compile(exported, **{"target": os.environ.get("KILN_TARGET") or "host", **options})
+        self.executable = compile(exported, **{"target": target_here(), **options})
 
     def __call__(self, args: Sequence[Any]) -> list[Any]:
         if "random_draws" in self.executable.variables:

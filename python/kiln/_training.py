@@ -93,7 +93,8 @@ def compile_training(
     seed: For dropout and stochastic rounding.
     predict: Adds the entry point "predict": the model alone, in evaluation mode, on the same weights.
 
-    The other options are those of `kiln.compile`. Replicas share out the first axis of every input.
+    `dims`, `constants`, `cache` and the compiler's options are as for `kiln.compile`. Replicas share out the
+    first axis of every input.
     """
     if not isinstance(optimizer, optim.Optimizer):
         raise TypeError(f"expected one of the optimisers in kiln.optim, got {type(optimizer)}")
@@ -109,9 +110,12 @@ def compile_training(
         raise CompileError("share_statistics needs several replicas")
 
     variables: list[str] = []
+    is_imported = False
 
     def load(path: str, given: _compiler.Options) -> _compiler.Module:
         """What is a variable of the step, such as running statistics, is one of "predict" too."""
+        nonlocal is_imported
+        is_imported = True
         loaded = _compiler.load_for_training(path, given, seed, share_statistics, variables)
         variables.extend(_compiler.variable_names(loaded))
         return loaded
@@ -127,6 +131,8 @@ def compile_training(
     trainable = build(
         model, loss, examples, targets, parse_options(own_dims, constants, options), load, predict
     )
+    if share_statistics and not is_imported:
+        raise CompileError("share_statistics has no effect: it needs a model from PyTorch or an ONNX file")
     patterns = [frozen] if isinstance(frozen, str) else list(frozen)
     if module is not None:
         from kiln._torch.training import frozen_variables
@@ -154,7 +160,7 @@ def one_replicas_dims(model: Any, examples: Any, options: _compiler.Options) -> 
         specs = describe_examples(examples, options.bounds()).specs()
         leading = [spec.shape[0] for spec in specs if spec.shape]
     else:
-        leading = [*_compiler.leading_dims(to_module(model, (), parse_options(None, None, {})))]
+        leading = [*_compiler.leading_dims(to_module(model, (), parse_options()))]
     dims: dict[str, tuple[int, int | None]] = {}
     for name, (least, most) in options.bounds().items():
         replicas = _compiler.replicas_of(options) if name in leading else 1
@@ -256,4 +262,4 @@ def apply_loss(loss: Any, arguments: tuple[Any, ...]) -> Any:
         ]
         return TensorSpec(tensor.dtype, shape)
 
-    return Program(to_module(loss, map_leaves(as_spec, arguments), parse_options(None, None, {})))(*tensors)
+    return Program(to_module(loss, map_leaves(as_spec, arguments), parse_options()))(*tensors)

@@ -10,6 +10,7 @@ import kiln
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
+from kiln.transformers.__main__ import main  # noqa: E402
 from tests.generation.small_models import (  # noqa: E402
     GREEDY,
     VOCABULARY,
@@ -252,3 +253,16 @@ def test_plain_compile_takes_and_gives_caches():
     np.testing.assert_array_equal(
         step(tokens[:, 5:], *(rows[:, :, :5] for rows in present))[0].argmax(), logits.argmax()
     )
+
+
+def test_a_file_takes_no_encoder_inputs():
+    with pytest.raises(kiln.CompileError, match="has no encoder"):
+        kiln.transformers.compile("m.gguf", encoder_inputs={"input_ids": np.zeros(3, np.int64)})
+
+
+@pytest.mark.parametrize("flag", ["--tokens=0", "--context=0", "--temperature=-1", "--top-p=0"])
+def test_the_command_refuses_a_number_out_of_range(flag, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["kiln-generate", "m.kiln", "a prompt", "--temperature=1", flag])
+    with pytest.raises(SystemExit, match="2"):
+        main()
+    assert f"{flag.partition('=')[0]} must be" in capsys.readouterr().err

@@ -40,6 +40,14 @@ def test_the_value_may_decide_a_shape_or_have_another(kiln):
     kiln.expect_like_onnx_runtime({"x": np.float32([1, 2, 3, 4]), "shape": np.int64([2, 2])})
 
 
+def test_the_back_end_refuses_options(kiln):
+    model = kiln.save(SHIFT)
+    with pytest.raises(api.CompileError, match="no option 'precision'"):
+        Backend.prepare(model, precision="bf16")
+    with pytest.raises(api.CompileError, match="no option 'threads'"):
+        Backend.prepare(model, rtol=1e-3, atol=0).run([X], threads=1)
+
+
 def test_the_back_end_follows_what_each_run_is_given(kiln):
     prepared = Backend.prepare(kiln.save(SHIFT))
     for inputs, expected in [

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import json
 import sys
 
 import numpy as np
@@ -34,15 +33,6 @@ def check(model=None, optimizer=None, accumulate=ROUND, is_tied=False, **options
         summed = step.variables[name].reshape(-1, *wanted.shape).sum(0)
         np.testing.assert_allclose(summed, wanted, rtol=0, atol=1e-4 * np.abs(wanted).max(), err_msg=name)
     return step
-
-
-@pytest.fixture
-def inspect(build, output_of, tmp_path):
-    def describe(step):
-        step.save(tmp_path / "step.kiln")
-        return json.loads(output_of(build / "bin/kiln", "inspect", tmp_path / "step.kiln", "--json"))
-
-    return describe
 
 
 @pytest.mark.parametrize(
@@ -103,16 +93,16 @@ def test_a_free_batch_is_shared_out():
         step(*batches(1, 3)[0])
 
 
-def test_a_backward_stage_shares_the_device_of_its_forward_stage(inspect):
-    description = inspect(step_for(stages=3, accumulate=6))
+def test_a_backward_stage_shares_the_device_of_its_forward_stage(report_of):
+    description = report_of(step_for(stages=3, accumulate=6))
     assert [stage["device"] for stage in description["stages"]] == [0, 1, 2, 2, 1, 0]
     assert description["can_stall"]
 
 
-def test_what_saves_memory(inspect):
+def test_what_saves_memory(report_of):
     def planned_bytes(**options):
         step = step_for(example=batches(1, 2048)[0], stages=3, accumulate=6, **options)
-        return sum(use["bytes"] for use in inspect(step)["memory_uses"])
+        return sum(use["bytes"] for use in report_of(step)["memory_uses"])
 
     budget = {"memory_budget": "1GiB", "worker_limit": 1}
     grouped = planned_bytes(**budget)
@@ -136,6 +126,7 @@ def test_what_saves_memory(inspect):
         ({"recomputation_mode": "auto"}, "needs a training pipeline"),
         ({"replicas": 5}, "5 replicas cannot share out a batch of 12"),
         ({"partition_optimizer_state": True}, "needs several replicas"),
+        ({"replicas": 2, "share_statistics": True}, "needs a model from PyTorch or an ONNX file"),
     ],
     ids=str,
 )

@@ -1,6 +1,6 @@
 """Kiln as a back end of the `onnx` package, which lets ONNX's own test runner drive it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,15 @@ from kiln import _compiler
 from kiln._errors import CompileError, InputError
 from kiln._executable import Executable, registered_custom_ops
 from kiln.onnx._variants import Variants
+
+# ONNX's test runner passes these on, although only it has a use for them.
+RUNNERS_TOLERANCES = {"rtol", "atol"}
+
+
+def expect_none_of(options: Collection[str]) -> None:
+    """The interface takes any keyword."""
+    if options:
+        raise CompileError(f"the back end takes no option '{min(options)}'; use kiln.compile")
 
 
 def compile_in_memory(module: _compiler.Module) -> Executable:
@@ -33,11 +42,12 @@ class PreparedModel(onnx.backend.base.BackendRep):
         self._required = [name for name in self._names if name not in initialized]
         self._variants = Variants(_compiler.OnnxModel(model.SerializeToString(), ""), {}, compile_in_memory)
 
-    def run(self, inputs: Sequence[Any] | Mapping[str, Any], **_: Any) -> tuple[Any, ...]:
+    def run(self, inputs: Sequence[Any] | Mapping[str, Any], **options: Any) -> tuple[Any, ...]:
         """Takes the inputs by name or in order, and gives the outputs in order.
 
         A list holds either all of the graph's inputs, or those that have no initializer.
         """
+        expect_none_of(options)
         return tuple(self._variants.run(self._outputs, self._by_name(inputs)))
 
     def _by_name(self, inputs: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
@@ -57,7 +67,8 @@ class Backend(onnx.backend.base.Backend):
     """`Backend.prepare(model).run(inputs)`, or `Backend.run_model(model, inputs)`."""
 
     @classmethod
-    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **_: Any) -> PreparedModel:
+    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> PreparedModel:
+        expect_none_of(options.keys() - RUNNERS_TOLERANCES)
         if not cls.supports_device(device):
             raise CompileError(f"the device '{device}' is not supported; use 'CPU'")
         return PreparedModel(model)

@@ -1,7 +1,6 @@
 """The model behind a session. Only this needs the compiler."""
 
 import json
-import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +9,7 @@ from kiln import _compiler
 from kiln._compile import compile_module
 from kiln._errors import CompileError
 from kiln._executable import Executable, decode_metadata
-from kiln._options import parse_options
+from kiln._options import parse_options, target_here
 from kiln.onnx._options import EXTERNAL_DATA_FOLDER, SessionOptions
 from kiln.onnx._variants import Variants
 
@@ -33,7 +32,7 @@ class Source:
 
     def compile(self) -> Executable:
         """For all the sizes that the model leaves free."""
-        options = parse_options(self._dims, None, {})
+        options = parse_options(self._dims)
         return self._build(
             _compiler.load_model(self._given, options)
             if isinstance(self._given, str)
@@ -68,8 +67,5 @@ class Source:
         return _compiler.OnnxModel(Path(self._path).read_bytes(), self._path)
 
     def _build(self, module: _compiler.Module) -> Executable:
-        target = os.environ.get("KILN_TARGET") or "host"
-        return Executable(
-            compile_module(module, parse_options(None, None, {"target": target}), True, self._threads),
-            self._threads,
-        )
+        options = parse_options(options={"target": target_here()})
+        return Executable(compile_module(module, options, cache=True, threads=self._threads), self._threads)

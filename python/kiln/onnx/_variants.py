@@ -91,7 +91,7 @@ class Variants:
             return variant
         with self._compiling:
             if (variant := known()) is None:
-                module = self._model.load_for_call(parse_options(self._dims, arrays, {}), fixes_shapes)
+                module = self._model.load_for_call(parse_options(self._dims, arrays), fixes_shapes)
                 variant = Variant(self._build(module), arrays, fixes_shapes)
                 self._known.appendleft(variant)
             return variant

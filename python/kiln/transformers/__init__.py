@@ -40,6 +40,8 @@ def compile(
     encoder-decoder a dict of the encoder's inputs and "decoder_input_ids".
     """
     if isinstance(model, str | os.PathLike) and os.fspath(model).endswith((".gguf", ".onnx")):
+        if encoder_inputs:
+            raise kiln.CompileError("`encoder_inputs` has no effect: a GGUF or ONNX decoder has no encoder")
         as_decoder = {"generation": True} if os.fspath(model).endswith(".onnx") else {}
         options = with_samples(options | as_decoder, {}, has_slots="batch" in (dims or {}))
         return language_model(kiln.compile(model, dims=dims, **options))

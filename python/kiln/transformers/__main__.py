@@ -28,7 +28,14 @@ def parse_options() -> argparse.Namespace:
     add("--quantize", metavar="FORMAT", help="for weights that are floats, such as q8_0")
     add("--save", type=Path, metavar="FILE", help="keep the .kiln file, which starts at once the next time")
     options = parser.parse_args()
-    if options.temperature <= 0 and (options.top_k, options.top_p, options.seed) != (None, None, None):
+    for name in "tokens", "context":
+        if (count := getattr(options, name)) is not None and count < 1:
+            parser.error(f"--{name} must be 1 or more")
+    if not options.temperature >= 0:
+        parser.error("--temperature must be 0 or more")
+    if options.top_p is not None and not 0 < options.top_p <= 1:
+        parser.error("--top-p must be above 0 and at most 1")
+    if options.temperature == 0 and (options.top_k, options.top_p, options.seed) != (None, None, None):
         parser.error("--top-k, --top-p and --seed need a --temperature above 0")
     if options.model.endswith(".kiln") and (options.context or options.quantize):
         parser.error("a .kiln file has its --context and --quantize already")

@@ -21,6 +21,8 @@ LIMIT_NAMES = ("max_target_positions", "max_position_embeddings", "max_seq_len")
 # What a model may be trained for would take many gigabytes.
 DEFAULT_CONTEXT, DEFAULT_CONTEXT_AFTER_ENCODER, DEFAULT_SOURCE = 4096, 512, 1024
 BEAMS_OF_PIPELINES = 5
+# `kiln.compile` takes these itself, and passes the others on to the compiler.
+PYTHON_KEYWORDS = ("calibration", "cache", "threads", "gpu")
 
 
 def from_pretrained(name: PathLike) -> Any:
@@ -106,16 +108,9 @@ def compile_model(
         dims = {**dims, "source": (1, source)}
     # Where the weights are rounded to a few bits, more digits in the cache would only cost time.
     cache_type = options.pop("cache_type", None) or ("f16" if options.get("quantize") else "f32")
-    shaping = parse_options(dims, None, {"cache_type": cache_type})
-    parse_options(
-        None,
-        None,
-        {
-            name: value
-            for name, value in options.items()
-            if name not in ("calibration", "cache", "threads", "gpu")
-        },
-    )
+    shaping = parse_options(dims, options={"cache_type": cache_type})
+    # Capturing takes long, so a wrong option is refused before it.
+    parse_options(options={name: value for name, value in options.items() if name not in PYTHON_KEYWORDS})
 
     parts = Capturer(model, context, source, specs).parts()
     program = Program(
