@@ -490,3 +490,10 @@ def test_an_output_never_replaces_external_weights(kiln):
     np.save("x.npy", np.zeros((2, 3, 1024), np.float32))
     kiln("run add.onnx --input x=x.npy --outputs out")
     np.testing.assert_array_equal(np.load("out/y.npy")[1, 2], np.arange(1024))
+
+
+def test_one_of_a_thing_is_singular(kiln):
+    Path("one.txt").write_text("graph(%x: f32[4]) {\n  %y = tanh %x\n  return %y\n}\n")
+    kiln("compile one.txt -o one.kiln --target host")
+    assert " 1 kernel in 1 step, " in kiln("inspect one.kiln")
+    assert " on 1 thread with " in kiln("bench one.kiln --threads 1 --seconds 0.01")

@@ -39,9 +39,9 @@ Measurement measure_calls(runtime::Context& context, double seconds) {
 }
 
 void print_summary(const Json& report) {
-  const std::string place = report.contains("gpu") ? report["gpu"].get<std::string>()
-                                                   : fmt::format("{} threads", report["threads"].get<int>());
-  fmt::print("{} runs on {} with the {} code\n", report["runs"].get<int>(), place,
+  const std::string place =
+      report.contains("gpu") ? report["gpu"].get<std::string>() : counted(report["threads"], "thread");
+  fmt::print("{} on {} with the {} code\n", counted(report["runs"], "run"), place,
              report["target"].get<std::string>());
   Table inputs("<<");
   for (const Json& input : report["inputs"]) inputs.add({input["name"], input["type"]});

@@ -101,8 +101,8 @@ Html summary(const Json& report) {
     return plain(dimension["name"]) + " = " + plain(dimension["assumed"]);
   });
   return Html::of(
-      "<p>Entry point <b>{}</b>{}: {} steps. The arena takes {}, and at most {} of it is live at once.</p>\n",
-      plain(report["entry"]), assumed.empty() ? "" : " at " + assumed, step_count(report),
+      "<p>Entry point <b>{}</b>{}: {}. The arena takes {}, and at most {} of it is live at once.</p>\n",
+      plain(report["entry"]), assumed.empty() ? "" : " at " + assumed, counted(step_count(report), "step"),
       size_text(report["arena_bytes"]), size_text(report["peak_live_bytes"]));
 }
 

@@ -29,7 +29,8 @@ std::string detail_of(const fb::Executable& file, const fb::Step& step, std::spa
   if (const fb::Call* call = step.action_as_Call()) return concat({"step ", call->subroutine()});
   if (const fb::Wait* wait = step.action_as_Wait()) return concat({"for step ", wait->transfer()});
   if (const fb::Transfer* transfer = step.action_as_Transfer())
-    return concat({values[transfer->bytes()], " bytes", transfer->on_io_worker() ? " on an IO worker" : ""});
+    return concat(
+        {counted(values[transfer->bytes()], "byte"), transfer->on_io_worker() ? " on an IO worker" : ""});
   const uint32_t governed = exec_format::governed_steps(step);
   return governed == 0 ? "" : concat({"over the next ", governed});
 }

@@ -112,9 +112,10 @@ void print_memory_plan(const Json& report) {
     return plain(dimension["name"]) + " = " + plain(dimension["assumed"]);
   });
   Table plan("<><");
-  plan.add({"arena", size_text(report["arena_bytes"]),
-            fmt::format("for {} buffers, of which at most {} are live at once", report["allocations"].size(),
-                        size_text(report["peak_live_bytes"]))});
+  plan.add(
+      {"arena", size_text(report["arena_bytes"]),
+       fmt::format("for {}, of which at most {} are live at once",
+                   counted(report["allocations"].size(), "buffer"), size_text(report["peak_live_bytes"]))});
   plan.add({"scratch", size_text(report["scratch_bytes"]),
             report["is_for_gpu"] ? "for all workgroups" : "for each thread"});
   plan.print(assumed.empty() ? "Memory plan" : "Memory plan at " + assumed, terminal_columns);
@@ -173,8 +174,7 @@ void print_budget(const Json& report) {
 
   Table savings("<><");
   for (const auto& [kind, sum] : counts_and_bytes)
-    savings.add(
-        {kind, size_text(sum.second), fmt::format("in {} tensor{}", sum.first, sum.first == 1 ? "" : "s")});
+    savings.add({kind, size_text(sum.second), "in " + counted(sum.first, "tensor")});
   int64_t spill_bytes = 0;
   for (const Json& buffer : report["remote_buffers"]) spill_bytes += buffer["bytes"].get<int64_t>();
   if (spill_bytes > 0) savings.add({"spill file", size_text(spill_bytes), "for each context"});
@@ -203,8 +203,8 @@ void print_error_budget(const Json& report, bool lists_products) {
 }  // namespace
 
 void print_report(const std::string& file_name, const Json& report) {
-  fmt::print("{}: {}, {} kernels in {} steps, compiled by Kiln {}\n", file_name,
-             size_text(report["file_bytes"]), report["kernels"].size(), step_count(report),
+  fmt::print("{}: {}, {} in {}, compiled by Kiln {}\n", file_name, size_text(report["file_bytes"]),
+             counted(report["kernels"].size(), "kernel"), counted(step_count(report), "step"),
              plain(report["compiler_version"]));
   print_signature(report);
   print_checks(report);

@@ -18,6 +18,9 @@ std::string json_text(const Json& json);
 /// A string without its quotes, or a number.
 std::string plain(const Json& value);
 
+/// "1 step" or "2 steps".
+std::string counted(size_t count, const std::string& noun);
+
 /// For the names of the schema's enumerators.
 std::string lower_case(std::string name);
 

@@ -96,7 +96,8 @@ def generate(options: argparse.Namespace) -> None:
         **sampling,
     )
     written, seconds = result.shape[1] - before, time.perf_counter() - began
-    print(f"{tokens.shape[1]} tokens read and {written} written in {seconds:.2f} s", file=sys.stderr)
+    read = "1 token" if tokens.shape[1] == 1 else f"{tokens.shape[1]} tokens"
+    print(f"{read} read and {written} written in {seconds:.2f} s", file=sys.stderr)
 
 
 def main() -> int:
