@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <new>
+#include <stdexcept>
+#include <string>
 
 namespace kiln::python {
 namespace {
@@ -16,12 +19,22 @@ size_t capacity_for(size_t bytes) {
   return (bytes / step + 1) * step;
 }
 
+/// Python raises it as a MemoryError with this text.
+class Shortage final : public std::bad_alloc {
+ public:
+  explicit Shortage(size_t bytes) : message_("cannot allocate " + std::to_string(bytes) + " bytes") {}
+  const char* what() const noexcept override { return message_.what(); }
+
+ private:
+  std::runtime_error message_;  // Unlike a string, it is copied without throwing.
+};
+
 }  // namespace
 
 OutputPool::Block OutputPool::allocate(size_t bytes) {
   const size_t capacity = capacity_for(bytes);
   Block block(static_cast<std::byte*>(std::aligned_alloc(cache_line, capacity)), {{}, capacity});
-  if (!block) throw std::bad_alloc();
+  if (!block) throw Shortage(bytes);
   return block;
 }
 

@@ -1,6 +1,7 @@
 """The memory of large results is recycled, but only once Python has dropped them."""
 
 import numpy as np
+import pytest
 
 import kiln
 from kiln import ops
@@ -34,3 +35,12 @@ def test_results_whose_sizes_depend_on_data():
     ]
     for x, result in zip(inputs, [model(x) for x in inputs], strict=True):
         np.testing.assert_array_equal(result, np.argwhere(x))
+
+
+def test_a_result_that_cannot_be_allocated_states_its_size():
+    cube = kiln.compile(
+        lambda x: x[:, None, None] * x[:, None] * x, kiln.TensorSpec("float32", ("n",)), target="host"
+    )
+    with pytest.raises(MemoryError, match=f"cannot allocate {4 << 57} bytes"):
+        cube(np.ones(1 << 19, np.float32))
+    assert cube(np.ones(2, np.float32)).shape == (2, 2, 2)
