@@ -140,10 +140,15 @@ class EntryPoints {
                            : 0;
   }
 
+  Dim position_for(Dim count, const Tensor& position) const {
+    const SourceScope scope(
+        fmt::format("the tokens must fit in the context of {}, which --dim context=N sets", context_));
+    return checked(position, "the position", context_ - count);
+  }
+
   /// Checks all that can be wrong with where some tokens are to go.
   Place place_for(Dim slot, const Tensor& position, Dim count) const {
-    const SourceScope scope(fmt::format("the position in a cache of {} tokens", context_));
-    const Place place{slot, checked(position, "the position", context_ - count), source_length_of(slot, 1)};
+    const Place place{slot, position_for(count, position), source_length_of(slot, 1)};
     if (!lengths_) return place;
     // Beyond its length, a slot holds what an earlier sequence has left there.
     const Dim length = length_of(slot);

@@ -90,7 +90,7 @@ def test_a_memory_budget_changes_no_bit(tmp_path):
 def test_running_past_the_cache_is_an_error(mixed):
     model = kiln.compile(mixed[0], dims={"context": 8}, target="host")
     for entry, tokens, position in ("decode", 1, 8), ("decode", 1, -1), ("prefill", [1, 2, 3], 6):
-        with pytest.raises(kiln.RunError, match="the position in a cache of 8 tokens"):
+        with pytest.raises(kiln.RunError, match="must fit in the context of 8, which --dim context=N sets"):
             model.entries[entry](tokens, position)
         model.variables.reset()
     with pytest.raises(kiln.InputError, match="tokens"):
