@@ -95,7 +95,8 @@ template <>
 void GraphSteps::lower(const Custom& custom, const Node& node) {
   const auto describe = [&](const Value* value, fb::HostTensorT& tensor) {
     tensor.address = boxed(place_of(value));
-    tensor.type = static_cast<fb::ElementType>(value->dtype());
+    tensor.type =
+        element_type(value->dtype(), fmt::format("a tensor of the custom op '{}'", custom.function));
     for (const Dim size : value->shape()) tensor.shape.push_back(expression(size));
   };
   fb::HostCallT& step = emit(fb::HostCallT{});

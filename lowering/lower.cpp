@@ -19,7 +19,7 @@ namespace {
 void describe_tensor(EntryTables& tables, fb::TensorSpecT& spec, const std::string& name,
                      const TensorType& type) {
   spec.name = name;
-  spec.type = static_cast<fb::ElementType>(type.dtype);
+  spec.type = element_type(type.dtype, fmt::format("the input or output '{}'", name));
   for (const Dim size : type.shape) {
     spec.shape.push_back(tables.expression(size));
     spec.shape_text.push_back(brief(size));
@@ -109,8 +109,9 @@ class EntryLowering {
 void describe_variable(ModuleTables& tables, const Variable& variable, bool keeps_initial_value_remote,
                        fb::VariableT& out) {
   const TensorType& type = variable.initial.type();
-  out = {
-      .name = variable.name, .type = static_cast<fb::ElementType>(type.dtype), .shape = evaluate(type.shape)};
+  out = {.name = variable.name,
+         .type = element_type(type.dtype, fmt::format("the variable '{}'", variable.name)),
+         .shape = evaluate(type.shape)};
   out.remote_buffer = tables.remote_buffer_number(variable.name);
   if (variable.whole) {
     out.shape = evaluate(*variable.whole);

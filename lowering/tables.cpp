@@ -6,6 +6,13 @@
 
 namespace kiln::lowering {
 
+fb::ElementType element_type(DType dtype, const std::string& tensor) {
+  const auto type = static_cast<fb::ElementType>(dtype);
+  if (type > fb::ElementType::MAX)
+    fail("{} has the type {}, which a .kiln file can hold only in constants", tensor, to_string(dtype));
+  return type;
+}
+
 fb::SymbolT describe_symbol(Dim symbol) {
   return {.name = *symbol.symbol_name(), .min = symbol.bounds().min, .max = symbol.bounds().max};
 }

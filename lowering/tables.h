@@ -25,6 +25,8 @@ struct Place {
 };
 
 fb::SymbolT describe_symbol(Dim symbol);
+/// Fails for a type that only kernels know. `tensor` names what has it.
+fb::ElementType element_type(DType dtype, const std::string& tensor);
 
 struct ModuleTables {
   /// An overlay has its own copy of each kernel that it runs.

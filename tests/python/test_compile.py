@@ -217,3 +217,23 @@ def test_processes_share_the_cache(cache, root, build, tmp_path):
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(compiled_bytes, range(8)))) == 1
     assert len(list(cache.iterdir())) == 1
+
+
+def test_a_type_that_a_file_cannot_name_is_refused(tmp_path):
+    (tmp_path / "model.txt").write_text("graph(%x: fp4_bf16[2,2]) {\n%y = dequantize %x\nreturn %y\n}\n")
+    with pytest.raises(kiln.CompileError, match="the input or output 'x' has the type fp4_bf16"):
+        kiln.compile(tmp_path / "model.txt", target="host")
+
+
+@pytest.mark.parametrize("holder", ["the variable 'w'", "a tensor of the custom op 'test.blocks'"])
+def test_such_a_type_is_refused_within_a_model_too(holder):
+    blocks = np.zeros((2, 1), kiln.TensorSpec("fp4_bf16", ()).dtype)
+    w = kiln.Variable("w", blocks)
+
+    def model(x):
+        if "variable" in holder:
+            return x + kiln.ops.dequantize_blocks(w.read())
+        return kiln.custom_op("test.blocks", x, blocks, results=[x], effects=[])[0]
+
+    with pytest.raises(kiln.CompileError, match=f"{holder} has the type fp4_bf16"):
+        kiln.compile(model, np.ones((2, 32), np.float32), target="host")
