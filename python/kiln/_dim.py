@@ -1,7 +1,10 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
 
 from kiln import _compiler, ops
 from kiln._errors import CompileError
@@ -20,7 +23,17 @@ class Dim(_compiler.Dim):
     """
 
     __module__ = "kiln"
-    __array_ufunc__ = None
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: object) -> Any:
+        """NumPy's operators come here too, as in `array * size`."""
+        if method != "__call__" or options or ufunc not in REFLECTIONS or isinstance(operands[0], Dim):
+            raise CompileError(
+                f"{users_line()}: the size {self} has no value yet, so numpy.{ufunc.__name__} cannot "
+                "take it. Use kiln.ops in place of NumPy"
+            )
+        return REFLECTIONS[ufunc](
+            self, operands[0][()] if isinstance(operands[0], np.ndarray) else operands[0]
+        )
 
     def __add__(self, other: Any) -> Any:
         return _compiler.add(self, other) if is_size(other) else ops.add(self, other)
@@ -95,6 +108,22 @@ class Dim(_compiler.Dim):
 
 
 Size: TypeAlias = int | Dim
+
+# For each of NumPy's operators, the method that takes over when a size is its right operand.
+REFLECTIONS: dict[np.ufunc, Callable[[Dim, Any], Any]] = {
+    np.add: Dim.__radd__,
+    np.subtract: Dim.__rsub__,
+    np.multiply: Dim.__rmul__,
+    np.divide: Dim.__rtruediv__,
+    np.floor_divide: Dim.__rfloordiv__,
+    np.remainder: Dim.__rmod__,
+    np.less: Dim.__gt__,
+    np.less_equal: Dim.__ge__,
+    np.greater: Dim.__lt__,
+    np.greater_equal: Dim.__le__,
+    np.equal: Dim.__eq__,
+    np.not_equal: Dim.__ne__,
+}
 
 
 def at_most(a: Size, b: Size) -> bool:

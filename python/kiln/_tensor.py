@@ -31,7 +31,7 @@ class Tensor(_compiler.Tensor):
     """
 
     __module__ = "kiln"
-    __array_ufunc__ = None  # so that `array + tensor` comes here
+    __array_priority__ = 1000  # so that `array + tensor` comes here, and `np.sin(tensor)` to __array__
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -185,3 +185,39 @@ def test_tensors_are_of_no_use_after_their_trace():
         leaked[0] + 1
     with pytest.raises(kiln.CompileError, match="another capture"):
         kiln.capture(lambda x: x + leaked[0], X)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.sin(x) + 1,
+        lambda x: np.sum(x) + 1,
+        lambda x: np.maximum(x, 0),
+        lambda x: x / np.sqrt(x.shape[0]),
+    ],
+)
+def test_a_function_of_numpy_points_to_the_ops(function):
+    with pytest.raises(kiln.CompileError, match=r"Use kiln\.ops in place of NumPy"):
+        kiln.capture(function, kiln.TensorSpec("float32", ("n",)))
+
+
+def test_the_operators_of_numpy_take_tensors_and_sizes():
+    a, x = np.array([1, 2], np.float32), np.array([3, 1], np.float32)
+
+    def model(x):
+        return a * x, a - x, a < x, a == x, a @ x, np.float32(2) ** x, np.float32(2) > x
+
+    executable = kiln.compile(model, kiln.TensorSpec("float32", (2,)), target="host")
+    for got, expected in zip(executable(x), model(x), strict=True):
+        np.testing.assert_allclose(got, expected, rtol=1e-6)
+
+    def with_size(x):
+        n = x.shape[0]
+        assert np.int64(0) < n and np.int64(9) != n and isinstance(np.int64(2) * n, type(n) | np.int64)
+        return a / n, a - n, a * n, np.float32(3) / n * x
+
+    executable = kiln.compile(
+        with_size, kiln.TensorSpec("float32", ("n",)), dims={"n": (1, 8)}, target="host"
+    )
+    for got, expected in zip(executable(x), with_size(x), strict=True):
+        np.testing.assert_allclose(got, expected, rtol=1e-6)
