@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from kiln import _compiler, _runtime
-from kiln._caches import ExecutableWithCaches, caches_among, described, is_cache, passing_caches
+from kiln._caches import PAST, ExecutableWithCaches, caches_among, described, is_cache, passing_caches
 from kiln._calibration import Calibration, warn_of_outcome, with_samples
-from kiln._errors import CompileError
-from kiln._examples import Call, as_call, describe_examples
+from kiln._errors import CompileError, LoadError
+from kiln._examples import BATCH, Call, as_call, batch_size, describe_examples
 from kiln._executable import Executable, PathLike, load_file
 from kiln._memory_orders import OrderedExecutable
 from kiln._options import Dims, Loader, parse_options
@@ -96,10 +96,10 @@ def compile(
     parsed = parse_options(dims, constants, options)
     memory_orders: dict[str, list[int]] = {}
 
-    def load(path: str, given: _compiler.Options) -> _compiler.Module:
-        if not path.endswith(".pt2"):
-            return _compiler.load_model(path, given)
-        module, orders = _compiler.load_program(path, given)
+    def load(source: str | bytes, given: _compiler.Options) -> _compiler.Module:
+        if isinstance(source, bytes) or not source.endswith(".pt2"):
+            return _compiler.load_model(source, given)
+        module, orders = _compiler.load_program(source, given)
         memory_orders.update(orders | memory_orders)
         return module
 
@@ -130,7 +130,10 @@ def compile_module(
     with tempfile.TemporaryDirectory(prefix="kiln-", ignore_cleanup_errors=True) as folder:
         path = str(Path(folder, "compiled.kiln"))
         module.compile_to_file(options, path, cache)
-        return load_file(path, threads, None, gpu)
+        try:
+            return load_file(path, threads, None, gpu)
+        except LoadError as error:
+            raise LoadError(str(error).removeprefix(f"{path}: ")) from None
 
 
 def to_module(
@@ -149,9 +152,9 @@ def to_module(
         if isinstance(model, Program):
             return model._module.specialized(options, ())
         if isinstance(model, bytes | bytearray | memoryview):
-            return _compiler.OnnxModel(bytes(model), "").load(options)
+            return load(bytes(model), options)
         if not is_exported:
-            return load(os.fspath(model), options)
+            return load(os.fsdecode(model), options)
     if is_exported or (torch is not None and isinstance(model, torch.nn.Module)):
         from kiln._torch.importing import import_exported, import_module
 
@@ -162,8 +165,11 @@ def to_module(
             lambda _, leaf: described(leaf, options.bounds()) if is_cache(leaf) else leaf, as_call(examples)
         )
         (call,) = describe_calls({"main": plain}, options).values()
+        sizes = batch_size(examples) if BATCH in options.bounds() else {}
+        if caches:
+            sizes[PAST] = next(iter(caches.values())).get_seq_length()
         with passing_caches(model, caches):
-            return import_module(model, call, options, load)
+            return import_module(model, call, sizes, options, load)
     if isinstance(model, Mapping):
         return trace_functions(model, dict(examples), options)
     if callable(model):

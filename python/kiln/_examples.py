@@ -31,17 +31,22 @@ def as_call(examples: Any) -> Call:
     return Call(tuple(examples) if isinstance(examples, tuple | list) else (examples,), {})
 
 
+def batch_size(examples: Any) -> dict[str, int]:
+    """The size that "batch" has in the examples, if an array has an axis."""
+    shapes = [spec_of(leaf).shape for _, leaf in leaves(as_call(examples)) if is_array(leaf)]
+    return next(({BATCH: int(shape[0])} for shape in shapes if shape), {})
+
+
 def describe_examples(examples: Any, dim_names: Collection[str]) -> Call:
     """If `dim_names` has "batch", that is the first axis of the first array, and of each as long as it."""
     given = as_call(examples)
-    shapes = [spec_of(leaf).shape for _, leaf in leaves(given) if is_array(leaf)]
-    batch = next((shape[:1] for shape in shapes if shape), None) if BATCH in dim_names else None
+    batch = batch_size(given).get(BATCH) if BATCH in dim_names else None
 
     def describe(_: str, leaf: Any) -> Any:
         if not is_array(leaf):
             return leaf
         spec = spec_of(leaf)
-        spec = TensorSpec(spec.dtype, (BATCH, *spec.shape[1:])) if spec.shape[:1] == batch else spec
+        spec = TensorSpec(spec.dtype, (BATCH, *spec.shape[1:])) if spec.shape[:1] == (batch,) else spec
         return with_order_of(leaf, spec)
 
     described: Call = map_leaves(describe, given)

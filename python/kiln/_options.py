@@ -12,8 +12,8 @@ from kiln import _compiler
 from kiln._errors import CompileError
 
 Dims: TypeAlias = Mapping[str, int | tuple[int, int | None]]
-# Reads a model's file under some options.
-Loader: TypeAlias = Callable[[str, _compiler.Options], _compiler.Module]
+# Reads a model's file, or the bytes of an ONNX model, under some options.
+Loader: TypeAlias = Callable[[str | bytes, _compiler.Options], _compiler.Module]
 
 
 def as_json(number: Any) -> int | float:

@@ -10,7 +10,7 @@ from kiln import _compiler, _runtime, optim
 from kiln._arrays import DTypeLike, TensorSpec, is_array, spec_of
 from kiln._compile import Program, compile_module, describe_calls, to_module
 from kiln._errors import CompileError, InputError
-from kiln._examples import Call, as_call, describe_examples
+from kiln._examples import BATCH, Call, as_call, batch_size, describe_examples
 from kiln._executable import Executable
 from kiln._memory_orders import OrderedSpec
 from kiln._options import Dims, Loader, parse_options
@@ -90,7 +90,7 @@ def compile_training(
     stochastic_rounding: "off", "on" or "replica-identical-only", for variables of a half type.
     partition_optimizer_state: Each replica keeps and computes only its share.
     share_statistics: Batch norm takes its statistics over all replicas.
-    seed: For dropout and stochastic rounding.
+    seed: For stochastic rounding, and for dropout in a PyTorch or ONNX model. A function has its own keys.
     predict: Adds the entry point "predict": the model alone, in evaluation mode, on the same weights.
 
     `dims`, `constants`, `cache` and the compiler's options are as for `kiln.compile`. Replicas share out the
@@ -112,11 +112,11 @@ def compile_training(
     variables: list[str] = []
     is_imported = False
 
-    def load(path: str, given: _compiler.Options) -> _compiler.Module:
+    def load(source: str | bytes, given: _compiler.Options) -> _compiler.Module:
         """What is a variable of the step, such as running statistics, is one of "predict" too."""
         nonlocal is_imported
-        is_imported = True
-        loaded = _compiler.load_for_training(path, given, seed, share_statistics, variables)
+        is_imported = isinstance(source, bytes) or not source.endswith(".kir")
+        loaded = _compiler.load_for_training(source, given, seed, share_statistics, variables)
         variables.extend(_compiler.variable_names(loaded))
         return loaded
 
@@ -133,6 +133,11 @@ def compile_training(
     )
     if share_statistics and not is_imported:
         raise CompileError("share_statistics has no effect: it needs a model from PyTorch or an ONNX file")
+    if seed and not is_imported and stochastic_rounding in ("off", False):
+        raise CompileError(
+            "seed has no effect: it needs stochastic rounding, or a model from PyTorch or an ONNX file. A "
+            "function draws from its own keys, so give the seed to kiln.ops.random_key"
+        )
     patterns = [frozen] if isinstance(frozen, str) else list(frozen)
     if module is not None:
         from kiln._torch.training import frozen_variables
@@ -202,13 +207,15 @@ def module_with_loss(
     from kiln._torch.importing import import_module
     from kiln._torch.training import evaluating, import_with_loss
 
+    sizes = batch_size((as_call(examples), targets)) if BATCH in options.bounds() else {}
+    own_sizes = {name: size // _compiler.replicas_of(options) for name, size in sizes.items()}
     call, targets = describe(examples, targets, options)
     own_call, own_targets = one_replicas_share((call, targets), options)
-    trainable = import_with_loss(module, loss, own_call, own_targets, options, load)
+    trainable = import_with_loss(module, loss, own_call, own_targets, own_sizes, options, load)
     if not predict:
         return trainable
     with evaluating(module):
-        return _compiler.with_entry(trainable, "predict", import_module(module, call, options, load))
+        return _compiler.with_entry(trainable, "predict", import_module(module, call, sizes, options, load))
 
 
 def model_with_loss(

@@ -176,6 +176,9 @@ void define(nb::module_& module) {
       .def("compile_to_file", compile_file)
       .def("compile_just_in_time", compile_in_memory);
   module.def("load_model", load);
+  module.def("load_model", [](const nb::bytes& onnx, const CompileOptions& given) {
+    return load_as_it_is({std::make_shared<std::string>(onnx.c_str(), onnx.size()), ""}, given);
+  });
   module.def("language_model", language_model);
 
   nb::class_<OnnxModel>(module, "OnnxModel")

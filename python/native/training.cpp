@@ -64,15 +64,25 @@ SharedModule with_entry(const SharedModule& first, const std::string& name, cons
   return SharedModule(std::move(module));
 }
 
+ImportOptions training_options(const CompileOptions& options, int64_t seed, bool shares_statistics,
+                               nb::handle variables) {
+  const Names names = from_python(variables, As<Names>());
+  ImportOptions importing = import_options(options);
+  importing.training = TrainingMode{to_seed(seed), shares_statistics, {names.begin(), names.end()}};
+  return importing;
+}
+
 }  // namespace
 
 void define_training(nb::module_& module) {
   module.def("load_for_training", [](const std::string& path, const CompileOptions& options, int64_t seed,
                                      bool shares_statistics, nb::handle variables) {
-    const Names names = from_python(variables, As<Names>());
-    ImportOptions importing = import_options(options);
-    importing.training = TrainingMode{to_seed(seed), shares_statistics, {names.begin(), names.end()}};
-    return SharedModule(load_model(path, importing));
+    return SharedModule(load_model(path, training_options(options, seed, shares_statistics, variables)));
+  });
+  module.def("load_for_training", [](const nb::bytes& onnx, const CompileOptions& options, int64_t seed,
+                                     bool shares_statistics, nb::handle variables) {
+    return SharedModule(load_onnx(std::make_shared<std::string>(onnx.c_str(), onnx.size()), "",
+                                  training_options(options, seed, shares_statistics, variables)));
   });
   module.def("declare_inputs", [](Capture& capture, const SharedModule& model) {
     return to_python(declare_inputs(capture, *model.module));

@@ -33,7 +33,7 @@ def test_a_custom_op_is_bound_when_its_program_loads():
         return kiln.custom_op("test.power", x + 1, results=[(x.dtype, x.shape)], scalars=[2], effects=[])[0]
 
     x = np.array([1, 2], np.float32)
-    with pytest.raises(kiln.LoadError, match=r"not registered: 'test.power'$"):
+    with pytest.raises(kiln.LoadError, match=r"^these custom ops are not registered: 'test.power'$"):
         kiln.compile(model, (x,))
     kiln.register_custom_op("test.power", lambda x, exponent: x**exponent)
     assert kiln.compile(model, (x,))(x).tolist() == kiln.jit(model)(x).tolist() == [4, 9]

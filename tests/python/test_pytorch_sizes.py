@@ -8,6 +8,7 @@ from kiln import TensorSpec
 from tests.python.modules import Function
 
 torch = pytest.importorskip("torch", reason="these tests need PyTorch")
+pytestmark = pytest.mark.filterwarnings("error:dims asks")
 nn, F = torch.nn, torch.nn.functional
 AUTO = torch.export.Dim.AUTO
 ROWS = TensorSpec("float32", ("n", 3))
@@ -93,7 +94,8 @@ def test_a_size_within_the_model_may_be_one(name):
 )
 def test_such_a_size_is_refused_where_it_would_matter(forward):
     module = Function(forward)
-    executable = kiln.compile(module, ROWS, dims={"n": (2, 16)}, target="host")
+    with pytest.warns(UserWarning, match="n to be 2 to 16, but it cannot be 2"):
+        executable = kiln.compile(module, ROWS, dims={"n": (2, 16)}, target="host")
     assert_matches(executable, module, 3, 3)
     with pytest.raises(kiln.InputError):
         executable(torch.ones(2, 3))
@@ -208,3 +210,62 @@ def test_a_guard_checks_the_input_that_it_names(forward, nest, strict):
     assert executable(torch.ones(3), torch.ones(4)) == 7
     with pytest.raises(kiln.Error, match="traced where"):
         executable(torch.ones(4), torch.ones(3))
+
+
+@pytest.mark.parametrize(
+    ("function", "asked", "example", "kept", "warning"),
+    [
+        (lambda x: x + 1 if x.shape[0] > 4 else x, (1, 8), 4, (1, 4), "1 to 8, .* 5: .* batch <= 4"),
+        (lambda x: x + 1 if x.shape[0] > 4 else x, (1, 8), 1, (1, 4), "cannot be 5"),
+        (lambda x: x + 1 if x.shape[0] > 4 else x, (1, 8), 6, (5, 8), "cannot be 2: .* batch > 4"),
+        (lambda x: x + 1 if x.shape[0] > 4 else x, (1, None), 6, (5, None), "1 or more"),
+        (lambda x: x + 1 if x.shape[0] % 2 else x, (1, 8), 3, (1, 8), "cannot be 2"),
+        (lambda x: x + 1 if x.shape[0] == 8 else x, (1, 8), 4, (1, 8), "cannot be 8"),
+        (lambda x: x[:5] * 2, (1, 8), 4, (1, 4), "cannot be 5"),
+        (lambda x: x[3], (1, None), 4, (4, None), "cannot be 2"),
+    ],
+)
+def test_the_example_takes_its_branch_and_lost_sizes_are_reported(function, asked, example, kept, warning):
+    module = Function(function)
+    with pytest.warns(UserWarning, match=warning + r".*test_pytorch_sizes.py:\d+: ") as caught:
+        executable = kiln.compile(module, torch.ones(example, 3), dims={"batch": asked}, target="host")
+    assert [each.filename for each in caught if "dims asks" in str(each.message)] == [__file__]
+    assert executable.dims == {"batch": kept}
+    assert_matches(executable, module, example, 3)
+
+
+def test_a_range_within_one_branch_gives_no_warning():
+    module = Function(lambda x: x + 1 if x.shape[0] > 4 else x)
+    assert kiln.compile(module, ROWS, dims={"n": (5, 8)}, target="host").dims == {"n": (5, 8)}
+
+
+def test_a_training_step_takes_its_example():
+    def step_for(branch, x):
+        module = nn.Sequential(nn.Linear(3, 3), Function(branch))
+        step = kiln.compile_training(
+            module, torch.sum, kiln.optim.SGD(), x, dims={"batch": (1, 8)}, target="host"
+        )
+        np.testing.assert_allclose(step(x), module(x).sum().item(), rtol=1e-5)
+
+    with pytest.warns(UserWarning, match="cannot be 5"):
+        step_for(lambda x: x + 1 if x.shape[0] > 4 else x, torch.ones(4, 3))
+    with pytest.warns(UserWarning, match="cannot be 1: the model takes another branch"):
+        step_for(BRANCHES["one"], torch.ones(4, 3))
+    with pytest.raises(kiln.CompileError, match="batch cannot be 1, as it is in the example"):
+        step_for(BRANCHES["one"], torch.ones(1, 3))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x + 1 if x.sum() > 0 else x,
+        lambda x: x + 1 if torch.equal(x, -x) else x,
+        lambda x: sum(x for _ in range(x.long().sum())),
+    ],
+)
+def test_a_branch_on_elements_names_its_line_and_the_remedy(function):
+    with pytest.raises(
+        kiln.CompileError, match=r"test_pytorch_sizes.py:\d+: lambda x: .*torch.cond"
+    ) as refusal:
+        kiln.capture(Function(function), torch.ones(4, 3))
+    assert "_torch/sizes.py" not in f"{refusal.value} {refusal.value.__cause__}"

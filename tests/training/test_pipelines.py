@@ -126,6 +126,7 @@ def test_what_saves_memory(report_of):
         ({"recomputation_mode": "auto"}, "needs a training pipeline"),
         ({"replicas": 5}, "5 replicas cannot share out a batch of 12"),
         ({"partition_optimizer_state": True}, "needs several replicas"),
+        ({"seed": 3}, "seed has no effect"),
         ({"replicas": 2, "share_statistics": True}, "needs a model from PyTorch or an ONNX file"),
     ],
     ids=str,

@@ -2,8 +2,10 @@
 
 import copy
 import dataclasses
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import kiln
@@ -241,8 +243,10 @@ def test_a_module_in_bfloat16():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
-@pytest.mark.parametrize("is_training", [False, True])
-def test_an_onnx_file(tmp_path, is_training):
+@pytest.mark.parametrize(
+    ("is_training", "read"), [(False, str), (True, str), (False, onnx.load), (True, Path.read_bytes)]
+)
+def test_an_onnx_file(tmp_path, is_training, read):
     module, data = small_cnn().train(is_training), labelled(4, 8, 3, 10, 10)
     mode = torch.onnx.TrainingMode.TRAINING if is_training else torch.onnx.TrainingMode.EVAL
     torch.onnx.export(
@@ -256,7 +260,7 @@ def test_an_onnx_file(tmp_path, is_training):
         dynamic_axes={"x": {0: "batch"}},
     )
     step = kiln.compile_training(
-        tmp_path / "m.onnx", nn.CrossEntropyLoss(), optim.SGD(0.05), targets=data[0][1], target="host"
+        read(tmp_path / "m.onnx"), nn.CrossEntropyLoss(), optim.SGD(0.05), targets=data[0][1], target="host"
     )
     trained, losses = train_in_pytorch(module, nn.CrossEntropyLoss(), optim.SGD(0.05), data)
     np.testing.assert_allclose([step(*x, y) for x, y in data], losses, rtol=1e-4)

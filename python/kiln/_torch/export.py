@@ -1,11 +1,14 @@
 """Runs torch.export on a module, and makes up for what it would lose."""
 
 import re
+import traceback
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
+from torch._subclasses.fake_tensor import DataDependentOutputException
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from kiln import _compiler
 from kiln._arrays import TensorSpec
@@ -17,11 +20,12 @@ from kiln._torch.draws import refusing_seeds
 from kiln._torch.holders import Path
 from kiln._torch.recurrent import keeping_lengths_free
 from kiln._torch.repetition import repeats_itself
-from kiln._torch.sizes import SizeTests, keep_free_axes_in_squeezes
+from kiln._torch.sizes import Guard, SizeTests, describe_line, guards_of, is_users, keep_free_axes_in_squeezes
 from kiln._torch.state import StateKeeper, left_as_it_is, listed, seeing_writes
 from kiln._tree import map_leaves
 
 Bounds: TypeAlias = Mapping[str, tuple[int, int]]
+Sizes: TypeAlias = Mapping[str, int]
 
 SMALL_SIZE = 2
 ROOMY_SIZE = 64  # An image network halves its input five times.
@@ -35,6 +39,7 @@ class Trace(NamedTuple):
     tested: set[str]
     # For each node, the line of the model's code that made it.
     lines: dict[str, str]
+    guards: list[Guard]
 
 
 def range_of(size: int | str, bounds: Bounds) -> tuple[int, int]:
@@ -49,18 +54,18 @@ def traced_size(size: int | str, bounds: Bounds, floor: int) -> int:
     return max(least, floor) if most == _compiler.UNBOUNDED else max(most, 3)
 
 
-def stand_ins(call: Call, bounds: Bounds, floor: int) -> tuple[Call, torch.export.ShapesCollection]:
+def stand_ins(call: Call, bounds: Bounds, traced: Sizes) -> tuple[Call, torch.export.ShapesCollection]:
     free_axes = torch.export.ShapesCollection()
 
     def stand_in(_: str, spec: Any) -> Any:
         if not isinstance(spec, TensorSpec):
             return spec
-        sizes = [traced_size(size, bounds, floor) for size in spec.shape]
+        sizes = [traced[size] if isinstance(size, str) else size for size in spec.shape]
         order = spec.order if isinstance(spec, OrderedSpec) else tuple(range(len(sizes)))
         tensor = torch.empty_permuted(sizes, order, dtype=getattr(torch, spec.dtype.name))
         free_axes[tensor] = {
             axis: torch.export.Dim.DYNAMIC(
-                min=least, max=None if most == _compiler.UNBOUNDED else sizes[axis]
+                min=least, max=None if most == _compiler.UNBOUNDED else max(most, 3)
             )
             for axis, (least, most) in enumerate(range_of(size, bounds) for size in spec.shape)
             if least != most
@@ -88,7 +93,22 @@ def run_export(module: torch.nn.Module, inputs: Call, free_axes: Any) -> torch.e
     except CompileError:
         raise
     except Exception as error:
-        raise CompileError(f"torch.export cannot trace {type(module).__name__}: {error}") from error
+        raise CompileError(
+            f"torch.export cannot trace {type(module).__name__}: {reason_for(error)}"
+        ) from error
+
+
+def reason_for(error: Exception) -> str:
+    """PyTorch's text for a value that is needed too early speaks to its own developers."""
+    if not isinstance(error, GuardOnDataDependentSymNode | DataDependentOutputException):
+        return str(error)
+    frames = [each for each in traceback.walk_tb(error.__traceback__) if is_users(each[0])]
+    line = f" ({describe_line(traceback.StackSummary.extract(iter(frames))[-1])})" if frames else ""
+    return (
+        "the model needs a value that depends on a tensor's elements, which are unknown while "
+        f"tracing{line}. Choose between values with torch.where, branch with torch.cond, loop with "
+        "torch.while_loop, or state what always holds with torch._check"
+    )
 
 
 def last_line_of(stack: str) -> str | None:
@@ -128,19 +148,50 @@ def repeats_itself_in_export(
     return False
 
 
-def export(module: torch.nn.Module, call: Call, bounds: Bounds, is_training: bool) -> Trace:
+def export(
+    module: torch.nn.Module, call: Call, bounds: Bounds, is_training: bool, example: Sizes | None = None
+) -> Trace:
+    """Traces at the example's own sizes if the trace that usually serves the most sizes would refuse them."""
+    free = {name: range_of(name, bounds) for name in call.dim_names()}
+    own = {
+        name: max(example[name], SMALL_SIZE)
+        for name, (least, most) in free.items()
+        if example and name in example and least <= example[name] <= most and least != most
+    }
+
+    def export_at(sizes: Sizes) -> Trace:
+        return export_roomily(module, call, bounds, is_training, sizes)
+
+    try:
+        trace = export_at({})
+    except CompileError:
+        if any(size != traced_size(name, bounds, SMALL_SIZE) for name, size in own.items()):
+            with suppress(CompileError):
+                return export_at(own)
+        raise
+    return export_at(own) if any(guard.refuses(own) for guard in trace.guards) else trace
+
+
+def export_roomily(
+    module: torch.nn.Module, call: Call, bounds: Bounds, is_training: bool, chosen: Sizes
+) -> Trace:
     """A trace in which a derived size comes out as 1 holds only there, so a larger one is tried."""
     size_tests = SizeTests()
+    others = call.dim_names() - chosen.keys()
+
+    def export_from(floor: int, tests: SizeTests) -> Trace:
+        sizes = {name: traced_size(name, bounds, floor) for name in others}
+        return export_once(module, call, bounds, is_training, {**sizes, **chosen}, tests)
 
     def roomier() -> Trace | None:
-        can_grow = any(range_of(name, bounds)[1] == _compiler.UNBOUNDED for name in call.dim_names())
+        can_grow = any(range_of(name, bounds)[1] == _compiler.UNBOUNDED for name in others)
         if size_tests.has_shrunk_to_one and can_grow:
             with suppress(CompileError):
-                return export_from(ROOMY_SIZE, module, call, bounds, is_training, SizeTests())
+                return export_from(ROOMY_SIZE, SizeTests())
         return None
 
     try:
-        trace = export_from(SMALL_SIZE, module, call, bounds, is_training, size_tests)
+        trace = export_from(SMALL_SIZE, size_tests)
     except CompileError:
         if second := roomier():
             return second
@@ -148,11 +199,15 @@ def export(module: torch.nn.Module, call: Call, bounds: Bounds, is_training: boo
     return roomier() or trace
 
 
-def export_from(
-    floor: int, module: torch.nn.Module, call: Call, bounds: Bounds, is_training: bool, size_tests: SizeTests
+def export_once(
+    module: torch.nn.Module,
+    call: Call,
+    bounds: Bounds,
+    is_training: bool,
+    sizes: Sizes,
+    size_tests: SizeTests,
 ) -> Trace:
-    """A free size that has no upper bound is traced at `floor`, or at its lower bound if that is greater."""
-    inputs, free_axes = stand_ins(call, bounds, floor)
+    inputs, free_axes = stand_ins(call, bounds, sizes)
     keeper = StateKeeper(module)
 
     def trace() -> torch.export.ExportedProgram:
@@ -196,11 +251,11 @@ def export_from(
     size_tests.strides.add_guards(program)
     symbols = symbols_of(program, call)
     dimensions = {symbol: name for symbol, (name, _) in symbols.items()}
-    sizes = {name: traced_size(name, bounds, floor) for name in dimensions.values()}
     tested = size_tests.turning_at_one(dimensions, sizes) | keep_free_axes_in_squeezes(program, dimensions)
     return Trace(
         program,
         symbols,
         tested,
         {name: line for name, stack in stacks.items() if (line := last_line_of(stack))},
+        guards_of(program, dimensions),
     )

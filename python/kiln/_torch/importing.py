@@ -4,11 +4,13 @@ import copy
 import inspect
 import json
 import math
+import sys
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import torch
@@ -19,10 +21,13 @@ from kiln._errors import CompileError
 from kiln._examples import Call
 from kiln._options import Loader
 from kiln._torch.decomposition import decomposed
-from kiln._torch.export import Bounds, Trace, export, range_of
+from kiln._torch.export import SMALL_SIZE, Bounds, Sizes, Trace, export, range_of
+from kiln._torch.sizes import Guard, is_users
 
 # Each set of dimensions that are 0 together takes an export of its own.
 MOST_EMPTY_DIMENSIONS = 2
+# Beyond this, a guard only keeps PyTorch's own integers from overflowing.
+LARGEST_TRIED_SIZE = 1 << 24
 # Export traces these on free sizes, but does not know that it can save them.
 ROUNDINGS = {math.ceil, math.floor, round}
 
@@ -72,27 +77,59 @@ def import_exported(
 
 
 def import_module(
-    module: torch.nn.Module, call: Call, options: _compiler.Options, load: Loader
+    module: torch.nn.Module, call: Call, example: Sizes, options: _compiler.Options, load: Loader
 ) -> _compiler.Module:
     # Inputs come in the order of the parameters, as a function's do.
     parameters = inspect.signature(module.forward).parameters
     declared = {name: call.kwargs[name] for name in parameters if name in call.kwargs}
     ordered = Call(call.args, declared | call.kwargs)
     obstacle = "a pipeline" if _compiler.stages_of(options) > 1 else None
-    cases = SizeCases(lambda bounds: export(module, ordered, bounds, False), ordered, load, obstacle)
-    return cases.import_all(options)
+    cases = SizeCases(lambda bounds: export(module, ordered, bounds, False, example), ordered, load, obstacle)
+    return cases.import_as_asked(options, example)
 
 
 def with_dims(dims: Mapping[str, object]) -> _compiler.Options:
     return _compiler.parse_options(json.dumps({"dim": dims}), {})
 
 
-def can_have_size(module: _compiler.Module, name: str, size: int) -> bool:
+def objection_to(module: _compiler.Module, name: str, size: int) -> str | None:
     try:
         module.specialized(with_dims({name: size}), ())
-    except CompileError:
-        return False
-    return True
+    except CompileError as error:
+        return str(error)
+    return None
+
+
+def can_have_size(module: _compiler.Module, name: str, size: int) -> bool:
+    return objection_to(module, name, size) is None
+
+
+def warn_user(message: str) -> None:
+    frame, level = sys._getframe(), 1
+    while frame.f_back and not is_users(frame):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+class Limits(NamedTuple):
+    """What keeps an imported model from taking every size."""
+
+    general: _compiler.Module
+    guards: list[Guard]
+    # For a dimension and a size of 0 or 1, why the trace for that size is of no use.
+    unjoined: dict[tuple[str, int], str]
+
+    def refusals(self, name: str, least: int, most: int) -> Iterator[tuple[int, str]]:
+        """Some sizes in the range that a call cannot have, each with the cause."""
+        first, last = max(least, SMALL_SIZE), min(most, LARGEST_TRIED_SIZE)
+        for guard in self.guards:
+            for size in guard.refused_sizes(name, first, last)[:1]:
+                if not can_have_size(self.general, name, size):
+                    yield size, str(guard)
+        yield from ((size, reason) for (own, size), reason in self.unjoined.items() if own == name)
+        # The importer adds checks of its own, as for a `squeeze`.
+        if first <= last and (reason := objection_to(self.general, name, first)):
+            yield first, reason
 
 
 class SizeCases:
@@ -107,6 +144,21 @@ class SizeCases:
     ) -> None:
         self._trace, self._call, self._load, self._obstacle = trace, call, load, obstacle
         self._imported: dict[frozenset[Any], _compiler.Module] = {}
+        self._limits: dict[frozenset[Any], Limits] = {}
+
+    def import_as_asked(self, options: _compiler.Options, example: Sizes) -> _compiler.Module:
+        """Fails if the result would refuse the example, and warns if it refuses other sizes in `dims`."""
+        module, bounds = self.import_all(options), options.bounds()
+        limits = self._limits[frozenset(bounds.items())]
+        for (name, size), reason in limits.unjoined.items():
+            if example.get(name) == size:
+                raise CompileError(f"{name} cannot be {size}, as it is in the example: {reason}")
+        for name, (least, most) in bounds.items():
+            is_free = least != most and name in self._call.dim_names()
+            if is_free and (refusal := next(limits.refusals(name, least, most), None)):
+                asked = f"{least} or more" if most == _compiler.UNBOUNDED else f"{least} to {most}"
+                warn_user(f"dims asks for {name} to be {asked}, but it cannot be {refusal[0]}: {refusal[1]}")
+        return module
 
     def import_all(self, options: _compiler.Options) -> _compiler.Module:
         bounds = options.bounds()
@@ -175,12 +227,18 @@ class SizeCases:
             except CompileError:
                 pass  # The general trace does not hold for this size.
             differing.append((name, size, special))
+        limits = self._limits[frozenset(bounds.items())] = Limits(module, trace.guards, {})
         for name, size, other in differing:
-            module = self._joined(module, name, size, other)
+            module = self._joined(module, name, size, other, limits)
         return module
 
     def _joined(
-        self, general: _compiler.Module, name: str, size: int, special: _compiler.Module | CompileError
+        self,
+        general: _compiler.Module,
+        name: str,
+        size: int,
+        special: _compiler.Module | CompileError,
+        limits: Limits,
     ) -> _compiler.Module:
         if isinstance(special, CompileError):
             reason = str(special).partition("\n")[0]
@@ -191,4 +249,5 @@ class SizeCases:
                 return _compiler.with_size_case(general, name, size, special)
             except CompileError as error:
                 reason = f"the model needs an executable of its own for that size: {error}"
+        limits.unjoined[name, size] = reason
         return _compiler.without_size(general, name, size, f"{name} cannot be {size}: {reason}")

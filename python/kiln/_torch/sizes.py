@@ -4,11 +4,15 @@ import itertools
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from pathlib import Path
+from traceback import FrameSummary
+from types import FrameType
+from typing import Any, NamedTuple
 from unittest import mock
 
 import torch
 from torch.fx.experimental.symbolic_shapes import ShapeEnv, free_symbols
+from torch.utils._sympy.printers import PythonPrinter
 
 from kiln._torch.strides import StrideTests
 
@@ -19,6 +23,23 @@ def is_asked_by_model(frame: Any) -> bool:
         frame = frame.f_back
     caller = frame.f_globals.get("__name__", "")
     return not caller.startswith("torch.") or caller.startswith("torch.nn.")
+
+
+def is_users(frame: FrameType) -> bool:
+    """Code that PyTorch generates belongs to no module."""
+    return str(frame.f_globals.get("__name__", "torch")).partition(".")[0] not in ("torch", "kiln")
+
+
+def users_frame(_: ShapeEnv) -> FrameType:
+    """PyTorch names the innermost frame that is not its own as a guard's cause, which would be a patch."""
+    frame = sys._getframe(1)
+    while frame.f_back and not is_users(frame):
+        frame = frame.f_back
+    return frame
+
+
+def describe_line(line: FrameSummary) -> str:
+    return f"{Path(line.filename).name}:{line.lineno}" + (f": {line.line}" if line.line else "")
 
 
 def is_above_one(node: Any) -> bool | None:
@@ -79,6 +100,7 @@ class SizeTests:
             mock.patch.object(torch.SymBool, "__bool__", noting),
             mock.patch.object(torch.Tensor, "is_contiguous", noting_layout),
             mock.patch.object(ShapeEnv, "evaluate_sym_node", sparing_guards),
+            mock.patch.object(ShapeEnv, "_get_user_frame", users_frame, create=True),
             self.strides.watching(),
         ):
             yield
@@ -118,6 +140,43 @@ def holds(condition: Any, dimensions: Mapping[Any, str], sizes: Mapping[str, int
         )
     except (ArithmeticError, AssertionError, TypeError):
         return False
+
+
+class Guard(NamedTuple):
+    """A condition that a trace depends on. Its symbols have the names of the dimensions."""
+
+    condition: Any
+    line: FrameSummary | str | None
+
+    def refuses(self, sizes: Mapping[str, int]) -> bool:
+        """False if it also depends on other dimensions."""
+        names = {symbol: symbol.name for symbol in self.condition.free_symbols}
+        return set(names.values()) <= sizes.keys() and not holds(self.condition, names, sizes, True)
+
+    def refused_sizes(self, name: str, least: int, most: int) -> list[int]:
+        """Only the ends of the range are tried, and the sizes around the condition's own numbers."""
+        numbers = {least, most, *(abs(int(each)) for each in self.condition.atoms() if each.is_Integer)}
+        near = sorted({number + step for number in numbers for step in (-1, 0, 1)})
+        return [size for size in near if least <= size <= most and self.refuses({name: size})]
+
+    def __str__(self) -> str:
+        cause = f" ({describe_line(self.line)})" if isinstance(self.line, FrameSummary) else ""
+        return f"the model was traced where {PythonPrinter().doprint(self.condition)}{cause}"
+
+
+def guards_of(program: torch.export.ExportedProgram, dimensions: Mapping[Any, str]) -> list[Guard]:
+    values = [node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")]
+    sizes = (size for value in values if isinstance(value, torch.Tensor) for size in value.shape)
+    shapes = next((size.node.shape_env for size in sizes if isinstance(size, torch.SymInt)), None)
+    if shapes is None:
+        return []
+    named = {symbol: type(symbol)(name, integer=True, positive=True) for symbol, name in dimensions.items()}
+    conditions = ((shapes.replace(guard.expr), guard.sloc.framework_loc) for guard in shapes.guards)
+    return [
+        Guard(condition.xreplace(named), line)
+        for condition, line in conditions
+        if condition.free_symbols and condition.free_symbols <= named.keys()
+    ]
 
 
 def keep_free_axes_in_squeezes(

@@ -15,7 +15,7 @@ from kiln._arrays import Array
 from kiln._errors import CompileError
 from kiln._examples import Call
 from kiln._options import Loader
-from kiln._torch.export import Bounds, Trace, export
+from kiln._torch.export import Bounds, Sizes, Trace, export
 from kiln._torch.gradients import hooks_of, refuse_later_hooks, with_hooks
 from kiln._torch.importing import SizeCases
 
@@ -105,6 +105,7 @@ def import_with_loss(
     loss: Callable[..., Any] | None,
     call: Call,
     targets: Any,
+    example: Sizes,
     options: _compiler.Options,
     load: Loader,
 ) -> _compiler.Module:
@@ -116,13 +117,13 @@ def import_with_loss(
     def trace(bounds: Bounds) -> Trace:
         try:
             with inference_mode_as_no_grad(), torch.enable_grad():
-                traced = export(wrapper, call, bounds, is_training=True)
+                traced = export(wrapper, call, bounds, is_training=True, example=example)
         except CompileError as error:
             raise CompileError(str(error).replace(f"'{PREFIX}", "'")) from error.__cause__
         remove_prefix(traced.program)
         return traced
 
-    return SizeCases(trace, call, load, "a training step").import_all(options)
+    return SizeCases(trace, call, load, "a training step").import_as_asked(options, example)
 
 
 @contextmanager
