@@ -4,6 +4,7 @@
 #include <set>
 
 #include "kiln/capture/capture.h"
+#include "kiln/capture/import_errors.h"
 #include "kiln/capture/onnx/description.h"
 #include "kiln/capture/onnx/operators.h"
 #include "kiln/capture/onnx/scope.h"
@@ -15,12 +16,6 @@ namespace {
 
 using NameSet = std::set<std::string>;
 
-std::string listed(const NameSet& names) {
-  std::string list;
-  for (const std::string& name : names) list += fmt::format("{}'{}'", list.empty() ? "" : ", ", name);
-  return names.empty() ? "none" : list;
-}
-
 void expect_known_names(const GraphProto& graph, const ImportOptions& options) {
   NameSet inputs, dimensions;
   for (const ValueInfoProto& input : graph.inputs) {
@@ -30,11 +25,11 @@ void expect_known_names(const GraphProto& graph, const ImportOptions& options) {
   }
   for (const auto& [name, bounds] : options.dims) {
     if (!dimensions.contains(name))
-      fail("the model has no free dimension '{}'; it has {}", name, listed(dimensions));
+      fail("the model has no free dimension '{}'; it has {}", name, quoted_names(dimensions));
     if (bounds.min < 0) fail("dimension '{}' cannot be negative", name);
   }
   for (const auto& [name, value] : options.constants)
-    if (!inputs.contains(name)) fail("the model has no input '{}'; it has {}", name, listed(inputs));
+    if (!inputs.contains(name)) fail("the model has no input '{}'; it has {}", name, quoted_names(inputs));
 }
 
 DType element_type(const ValueInfoProto& input) try {
@@ -212,7 +207,7 @@ void fix_what_decides(const UnknownValue& unknown, const GraphProto& graph, Impo
     throw NeedsInputs(fmt::format(
         "{}: a rank, an axis or a shape cannot be worked out while these dimensions are free: {}; fix them "
         "with --dim NAME=N",
-        unknown.source, listed(unknown.dimensions)));
+        unknown.source, quoted_names(unknown.dimensions)));
   for (const std::string& name : unknown.inputs) {
     const auto value = options.freeze_on_demand ? options.freeze_on_demand(name) : std::nullopt;
     if (!value)

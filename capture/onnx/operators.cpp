@@ -1,5 +1,6 @@
 #include "kiln/capture/onnx/operators.h"
 
+#include "kiln/capture/import_errors.h"
 #include "kiln/capture/onnx/file/node_order.h"
 #include "kiln/capture/onnx/scope.h"
 #include "kiln/support/limits.h"
@@ -63,14 +64,9 @@ std::string qualified_type(const NodeProto& node) {
 /// Looks at every node that the model's graph can reach.
 class Survey {
  public:
-  struct Uses {
-    int64_t count = 0;
-    std::string first_node;
-  };
-
   explicit Survey(const ModelProto& model) : model_(model) { visit(model.graph.nodes, model.opsets, 0); }
 
-  const std::map<std::string, Uses>& unsupported() const { return unsupported_; }
+  const UnsupportedOperators& unsupported() const { return unsupported_; }
 
  private:
   /// Gives their number once functions are inlined, which a few lines of a file can make astronomical.
@@ -87,8 +83,7 @@ class Survey {
         count += inlined_nodes_.at(function);
       } else if (!newest_opsets.contains(node.domain) ||
                  !find_operator(node, opset_of(node.domain, opsets))) {
-        Uses& uses = unsupported_[qualified_type(node)];
-        if (uses.count++ == 0) uses.first_node = name_of(node);
+        unsupported_.add(qualified_type(node), name_of(node));
       }
     }
     if (count > most_nodes)
@@ -98,7 +93,7 @@ class Survey {
 
   const ModelProto& model_;
   std::map<const FunctionProto*, int64_t> inlined_nodes_;
-  std::map<std::string, Uses> unsupported_;
+  UnsupportedOperators unsupported_;
 };
 
 }  // namespace
@@ -121,12 +116,7 @@ Results convert_as(std::string_view name, Call& node) {
 }
 
 void expect_supported(const ModelProto& model) {
-  const Survey survey(model);
-  std::string list;
-  for (const auto& [name, uses] : survey.unsupported())
-    list += fmt::format("{}{} ({} '{}')", list.empty() ? "" : ", ", name,
-                        uses.count == 1 ? "1 node," : fmt::format("{} nodes, such as", uses.count),
-                        uses.first_node);
+  const std::string list = Survey(model).unsupported().text();
   if (list.find("com.microsoft.nchwc.") != std::string::npos)
     fail(
         "ONNX Runtime has laid this model's filters out for one CPU, and the file does not say how; use the "

@@ -83,6 +83,10 @@ Shape with_size(Shape shape, int64_t axis, Dim size) {
   return shape;
 }
 
+Shape with_axes(const Shape& shape, int64_t axis, const Shape& sizes) {
+  return joined(joined(part(shape, 0, axis), sizes), part(shape, axis + 1));
+}
+
 Tensor along_axis(const Tensor& vector, int64_t axis, int64_t rank) {
   return reshape(vector, with_size(Shape(rank, 1), axis, vector.type().elements()));
 }

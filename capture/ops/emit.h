@@ -28,6 +28,9 @@ void require_at_most(Dim left, Dim right, std::string_view reason);
 void require_true(const Tensor& condition, std::string_view reason);
 void require_rank(const Tensor& x, int64_t least, int64_t most, std::string_view what);
 
+/// No axis is this long, and sums of smaller numbers do not overflow.
+inline constexpr int64_t beyond_any_axis = int64_t{1} << 60;
+
 /// `axis` as a number in [0, rank).
 int64_t axis_index(int64_t axis, int64_t rank);
 /// The same for several axes, which must differ. Their order stays.
@@ -35,6 +38,8 @@ Ints axis_indices(const Ints& axes, int64_t rank);
 
 /// `shape` with another size on one axis.
 Shape with_size(Shape shape, int64_t axis, Dim size);
+/// `shape` with any number of axes in the place of one.
+Shape with_axes(const Shape& shape, int64_t axis, const Shape& sizes);
 /// A vector reshaped so that it broadcasts along `axis` of a tensor of `rank`.
 Tensor along_axis(const Tensor& vector, int64_t axis, int64_t rank);
 

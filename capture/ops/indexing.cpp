@@ -26,12 +26,10 @@ Tensor take_in_batches(const Tensor& x, const Tensor& indices, int64_t axis, int
                        bool wraps = true, const Ints& line = {}) {
   const IndexMap dense = IndexMap::dense(x.shape());
   const Shape picked = part(indices.shape(), batch_axes);
-  const auto replace_axis = [&](const Shape& all, const Shape& with) {
-    return joined(joined(part(all, 0, axis), with), part(all, axis + 1));
-  };
-  const IndexMap map{replace_axis(dense.shape, picked), replace_axis(dense.strides, Shape(picked.size())), 0};
+  const IndexMap map{with_axes(dense.shape, axis, picked),
+                     with_axes(dense.strides, axis, Shape(picked.size())), 0};
   const Shape spread = joined(part(x.shape(), 0, batch_axes), Shape(x.rank() - batch_axes, 1));
-  const Tensor everywhere = broadcast_to(reshape(indices, replace_axis(spread, picked)), map.shape);
+  const Tensor everywhere = broadcast_to(reshape(indices, with_axes(spread, axis, picked)), map.shape);
   return emit(Gather{map, dense.strides[axis], x.size(axis), wraps,
                      are_sorted_positions(indices, x.size(axis)), false, line},
               {x, everywhere});

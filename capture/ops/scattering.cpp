@@ -52,12 +52,9 @@ Tensor write(const Tensor& x, int64_t axis, const IndexMap& map, const Tensor& i
 Tensor put(const Operand& x, const Operand& indices, const Operand& values, int64_t axis,
            const ScatterOptions& options) {
   axis = axis_index(axis, x.rank());
-  const auto replace_axis = [&](const Shape& all, const Shape& with) {
-    return joined(joined(part(all, 0, axis), with), part(all, axis + 1));
-  };
-  const IndexMap map{replace_axis(x.shape(), indices.shape()),
-                     replace_axis(IndexMap::dense(x.shape()).strides, Shape(indices.rank())), 0};
-  return write(x, axis, map, reshape(indices, replace_axis(Shape(x.rank(), 1), indices.shape())), values,
+  const IndexMap map{with_axes(x.shape(), axis, indices.shape()),
+                     with_axes(IndexMap::dense(x.shape()).strides, axis, Shape(indices.rank())), 0};
+  return write(x, axis, map, reshape(indices, with_axes(Shape(x.rank(), 1), axis, indices.shape())), values,
                options);
 }
 

@@ -9,9 +9,6 @@
 namespace kiln::ops {
 namespace {
 
-/// No axis is this long, and sums of smaller numbers do not overflow.
-constexpr int64_t far = int64_t{1} << 60;
-
 Dim define(const Tensor& value, int64_t least, Dim limit, std::string_view noun) {
   if (!is_integer(value.dtype()) || provably_different(value.type().elements(), 1))
     refuse("expected one integer as the {}, got {}", noun, value.type());
@@ -35,8 +32,9 @@ Dim to_size(const Operand& value, Dim limit) { return define(value, 0, limit, "s
 Dim to_dim(const Operand& value) {
   if (const auto known = known_dims(value); known && known->size() == 1) return known->front();
   // Exporters write "to the end" as the largest integer.
-  const Tensor within = is_integer(value.dtype()) ? clip(as_indices(value), -far, far) : Tensor(value);
-  return define(within, -far, far, "number");
+  const Tensor within =
+      is_integer(value.dtype()) ? clip(as_indices(value), -beyond_any_axis, beyond_any_axis) : Tensor(value);
+  return define(within, -beyond_any_axis, beyond_any_axis, "number");
 }
 
 Tensor take_prefix(const Operand& x, const Operand& count, int64_t axis) {

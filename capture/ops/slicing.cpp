@@ -11,9 +11,6 @@
 namespace kiln::ops {
 namespace {
 
-/// No axis is this long, and sums of smaller numbers do not overflow.
-constexpr int64_t far = int64_t{1} << 60;
-
 Dim from_start(Dim position, Dim size) {
   const Dim is_negative = min(max(-position, 0), 1);
   return position + is_negative * size;
@@ -21,8 +18,8 @@ Dim from_start(Dim position, Dim size) {
 
 /// A slice's bound, as a position between `first` and `first + size`.
 Dim clamped(Dim bound, Dim size, Dim first) {
-  if (provably_at_most(far, bound)) return first + size;
-  if (provably_at_most(bound, -far)) return first;
+  if (provably_at_most(beyond_any_axis, bound)) return first + size;
+  if (provably_at_most(bound, -beyond_any_axis)) return first;
   // The last `size` positions are all of them, even where there are none.
   if (first == 0 && bound == -size) return 0;
   if (bound == INT32_MAX && !size.is_constant()) {
@@ -77,7 +74,7 @@ Tensor diagonals(const Tensor& x) { return arange(x.size(-1)) - unsqueeze(arange
 
 Tensor slice(const Operand& x, int64_t axis, Dim start, Dim stop, int64_t step) {
   if (step == 0) refuse("a step must not be 0");
-  step = std::max(-far, std::min(step, far));
+  step = std::max(-beyond_any_axis, std::min(step, beyond_any_axis));
   const Dim size = x.size(axis), first = step > 0 ? 0 : -1;
   const Dim begin = clamped(start, size, first), end = clamped(stop, size, first);
   Dim span = step > 0 ? end - begin : begin - end;

@@ -2,7 +2,7 @@
 
 #include "kiln/capture/import_options.h"
 #include "kiln/capture/tensor.h"
-#include "kiln/capture/torch/program.h"
+#include "kiln/capture/torch/file/program.h"
 #include "kiln/ir/shape/index_map.h"
 
 namespace kiln::torch {

@@ -8,7 +8,7 @@
 
 #include <span>
 
-#include "kiln/capture/torch/program.h"
+#include "kiln/capture/torch/file/program.h"
 
 namespace kiln::torch {
 

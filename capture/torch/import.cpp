@@ -4,6 +4,7 @@
 #include <set>
 
 #include "kiln/capture/capture.h"
+#include "kiln/capture/import_errors.h"
 #include "kiln/capture/ops/creation.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/ops/gradients.h"
@@ -16,13 +17,6 @@ namespace kiln::torch {
 namespace {
 
 using NameSet = std::set<std::string>;
-
-template <class Names>
-std::string listed(const Names& names) {
-  std::string list;
-  for (const std::string& name : names) list += fmt::format("{}'{}'", list.empty() ? "" : ", ", name);
-  return names.empty() ? "none" : list;
-}
 
 std::vector<std::string> callers_inputs(const Program& program) {
   std::vector<std::string> names;
@@ -44,7 +38,7 @@ Sizes choose_sizes(const Program& program, const std::vector<std::string>& input
   std::map<std::string, Bounds> wanted = options.dims;
   for (const auto& [input, value] : options.constants) {
     if (std::ranges::count(inputs, input) == 0)
-      fail("the model has no input '{}'; it has {}", input, listed(inputs));
+      fail("the model has no input '{}'; it has {}", input, quoted_names(inputs));
     for (size_t axis = 0; const int64_t size : value.shape()) wanted[axis_name(input, axis++)] = {size, size};
   }
   NameSet free;
@@ -58,7 +52,8 @@ Sizes choose_sizes(const Program& program, const std::vector<std::string>& input
     return Dim::symbol(name, {std::max(bounds.min, allowed.min), std::min(bounds.max, allowed.max)});
   });
   for (const auto& [name, bounds] : options.dims)
-    if (!free.contains(name)) fail("the model has no free dimension '{}'; it has {}", name, listed(free));
+    if (!free.contains(name))
+      fail("the model has no free dimension '{}'; it has {}", name, quoted_names(free));
   return sizes;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kiln/capture/autodiff/unknown_gradient.h"
+#include "kiln/capture/import_errors.h"
 #include "kiln/capture/torch/control_flow.h"
 #include "kiln/capture/torch/gradient_rules.h"
 
@@ -41,20 +42,14 @@ Results unknown_gradient(Call& call) {
                                          call.text("reason"));
 }
 
-struct Uses {
-  int64_t count = 0;
-  std::string first_node;
-};
-
-void find_unsupported(const FxGraph& graph, std::map<std::string, Uses>& found) {
+void find_unsupported(const FxGraph& graph, UnsupportedOperators& found) {
   for (const FxNode& node : graph.nodes) {
     for (const auto& [name, argument] : node.arguments)
       if (const auto* inner = argument.as<Argument::Subgraph>()) find_unsupported(**inner, found);
     if (only_computes_sizes(node) || region_of(node) || is_control_flow(node) || find_operator(node) ||
         starts_gradient_rule(node) || ends_gradient_rule(node))
       continue;
-    Uses& uses = found[node.target + (node.is_complex ? " of complex tensors" : "")];
-    if (uses.count++ == 0) uses.first_node = node.source;
+    found.add(node.target + (node.is_complex ? " of complex tensors" : ""), node.source);
   }
 }
 
@@ -93,14 +88,10 @@ const FxGraph* region_of(const FxNode& node) {
 }
 
 void expect_supported(const FxGraph& graph) {
-  std::map<std::string, Uses> unsupported;
+  UnsupportedOperators unsupported;
   find_unsupported(graph, unsupported);
-  std::string list;
-  for (const auto& [name, uses] : unsupported)
-    list += fmt::format("{}{} ({} '{}')", list.empty() ? "" : ", ", name,
-                        uses.count == 1 ? "1 node," : fmt::format("{} nodes, such as", uses.count),
-                        uses.first_node);
-  if (!list.empty()) fail("unsupported PyTorch operators: {}", list);
+  if (const std::string list = unsupported.text(); !list.empty())
+    fail("unsupported PyTorch operators: {}", list);
 }
 
 }  // namespace kiln::torch

@@ -10,6 +10,7 @@
 
 #include "kiln/capture/ops/elementwise.h"
 #include "kiln/capture/ops/emit.h"
+#include "kiln/support/parse_number.h"
 
 namespace kiln::torch {
 namespace {
@@ -216,9 +217,7 @@ IndexMap Sizes::layout(const TensorMeta& meta) const {
 std::optional<Sizes::Ratio> Sizes::evaluate(const Expression& expression) const {
   const std::string& text = expression.text;
   if (expression.kind == Kind::number || expression.kind == Kind::string) {
-    int64_t integer = 0;
-    const char* end = text.data() + text.size();
-    if (std::from_chars(text.data(), end, integer) == std::from_chars_result{end, {}}) return Ratio{integer};
+    if (const auto integer = parse_number<int64_t>(text)) return Ratio{*integer};
     const double real = parse_real(text);
     for (int64_t scale = 1; scale <= 1 << 20 && std::abs(real) < 0x1p32; scale *= 2)
       if (real * scale == std::trunc(real * scale)) return Ratio{static_cast<int64_t>(real * scale), scale};

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kiln/capture/torch/expression.h"
-#include "kiln/capture/torch/program.h"
+#include "kiln/capture/torch/file/program.h"
 #include "kiln/capture/torch/reals.h"
 #include "kiln/ir/op.h"
 #include "kiln/ir/shape/index_map.h"

@@ -1,10 +1,10 @@
 #include "kiln/capture/onnx/file/model_file.h"
 
 #include <array>
-#include <charconv>
 
 #include "kiln/capture/onnx/file/external_data.h"
 #include "kiln/support/git_lfs.h"
+#include "kiln/support/parse_number.h"
 
 namespace kiln::onnx {
 namespace {
@@ -19,10 +19,8 @@ constexpr std::array<std::string_view, 29> data_type_names{
 std::optional<uint64_t> external_number(const TensorProto& tensor, std::string_view key) {
   const auto entry = tensor.external_data.find(key);
   if (entry == tensor.external_data.end()) return std::nullopt;
-  const std::string_view text = entry->second;
-  uint64_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || end != text.end()) fail("expected a number as its {}, got '{}'", key, text);
+  const auto number = parse_number<uint64_t>(entry->second);
+  if (!number) fail("expected a number as its {}, got '{}'", key, entry->second);
   return number;
 }
 

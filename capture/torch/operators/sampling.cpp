@@ -3,7 +3,6 @@
 #include "kiln/capture/ops.h"
 #include "kiln/capture/ops/emit.h"
 #include "kiln/capture/torch/operators.h"
-#include "kiln/ir/primitives/rows.h"
 
 namespace kiln::torch {
 namespace {

@@ -1,4 +1,4 @@
-#include "kiln/capture/torch/archive.h"
+#include "kiln/capture/torch/file/archive.h"
 
 #include <minizip/unzip.h>
 
