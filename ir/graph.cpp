@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kiln/support/concat.h"
 #include "kiln/support/limits.h"
 
 namespace kiln {
@@ -71,8 +72,8 @@ Node* Graph::add(Op op, Values operands, std::string source, const Node* before)
         if (size.bounds().min < 0) inference.require_at_most(0, size, "a size must not be negative");
     }
   } catch (const Error& error) {
-    std::string given;
-    for (const Value* operand : operands) given += (given.empty() ? "" : ", ") + to_string(operand->type());
+    const std::string given =
+        comma_separated(operands, [](const Value* operand) { return to_string(operand->type()); });
     rethrow_at(fmt::format("{}{}{}({})", source, source.empty() ? "" : ": ", op.name(), given), error);
   }
   for (Check& check : inference.checks) {

@@ -5,6 +5,7 @@
 
 #include "kiln/ir/graph.h"
 #include "kiln/ir/text/quoting.h"
+#include "kiln/support/concat.h"
 
 namespace kiln {
 namespace {
@@ -101,11 +102,9 @@ Op Op::edited(const std::function<void(const Attribute&)>& edit) const {
 }
 
 void Op::expect_attribute(std::string_view name) const {
-  std::string known;
-  for (const Attribute& attribute : attributes()) {
-    if (attribute.name == name) return;
-    known += fmt::format("{}{}", known.empty() ? "" : ", ", attribute.name);
-  }
+  const Attributes all = attributes();
+  if (std::ranges::count(all, name, &Attribute::name) > 0) return;
+  const std::string known = comma_separated(all, std::mem_fn(&Attribute::name));
   fail("{} has no attribute {}; it has {}", this->name(), quote(name), known.empty() ? "none" : known);
 }
 

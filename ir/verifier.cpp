@@ -4,7 +4,6 @@
 #include <unordered_set>
 
 #include "kiln/ir/analysis/feeds.h"
-#include "kiln/ir/analysis/kernel_body.h"
 #include "kiln/ir/analysis/remote_buffers.h"
 #include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/analysis/walk.h"

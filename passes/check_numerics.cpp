@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/custom.h"
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/movement.h"

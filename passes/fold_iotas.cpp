@@ -6,6 +6,7 @@
 
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/passes/passes.h"
+#include "kiln/passes/ramps.h"
 #include "kiln/passes/rewrite.h"
 
 namespace kiln {
@@ -19,17 +20,16 @@ bool is_modest(Dim number) {
 }
 
 /// The elements of an i64 tensor, if they are those of an `iota`. One number repeated is such a tensor too.
-std::optional<IndexMap> as_range(const Value* value) {
+std::optional<Ramp> as_range(const Value* value) {
   const Node* node = value->producer();
   if (!node || value->dtype() != DType::i64) return std::nullopt;
-  std::optional<IndexMap> range;
-  const auto repeated = [&](Dim number) { return IndexMap{value->shape(), Shape(value->rank()), number}; };
+  std::optional<Ramp> range;
   if (const auto* iota = node->as<Iota>()) {
     range = {iota->shape, iota->strides, iota->offset};
   } else if (const auto* dims = node->as<Dims>(); dims && dims->values.size() == 1) {
-    range = repeated(dims->values[0]);
+    range = constant_ramp(value->shape(), dims->values[0]);
   } else if (node->as<Constant>() && value->type().elements() == 1) {
-    range = repeated(known_scalar(value)->values<int64_t>()[0]);
+    range = constant_ramp(value->shape(), known_scalar(value)->values<int64_t>()[0]);
   } else if (const auto inner = is_view(node->op()) ? as_range(node->operand(0)) : std::nullopt) {
     range = map_through(node->op(), *inner);
   }
@@ -37,21 +37,14 @@ std::optional<IndexMap> as_range(const Value* value) {
                                                                                              : std::nullopt;
 }
 
-bool is_uniform(const IndexMap& range) { return range.strides == Shape(range.strides.size()); }
+bool is_uniform(const Ramp& range) { return range.strides == Shape(range.strides.size()); }
 
-bool is_natural(const IndexMap& range) {
+bool is_natural(const Ramp& range) {
   return std::ranges::all_of(joined(range.strides, {range.offset}),
                              [](Dim each) { return provably_at_most(0, each); });
 }
 
-/// `a + factor * b`.
-IndexMap plus(IndexMap a, const IndexMap& b, Dim factor) {
-  for (size_t axis = 0; axis < a.strides.size(); ++axis) a.strides[axis] += factor * b.strides[axis];
-  a.offset += factor * b.offset;
-  return a;
-}
-
-Value* iota_of(const Builder& build, const IndexMap& range) {
+Value* iota_of(const Builder& build, const Ramp& range) {
   return build.add(Iota{range.shape, range.strides, range.offset});
 }
 

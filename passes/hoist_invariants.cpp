@@ -6,7 +6,6 @@
 #include <unordered_set>
 
 #include "kiln/ir/analysis/failure.h"
-#include "kiln/ir/analysis/kernel_body.h"
 #include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/primitives/control.h"
 #include "kiln/passes/passes.h"

@@ -3,35 +3,18 @@
 
 #include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/primitives/indexing.h"
-#include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/products.h"
-#include "kiln/ir/primitives/rows.h"
+#include "kiln/passes/axis_slice.h"
 #include "kiln/passes/passes.h"
 #include "kiln/passes/rewrite.h"
 
 namespace kiln {
 namespace {
 
-/// Part of one axis.
-struct Cut {
-  int64_t axis;
-  Dim start;
-  int64_t step;
-  Dim size;
-
-  Slice of(const Shape& shape) const {
-    Slice slice{Shape(shape.size()), Ints(shape.size(), 1), shape};
-    std::tie(slice.starts[axis], slice.steps[axis], slice.shape[axis]) = std::tie(start, step, size);
-    return slice;
-  }
-  IndexMap map(const Shape& shape) const { return *map_through(of(shape), IndexMap::dense(shape)); }
-  bool operator==(const Cut&) const = default;
-};
-
-std::optional<Cut> as_cut(const Node& node) {
+std::optional<AxisSlice> as_cut(const Node& node) {
   const auto* slice = node.as<Slice>();
   for (int64_t axis = 0; slice && axis < node.result()->rank(); ++axis) {
-    const Cut cut{axis, slice->starts[axis], slice->steps[axis], slice->shape[axis]};
+    const AxisSlice cut{axis, slice->starts[axis], slice->shape[axis], slice->steps[axis]};
     if (cut.size != node.operand(0)->shape()[axis] && Op(cut.of(node.operand(0)->shape())) == node.op())
       return cut;
   }
@@ -39,17 +22,17 @@ std::optional<Cut> as_cut(const Node& node) {
 }
 
 /// The cut of `shape` that picks the elements that `wanted` does, in the same order.
-std::optional<Cut> equivalent_cut(const Shape& shape, const IndexMap& wanted) {
+std::optional<AxisSlice> equivalent_cut(const Shape& shape, const IndexMap& wanted) {
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     const Dim inner = product(part(shape, axis + 1)), outer = product(part(shape, 0, axis));
     const Dim start = floor_div(wanted.offset, inner), size = floor_div(product(wanted.shape), inner * outer);
     const Dim spread = floor_div(shape[axis], size);
     for (const int64_t step : {int64_t{1}, spread.is_constant() ? spread.constant() : 1}) {
-      const Cut cut{axis, start, step, size};
+      const AxisSlice cut{axis, start, size, step};
       const bool fits =
           provably_at_most(0, start) && provably_at_most(start + (size - 1) * step + 1, shape[axis]);
       if (fits && step > 0 && size * inner * outer == product(wanted.shape) &&
-          cut.map(shape).reshaped(wanted.shape) == wanted)
+          cut.of(IndexMap::dense(shape)).reshaped(wanted.shape) == wanted)
         return cut;
     }
   }
@@ -71,23 +54,23 @@ Value* slice_for_gather(const Builder& build, const Node& node) {
 }
 
 /// Computes only the cut of the node's result, from cuts of its operands.
-Value* compute_cut(const Builder& build, const Node& node, const Cut& cut) {
+Value* compute_cut(const Builder& build, const Node& node, const AxisSlice& cut) {
   const Shape& shape = node.result()->shape();
   const int64_t rows = std::ssize(shape) - 2;
   Values operands = node.operands();
   // Nothing may come between a product and what unpacks its operand.
   if (node.as<Matmul>() && operands[0]->producer() && unpacks(operands[0]->producer()->op())) return nullptr;
-  const auto cut_operand = [&](size_t i, Cut part) {
+  const auto cut_operand = [&](size_t i, AxisSlice part) {
     operands[i] = build.add(part.of(operands[i]->shape()), {operands[i]});
   };
 
   if (node.as<Reshape>()) {
-    const auto same = equivalent_cut(operands[0]->shape(), cut.map(shape));
+    const auto same = equivalent_cut(operands[0]->shape(), cut.of(IndexMap::dense(shape)));
     if (same) cut_operand(0, *same);
     return same ? build.reshape(operands[0], cut.of(shape).shape) : nullptr;
   }
   if (const auto* transpose = node.as<Transpose>()) {
-    cut_operand(0, {transpose->permutation[cut.axis], cut.start, cut.step, cut.size});
+    cut_operand(0, cut.on(transpose->permutation[cut.axis]));
   } else if (is_pointwise(node.op()) ||
              (node.op().row_axes() && !contains(*node.op().row_axes(), cut.axis))) {
     for (size_t i = 0; i < operands.size(); ++i) cut_operand(i, cut);

@@ -1,5 +1,6 @@
 #include "kiln/ir/primitives/widen.h"
 #include "kiln/ir/primitives/windows.h"
+#include "kiln/passes/padding.h"
 #include "kiln/passes/passes.h"
 #include "kiln/passes/rewrite.h"
 
@@ -14,11 +15,9 @@ bool pad_thin_convolutions(Graph& graph) {
     if (padded->is_depthwise(filter->shape()) || filter->shape()[padded->window.rank()].constant() > thickest)
       return nullptr;
 
-    const auto on_all_axes = [](const Shape& spatial) { return joined(joined({0}, spatial), {0}); };
     const bool is_widened = node.operand(0)->made_by<Widen>() != nullptr;
     Value* input = is_widened ? node.operand(0)->operand(0) : node.operand(0);
-    input = build.add(Pad{on_all_axes(padded->window.pad_before), on_all_axes(padded->window.pad_after)},
-                      {input, build.filled({input->dtype(), {}}, 0)});
+    input = build.add(padding_of(padded->window), {input, build.filled({input->dtype(), {}}, 0)});
     Conv conv = *padded;
     conv.window.pad_before = conv.window.pad_after = Shape(conv.window.rank());
     return build.add(conv,

@@ -17,8 +17,9 @@ bool remove_dead_code(Graph& graph);
 /// Common subexpression elimination.
 bool merge_duplicates(Graph& graph);
 bool fold_constants(Graph& graph);
-/// Shortens chains of reshapes, transposes, broadcasts and slices.
+/// Folds arithmetic on ranges into one `iota`, and turns a gather at a range into a view.
 bool fold_iotas(Graph& graph);
+/// Shortens chains of reshapes, transposes, broadcasts and slices.
 bool simplify_views(Graph& graph);
 bool simplify_arithmetic(Graph& graph);
 

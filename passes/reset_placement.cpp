@@ -42,9 +42,7 @@ bool reset_placement(Graph& graph) {
   for (Node* node : graph.snapshot())
     if (!node->is_erased() && is_marked(*node))
       graph.replace(node, placed_on_io_tiles(node->op()), node->operands());
-  changed |= rewrite(graph, [](const Builder&, const Node& node) {
-    return node.as<IoTileCopy>() ? node.operand(0) : nullptr;
-  });
+  changed |= drop_marks<IoTileCopy>(graph);
   return changed;
 }
 

@@ -5,7 +5,6 @@
 #include <unordered_set>
 
 #include "kiln/ir/analysis/failure.h"
-#include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/primitives/state.h"
 #include "kiln/scheduler/aliases.h"

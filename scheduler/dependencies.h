@@ -9,4 +9,7 @@ namespace kiln {
 /// copied twice. And large writes to state follow all that can fail, unless that needs them.
 EffectOrder scheduling_dependencies(const Graph& graph);
 
+/// `roots` and all that must run before them, each just before what first needs it. Null roots are skipped.
+std::vector<const Node*> with_ancestors(const std::vector<const Node*>& roots, const EffectOrder& effects);
+
 }  // namespace kiln

@@ -31,8 +31,6 @@ inline bool lies_along(const KernelBody& body, const Value* expression, int64_t 
   return count_strided({axis}, body.maps_under(expression)) == 0;
 }
 
-/// Whether that is so for all values of the symbols.
-
 /// Up to `most` lanes, but no more than the power of two that holds `extent`.
 int lanes_for(Dim extent, int most);
 

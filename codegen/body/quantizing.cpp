@@ -3,16 +3,12 @@
 #include <cmath>
 
 #include "kiln/codegen/emit/emitter.h"
+#include "kiln/ir/analysis/matching.h"
 #include "kiln/ir/interpret/folding.h"
-#include "kiln/ir/primitives/elementwise.h"
 #include "kiln/support/integer_shifter.h"
 
 namespace kiln::emit {
 namespace {
-
-bool is_call(const Value* value, Fn fn) {
-  return value->made_by<Elementwise>() && value->made_by<Elementwise>()->fn == fn;
-}
 
 /// `fn(value, number)` as those two, or else the value itself and zero.
 std::pair<const Value*, double> without_number(const Value* value, Fn fn) {

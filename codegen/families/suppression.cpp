@@ -10,7 +10,6 @@
 #include <cmath>
 
 #include "kiln/codegen/families/kernel.h"
-#include "kiln/ir/primitives/suppress.h"
 
 namespace kiln::emit {
 namespace {

@@ -4,12 +4,9 @@
 
 #include "kiln/ir/analysis/failure.h"
 #include "kiln/ir/interpret/size_arithmetic.h"
-#include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/custom.h"
 #include "kiln/ir/primitives/dequantize.h"
-#include "kiln/ir/primitives/elementwise.h"
 #include "kiln/ir/primitives/generators.h"
-#include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/movement.h"
 #include "kiln/ir/primitives/packing.h"
 

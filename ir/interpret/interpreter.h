@@ -19,11 +19,6 @@ SymbolValues bind_symbols(const Entry& entry, const std::vector<Array>& inputs);
 class Interpreter {
  public:
   explicit Interpreter(const Module& module, int replicas = 1);
-  /// Says what a custom op computes.
-  void define_function(const std::string& name,
-                       std::function<std::vector<Array>(const Evaluation&)> function) {
-    environment_.functions[name] = std::move(function);
-  }
   Environment& environment() { return environment_; }
   std::vector<Array> run(const std::vector<Array>& inputs, size_t entry = 0, const Observer& observer = {});
 

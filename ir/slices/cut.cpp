@@ -3,6 +3,18 @@
 #include "kiln/ir/primitives/movement.h"
 
 namespace kiln {
+namespace {
+
+/// Where some rows of a dense tensor lie. The map's shape is `cut.apart` of the slice's.
+IndexMap map_of_rows(const Shape& shape, const Cut& cut, Rows rows) {
+  const Shape whole = cut.apart(shape);
+  Shape starts(whole.size()), sizes = whole;
+  starts[cut.apart_axis()] = rows.start * cut.span;
+  sizes[cut.apart_axis()] = rows.count * cut.span;
+  return block_of(whole, starts, sizes);
+}
+
+}  // namespace
 
 Shape Cut::with_rows(Shape shape, Dim rows) const {
   shape[axis] = groups * rows * span;
@@ -13,14 +25,6 @@ Shape Cut::apart(const Shape& shape) const {
   if (groups == 1) return shape;
   return joined(joined(part(shape, 0, axis), {groups, floor_div(shape[axis], groups)}),
                 part(shape, axis + 1));
-}
-
-IndexMap map_of_rows(const Shape& shape, const Cut& cut, Rows rows) {
-  const Shape whole = cut.apart(shape);
-  Shape starts(whole.size()), sizes = whole;
-  starts[cut.apart_axis()] = rows.start * cut.span;
-  sizes[cut.apart_axis()] = rows.count * cut.span;
-  return block_of(whole, starts, sizes);
 }
 
 Value* take_rows(const Builder& build, Value* tensor, const Cut& cut, Rows rows) {

@@ -31,8 +31,6 @@ struct Rows {
   bool operator==(const Rows&) const = default;
 };
 
-/// Where some rows of a dense tensor lie. The map's shape is `cut.apart` of the slice's.
-IndexMap map_of_rows(const Shape& shape, const Cut& cut, Rows rows);
 /// Nothing checks that the rows exist.
 Value* take_rows(const Builder& build, Value* tensor, const Cut& cut, Rows rows);
 Value* put_rows(const Builder& build, Value* tensor, const Cut& cut, Rows rows, Value* slice);

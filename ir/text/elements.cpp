@@ -1,8 +1,9 @@
 #include "kiln/ir/text/elements.h"
 
 #include <array>
-#include <charconv>
 #include <cmath>
+
+#include "kiln/support/parse_number.h"
 
 namespace kiln::text {
 namespace {
@@ -11,10 +12,9 @@ constexpr std::string_view base64_digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghij
 
 template <class T>
 T read_number(std::string_view spelling, DType dtype) {
-  T value{};
-  const auto [end, error] = std::from_chars(spelling.begin(), spelling.end(), value);
-  if (error != std::errc{} || end != spelling.end()) fail("{} is not a value of type {}", spelling, dtype);
-  return value;
+  const auto value = parse_number<T>(spelling);
+  if (!value) fail("{} is not a value of type {}", spelling, dtype);
+  return *value;
 }
 
 template <class T>

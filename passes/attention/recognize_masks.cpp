@@ -8,6 +8,7 @@
 #include "kiln/ir/primitives/indexing.h"
 #include "kiln/ir/primitives/products.h"
 #include "kiln/passes/attention/passes.h"
+#include "kiln/passes/ramps.h"
 #include "kiln/passes/rewrite.h"
 
 namespace kiln {
@@ -15,18 +16,6 @@ namespace {
 
 /// Masks are made in a few steps. The bound keeps the search out of the model's own computation.
 constexpr int deepest = 24;
-
-/// Integers that are `offset + sum(index * strides)`.
-using Ramp = IndexMap;
-
-Ramp plus(Ramp first, const Ramp& second, int64_t factor) {
-  for (size_t axis = 0; axis < first.strides.size(); ++axis)
-    first.strides[axis] += second.strides[axis] * factor;
-  first.offset += second.offset * factor;
-  return first;
-}
-
-Ramp level(const Shape& shape, Dim number) { return {shape, Shape(shape.size()), number}; }
 
 bool is_never_negative(const Ramp& ramp) {
   Dim least = ramp.offset;
@@ -43,7 +32,7 @@ struct Mask {
   /// Itself, and where there is one limit, the same seen from its other side.
   std::vector<Mask> spellings() const {
     if (limits.size() != 1) return {*this};
-    return {*this, {{plus(level(limits[0].shape, -1), limits[0], -1)}, outside, inside}};
+    return {*this, {{plus(constant_ramp(limits[0].shape, -1), limits[0], -1)}, outside, inside}};
   }
 };
 
@@ -64,10 +53,11 @@ class MaskReader {
 
   std::optional<Ramp> find_ramp(const Node& node, int depth) {
     const Value* value = node.result();
-    if (const auto scalar = known_scalar(value)) return level(value->shape(), scalar->values<int64_t>()[0]);
+    if (const auto scalar = known_scalar(value))
+      return constant_ramp(value->shape(), scalar->values<int64_t>()[0]);
     if (const auto* iota = node.as<Iota>()) return Ramp{iota->shape, iota->strides, iota->offset};
     if (const auto* dims = node.as<Dims>(); dims && dims->values.size() == 1)
-      return level(value->shape(), dims->values[0]);
+      return constant_ramp(value->shape(), dims->values[0]);
     const bool is_sum = is_call(value, Fn::add) || is_call(value, Fn::sub);
     const auto first = is_sum || is_view(node.op()) ? ramp_of(node.operand(0), depth) : std::nullopt;
     if (!first || !is_sum) return first ? map_through(node.op(), *first) : std::nullopt;

@@ -3,8 +3,8 @@
 #include "kiln/ir/primitives/dequantize.h"
 #include "kiln/ir/primitives/products.h"
 #include "kiln/passes/attention/passes.h"
-#include "kiln/passes/precision/views.h"
 #include "kiln/passes/rewrite.h"
+#include "kiln/passes/views.h"
 #include "kiln/support/block_formats.h"
 
 namespace kiln {

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "kiln/ir/analysis/symbols.h"
-#include "kiln/ir/module.h"
 #include "kiln/ir/primitives/all.h"
 #include "kiln/ir/shape/dim_walk.h"
 #include "kiln/passes/attention/stored_keys.h"

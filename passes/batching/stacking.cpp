@@ -5,7 +5,6 @@
 #include "kiln/ir/analysis/symbols.h"
 #include "kiln/ir/primitives/all.h"
 #include "kiln/passes/attention/stored_keys.h"
-#include "kiln/passes/rewrite.h"
 
 namespace kiln {
 namespace {

@@ -21,16 +21,8 @@ bool drop_collectives(Graph& graph) {
   return changed;
 }
 
-bool drop_stage_marks(Graph& graph) {
-  return rewrite(graph, [](const Builder&, const Node& node) {
-    return node.as<StageCopy>() ? node.operand(0) : nullptr;
-  });
-}
+bool drop_stage_marks(Graph& graph) { return drop_marks<StageCopy>(graph); }
 
-bool drop_checkpoints(Graph& graph) {
-  return rewrite(graph, [](const Builder&, const Node& node) {
-    return node.as<Checkpoint>() ? node.operand(0) : nullptr;
-  });
-}
+bool drop_checkpoints(Graph& graph) { return drop_marks<Checkpoint>(graph); }
 
 }  // namespace kiln

@@ -2,7 +2,6 @@
 #include <numeric>
 
 #include "kiln/ir/primitives/control.h"
-#include "kiln/ir/primitives/elementwise.h"
 #include "kiln/ir/primitives/fused.h"
 #include "kiln/ir/primitives/generators.h"
 #include "kiln/passes/distribution/passes.h"

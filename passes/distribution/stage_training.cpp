@@ -13,6 +13,7 @@
 #include "kiln/ir/primitives/state.h"
 #include "kiln/ir/primitives/streams.h"
 #include "kiln/passes/distribution/passes.h"
+#include "kiln/scheduler/dependencies.h"
 
 namespace kiln {
 namespace {
@@ -60,34 +61,15 @@ class TrainingStaging {
   }
 
  private:
-  /// `roots` and all that must run before them, each just before what first needs it.
-  Order with_ancestors(const Order& roots) {
-    Order order;
-    Nodes seen;
-    std::vector<std::pair<const Node*, bool>> stack;
-    for (const Node* root : roots | std::views::reverse) stack.emplace_back(root, false);
-    while (!stack.empty()) {
-      const auto [node, has_operands] = stack.back();
-      stack.pop_back();
-      if (has_operands) order.push_back(node);
-      if (has_operands || !node || !seen.insert(node).second) continue;
-      stack.emplace_back(node, true);
-      for (const Node* earlier : effects_.predecessors[node]) stack.emplace_back(earlier, false);
-      for (const Value* operand : node->operands() | std::views::reverse)
-        stack.emplace_back(operand->producer(), false);
-    }
-    return order;
-  }
-
   void stage_forward() {
     Order roots;
     for (const Value* output : graph_.outputs()) roots.push_back(output->producer());
     // Running statistics and counters take no part in the cut, and follow what they are made from.
     const Staging cut =
-        options_.cuts_into ? stage_by_cost(with_ancestors(roots), *options_.cuts_into) : Staging();
+        options_.cuts_into ? stage_by_cost(with_ancestors(roots, effects_), *options_.cuts_into) : Staging();
     for (const Node* node : effects_.observable)
       if (phase_of(*node) == Phase::forward) roots.push_back(node);
-    forward_ = with_ancestors(roots);
+    forward_ = with_ancestors(roots, effects_);
     earliest_ = stage_by_marks(graph_, forward_, cut);
     is_forward_ = {forward_.begin(), forward_.end()};
   }
@@ -179,7 +161,7 @@ class TrainingStaging {
     Order checkpoints = forward_, nodes = forward_;
     std::erase_if(checkpoints,
                   [&](const Node* node) { return !keeps_checkpoints || !node->as<Checkpoint>(); });
-    const Order early = with_ancestors(checkpoints);
+    const Order early = with_ancestors(checkpoints, effects_);
     const Nodes before_checkpoint(early.begin(), early.end());
     std::erase_if(nodes, [&](const Node* node) {
       return !node->op().effects().empty() || (keeps_checkpoints && node->as<Checkpoint>()) ||

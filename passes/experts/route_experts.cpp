@@ -3,8 +3,8 @@
 #include "kiln/ir/module.h"
 #include "kiln/ir/primitives/all.h"
 #include "kiln/passes/experts/passes.h"
-#include "kiln/passes/precision/views.h"
 #include "kiln/passes/rewrite.h"
+#include "kiln/passes/views.h"
 
 namespace kiln {
 namespace {

@@ -1,7 +1,7 @@
 #include "kiln/passes/formats/formats.h"
 #include "kiln/passes/formats/operands.h"
-#include "kiln/passes/precision/views.h"
 #include "kiln/passes/precision/word_products.h"
+#include "kiln/passes/views.h"
 
 namespace kiln {
 

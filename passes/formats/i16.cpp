@@ -3,7 +3,6 @@
 #include "kiln/ir/primitives/products.h"
 #include "kiln/passes/formats/formats.h"
 #include "kiln/passes/formats/operands.h"
-#include "kiln/passes/precision/views.h"
 #include "kiln/passes/precision/word_products.h"
 #include "kiln/passes/rewrite.h"
 #include "kiln/passes/winograd.h"

@@ -6,9 +6,10 @@
 #include "kiln/ir/primitives/dequantize.h"
 #include "kiln/ir/primitives/products.h"
 #include "kiln/passes/formats/formats.h"
-#include "kiln/passes/precision/views.h"
+#include "kiln/passes/padding.h"
 #include "kiln/passes/precision/word_products.h"
 #include "kiln/passes/rewrite.h"
+#include "kiln/passes/views.h"
 
 namespace kiln {
 namespace {
@@ -22,10 +23,7 @@ bool is_narrow_already(const Value* operand) {
 std::pair<Value*, IndexMap> windows_of(const Builder& build, const Node& convolution) {
   const Window& window = convolution.as<Conv>()->window;
   Value* input = cast_before_views(build, convolution.operand(0), DType::f32);
-  const auto on_all_axes = [](const Shape& spatial) { return joined(joined({0}, spatial), {0}); };
-  if (window.is_padded())
-    input = build.add(Pad{on_all_axes(window.pad_before), on_all_axes(window.pad_after)},
-                      {input, build.filled({DType::f32, {}}, 0)});
+  if (window.is_padded()) input = build.add(padding_of(window), {input, build.filled({DType::f32, {}}, 0)});
   const std::optional<IndexMap> in_place = map_of_views(input);
   const IndexMap pixels = in_place.value_or(IndexMap::dense(input->shape()));
   IndexMap map{part(convolution.result()->shape(), 0, -1), part(pixels.strides, 0, -1), pixels.offset};
@@ -141,10 +139,7 @@ RoundedRows round_rows(const Builder& build, Value* rows, const RoundRows& how, 
 
 Value* multiply_integers(const Builder& build, const Op& product, Value* rows, Value* matrix) {
   const int64_t depth_axis = matrix->rank() - 2;
-  Pad to_whole_words{Shape(matrix->rank()), Shape(matrix->rank())};
-  to_whole_words.after[depth_axis] = rows->shape().back() - matrix->shape()[depth_axis];
-  if (to_whole_words.after[depth_axis] != 0)
-    matrix = build.add(to_whole_words, {matrix, build.filled({matrix->dtype(), {}}, 0)});
+  matrix = with_zeros_after(build, matrix, depth_axis, rows->shape().back() - matrix->shape()[depth_axis]);
   if (!product.as<Conv>()) {
     matrix = build.broadcast(matrix, joined(part(rows->shape(), 0, -2), part(matrix->shape(), -2)));
     return build.cast(word_product(build, product, rows, matrix), DType::f32);

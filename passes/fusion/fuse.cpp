@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "kiln/ir/analysis/kernel_body.h"
 #include "kiln/ir/primitives/all.h"
 #include "kiln/passes/fusion/groups.h"
 #include "kiln/passes/passes.h"

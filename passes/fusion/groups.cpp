@@ -16,8 +16,8 @@
 #include "kiln/ir/primitives/windows.h"
 #include "kiln/ir/primitives/winograd.h"
 #include "kiln/passes/attention/stored_keys.h"
-#include "kiln/passes/precision/views.h"
 #include "kiln/passes/rewrite.h"
+#include "kiln/passes/views.h"
 #include "kiln/target/cost_model.h"
 
 namespace kiln::fusion {

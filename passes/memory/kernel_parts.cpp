@@ -14,6 +14,7 @@
 #include "kiln/ir/primitives/windows.h"
 #include "kiln/ir/primitives/winograd.h"
 #include "kiln/ir/shape/largest_value.h"
+#include "kiln/passes/axis_slice.h"
 
 namespace kiln {
 namespace {
@@ -21,22 +22,10 @@ namespace {
 /// Beyond this, the steps take more memory than finer slices save.
 constexpr int64_t most_slices = 256;
 
-/// The positions `start` to `start + size` of one axis, and all of the others.
-struct Cut {
-  int64_t axis;
-  Dim start, size;
-
-  IndexMap of(const IndexMap& map) const {
-    Shape starts(map.shape.size()), sizes = map.shape;
-    starts[axis] = start;
-    sizes[axis] = size;
-    return map.sliced(starts, Ints(sizes.size(), 1), sizes);
-  }
-};
-using Cuts = std::vector<Cut>;
+using Cuts = std::vector<AxisSlice>;
 
 IndexMap cut_down(IndexMap map, const Cuts& cuts) {
-  for (const Cut& cut : cuts) map = cut.of(map);
+  for (const AxisSlice& cut : cuts) map = cut.of(map);
   return map;
 }
 
@@ -47,12 +36,12 @@ bool convolves(const Node& node) { return node.as<Conv>() || node.as<WinogradOut
 /// columns.
 Cuts cuts_of_operand(const Node& node, size_t operand, Cuts cuts) {
   if (cuts.empty()) return cuts;
-  const Cut& cut = cuts.front();
+  const AxisSlice& cut = cuts.front();
   const int64_t from_end = node.result()->rank() - cut.axis;
   if (node.as<Matmul>() && from_end == (operand == 0 ? 1 : 2)) return {};
   if (convolves(node)) {
     const bool is_image = operand == (node.as<Conv>() ? 0 : 2);
-    return is_image ? Cuts{} : Cuts{{node.operand(operand)->rank() - 1, cut.start, cut.size}};
+    return is_image ? Cuts{} : Cuts{cut.on(node.operand(operand)->rank() - 1)};
   }
   if (const auto* unpack = node.as<Unpack>(); unpack && from_end == 1)
     return {{unpack->batch_rank, floor_div(cut.start, panel_width), ceil_div(cut.size, panel_width)}};
@@ -134,6 +123,17 @@ class PartialKernel {
   std::map<std::pair<const Value*, int64_t>, Value*> copies_;
 };
 
+/// Replaces a kernel with one that has a view of `fetched` in the place of the node `read`, and gives that
+/// kernel.
+Node* read_instead(Graph& graph, const Node& kernel, const Node& read, Value* fetched, const IndexMap& map) {
+  PartialKernel rest(kernel, [&](const Node& node, const Cuts&) {
+    return &node == &read ? rest.add(View{map}, {rest.input_for(fetched)}, node) : nullptr;
+  });
+  Node* replacement = rest.finish(graph, rest.copy(kernel.as<Fused>()->body->outputs().front(), {}));
+  graph.replace(kernel.result(), replacement->result());
+  return replacement;
+}
+
 /// One past the furthest element from its offset that a map reaches; nothing unless that is plain to see.
 std::optional<int64_t> reach_of(const IndexMap& map) {
   int64_t reach = 1;
@@ -181,7 +181,8 @@ std::optional<Division> find_division(const KernelBody& body, const Node& view) 
     const auto found = axis_and_unit(body, view, axis);
     if (!found || !body.result->shape()[axis].is_constant() || !reach_of(map)) continue;
     const int64_t stride = map.strides[found->first].constant();
-    if (*reach_of(Cut{found->first, 0, 1}.of(map)) <= stride) return Division{axis, found->second, stride};
+    if (*reach_of(AxisSlice{found->first, 0, 1}.of(map)) <= stride)
+      return Division{axis, found->second, stride};
   }
   return std::nullopt;
 }
@@ -229,12 +230,7 @@ Node* fetch_by_rows(Graph& graph, Node& kernel, size_t operand, const LateSizes&
   IndexMap map = gather->map;
   const Shape row_numbers = IndexMap::dense(distinct).strides;
   for (size_t axis = 0; axis < distinct.size(); ++axis) map.strides[axis] += row_numbers[axis] * width;
-  PartialKernel rest(kernel, [&](const Node& node, const Cuts&) {
-    return &node == lookup ? rest.add(View{map}, {rest.input_for(fetched)}, node) : nullptr;
-  });
-  Node* replacement = rest.finish(graph, rest.copy(body.graph.outputs().front(), {}));
-  graph.replace(kernel.result(), replacement->result());
-  return replacement;
+  return read_instead(graph, kernel, *lookup, fetched, map);
 }
 
 Node* fetch_chosen_part(Graph& graph, Node& kernel, size_t operand) {
@@ -243,12 +239,7 @@ Node* fetch_chosen_part(Graph& graph, Node& kernel, size_t operand) {
   IndexMap map = view->as<View>()->map;
   const Fetch fetch{std::exchange(map.offset, 0), {*reach_of(map)}};
   Value* fetched = graph.add(fetch, {kernel.operand(operand)}, kernel.source(), &kernel)->result();
-  PartialKernel rest(kernel, [&](const Node& node, const Cuts&) {
-    return &node == view ? rest.add(View{map}, {rest.input_for(fetched)}, node) : nullptr;
-  });
-  Node* replacement = rest.finish(graph, rest.copy(body.outputs().front(), {}));
-  graph.replace(kernel.result(), replacement->result());
-  return replacement;
+  return read_instead(graph, kernel, *view, fetched, map);
 }
 
 std::optional<int64_t> bytes_of_chosen_part(const Node& kernel, size_t operand) {

@@ -1,5 +1,5 @@
 // Passes that trade time for memory. They come after fusion, on graphs whose nodes stand in the order in
-// which they will run, and compiler/budget/memory_plan.cpp decides how far each goes.
+// which they will run, and compiler/budget/plan_search.cpp decides how far each goes.
 #pragma once
 
 #include <set>

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "kiln/ir/primitives/widen.h"
-#include "kiln/passes/precision/views.h"
 #include "kiln/passes/rewrite.h"
+#include "kiln/passes/views.h"
 
 namespace kiln {
 namespace {

@@ -3,6 +3,7 @@
 
 #include "kiln/passes/precision/affine_product.h"
 
+#include "kiln/passes/padding.h"
 #include "kiln/passes/precision/word_products.h"
 #include "kiln/passes/rewrite.h"
 
@@ -25,9 +26,8 @@ Affine with_bytes_of(const Builder& build, Affine affine, DType dtype) {
 /// A kernel's padding reads as a byte of zero, so any other is written out.
 void pad_with_zero_point(const Builder& build, Conv& conv, Affine& input) {
   if (!conv.window.is_padded() || is_zero(input.zero)) return;
-  const auto on_all_axes = [](const Shape& spatial) { return joined(joined({0}, spatial), {0}); };
-  input.bytes = build.add(Pad{on_all_axes(conv.window.pad_before), on_all_axes(conv.window.pad_after)},
-                          {input.bytes, build.cast(build.reshape(input.zero, {}), DType::u8)});
+  input.bytes =
+      build.add(padding_of(conv.window), {input.bytes, build.cast(build.reshape(input.zero, {}), DType::u8)});
   conv.window.pad_before = conv.window.pad_after = Shape(conv.window.rank());
 }
 

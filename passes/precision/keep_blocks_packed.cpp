@@ -5,8 +5,8 @@
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/products.h"
 #include "kiln/passes/precision/passes.h"
-#include "kiln/passes/precision/views.h"
 #include "kiln/passes/rewrite.h"
+#include "kiln/passes/views.h"
 
 namespace kiln {
 namespace {

@@ -8,8 +8,8 @@
 #include "kiln/ir/primitives/widen.h"
 #include "kiln/ir/primitives/windows.h"
 #include "kiln/passes/precision/passes.h"
-#include "kiln/passes/precision/views.h"
 #include "kiln/passes/rewrite.h"
+#include "kiln/passes/views.h"
 #include "kiln/target/cost_model.h"
 
 namespace kiln {

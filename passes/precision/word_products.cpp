@@ -5,6 +5,7 @@
 #include "kiln/ir/primitives/movement.h"
 #include "kiln/ir/primitives/packing.h"
 #include "kiln/ir/primitives/products.h"
+#include "kiln/passes/padding.h"
 
 namespace kiln {
 namespace {
@@ -14,13 +15,6 @@ Dim depth_of(const Value* weights) { return weights->shape()[weights->rank() - 2
 
 int64_t missing_from_word(Dim depth, DType element) {
   return -depth.constant() & (elements_in_word(element) - 1);
-}
-
-Value* with_zeros_after(const Builder& build, Value* x, int64_t axis, int64_t count) {
-  if (count == 0) return x;
-  Pad pad{Shape(x->rank()), Shape(x->rank())};
-  pad.after[axis] = count;
-  return build.add(pad, {x, build.filled({x->dtype(), {}}, 0)});
 }
 
 Value* with_zeros_after_each_group(const Builder& build, Value* x, int64_t groups, int64_t count) {

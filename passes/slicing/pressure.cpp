@@ -10,8 +10,8 @@
 #include "kiln/ir/primitives/state.h"
 #include "kiln/ir/primitives/winograd.h"
 #include "kiln/passes/attention/stored_keys.h"
-#include "kiln/passes/precision/views.h"
 #include "kiln/passes/rewrite.h"
+#include "kiln/passes/views.h"
 
 namespace kiln::slicing {
 namespace {

@@ -33,7 +33,7 @@ const std::string program = R"(
 
 Ints result_of(const Module& module, int64_t count, bool twice) {
   Interpreter interpreter(module);
-  interpreter.define_function("same", [](const Evaluation& in) { return in.operands; });
+  interpreter.environment().functions["same"] = [](const Evaluation& in) { return in.operands; };
   return interpreter
       .run({Array::of<int64_t>(DType::i64, {3}, {7, 8, 9}), Array::of<int64_t>(DType::i64, {}, {count}),
             Array::of<int64_t>(DType::boolean, {}, {twice})})[0]

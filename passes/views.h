@@ -1,3 +1,4 @@
+// Looking and moving through chains of views.
 #pragma once
 
 #include "kiln/ir/builder.h"
@@ -20,7 +21,7 @@ inline Value* before_views(Value* value) {
   return value;
 }
 
-/// There, a cast can be part of the kernel that makes the value.
+/// Casts before the views that lead to `x`, where the cast can be part of the kernel that makes the value.
 inline Value* cast_before_views(const Builder& build, Value* x, DType dtype) {
   const Node* view = x->producer();
   if (!view || !is_view(view->op()) || view->as<Slice>() || view->as<View>()) return build.cast(x, dtype);
