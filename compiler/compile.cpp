@@ -4,7 +4,8 @@
 #include <utility>
 
 #include "kiln/compiler/budget/choices.h"
-#include "kiln/compiler/budget/memory_plan.h"
+#include "kiln/compiler/budget/memory_report.h"
+#include "kiln/compiler/budget/program_size.h"
 #include "kiln/compiler/calibration/calibration.h"
 #include "kiln/compiler/code_images.h"
 #include "kiln/compiler/gpu_limits.h"

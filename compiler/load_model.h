@@ -15,6 +15,9 @@ Module load_onnx(std::shared_ptr<const std::string> model, const std::string& pa
 /// Applies them to a module that has been captured already.
 Module specialize(const Module& module, const ImportOptions& options);
 
+/// Refuses options that neither of those has applied to the module, since no later step would.
+void expect_applied(const Module& module, const ImportOptions& options);
+
 /// Whether the file is a compiled executable rather than a model.
 bool is_executable_file(const std::string& path);
 

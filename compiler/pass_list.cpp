@@ -89,7 +89,7 @@ std::span<const Pass> all_passes() {
          return merge_transfers(graph, context.options.distribution.merge_limit);
        }},
 
-      // Memory. budget/memory_plan.cpp decides how far each goes.
+      // Memory. budget/plan_search.cpp decides how far each goes.
       Pass("slice_activations"),
       Pass("offload_variables"),
       Pass("follow_order"),

@@ -1,5 +1,6 @@
 #include "kiln/compiler/program.h"
 
+#include "kiln/compiler/load_model.h"
 #include "kiln/compiler/pipeline.h"
 #include "kiln/compiler/precision.h"
 
@@ -8,6 +9,7 @@ namespace kiln {
 Program canonical_program(Module module, const PassRunner& run, bool spills_stashes) {
   run.monitor().progress("optimising", 0);
   timed(run.monitor(), "verify", [&] { verify(module); });
+  expect_applied(module, import_options(run.options()));
   Distribution distribution(module, run, spills_stashes);
   if (run.options().check_numerics) run("check_numerics", module);
   check_exemptions(module, run.options().precision);

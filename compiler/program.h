@@ -3,6 +3,7 @@
 
 #include "kiln/compiler/distribution/distribution.h"
 #include "kiln/passes/slicing/slice_activations.h"
+#include "kiln/target/schedule_table.h"
 
 namespace kiln {
 

@@ -1,10 +1,11 @@
 // Slicing comes before fusion, so it can only estimate what it saves. This search gives it a few ceilings,
-// forms the kernels for each, and lets the search of memory_plan.cpp say whether they fit and at what cost.
+// forms the kernels for each, and lets the search of plan_search.cpp say whether they fit and at what cost.
 
 #include "kiln/compiler/budget/choices.h"
 
 #include <algorithm>
 
+#include "kiln/compiler/budget/plan_search.h"
 #include "kiln/compiler/gpu_limits.h"
 
 namespace kiln {
@@ -56,9 +57,9 @@ std::optional<Slicing> slicing_without_budget(const Program& canonical, const Pa
   return Slicing{.may_recompute = options.recompute != Switch::off};
 }
 
-class Search {
+class SlicingSearch {
  public:
-  Search(const Program& canonical, const PassRunner& run, int64_t margin)
+  SlicingSearch(const Program& canonical, const PassRunner& run, int64_t margin)
       : canonical_(canonical), run_(run.for_trials()), options_(run.options().memory), margin_(margin) {}
 
   MemoryChoices run() {
@@ -162,7 +163,7 @@ class Search {
 }  // namespace
 
 MemoryChoices choose_measures(const Program& canonical, const PassRunner& run, int64_t margin) {
-  if (run.options().memory.budget) return Search(canonical, run, margin).run();
+  if (run.options().memory.budget) return SlicingSearch(canonical, run, margin).run();
   return {slicing_without_budget(canonical, run)};
 }
 

@@ -1,7 +1,8 @@
 // What one context keeps resident at the largest sizes that its dimensions allow.
 #pragma once
 
-#include "kiln/exec_format/writer.h"
+#include "kiln/compiler/budget/upper_bounds.h"
+#include "kiln/compiler/distribution/role.h"
 #include "kiln/ir/module.h"
 #include "kiln/scheduler/plan.h"
 #include "kiln/target/schedule_table.h"
@@ -13,11 +14,6 @@ inline constexpr int most_workers = 64;
 
 /// A compressed file's weights are resident twice while they are unpacked.
 constexpr int weight_copies(bool is_compressed) { return is_compressed ? 2 : 1; }
-
-/// Something that a budget must cover grows without a bound.
-struct NoBound : Error {
-  using Error::Error;
-};
 
 struct Footprint {
   int64_t arena = 0;
@@ -34,16 +30,6 @@ struct Footprint {
   std::vector<std::pair<std::string_view, int64_t>> parts() const;
   int64_t total() const;
   void add_workers_within(int64_t budget);
-};
-
-/// What an entry is to the whole: an entry point, or a stage of one.
-struct Role {
-  OrderOptions order;
-  int device = 0;
-  Ints input_copies, output_copies;  // how many of each a context holds at once
-  int64_t journals = 1;              // how many elements' writes it may have to undo at once
-  int later_stages = 0;              // of its entry point
-  bool may_fail_at_end = false;      // an output of its entry point can outgrow the caller's buffer
 };
 
 /// Measures the plans of one model.
@@ -64,12 +50,5 @@ class FootprintMeter {
 
 /// About what a module takes beside its arena and its workers, before it has kernels or a plan.
 Footprint fixed_footprint(const Module& module, bool is_compressed);
-
-/// A footprint's `program`, once there is code.
-int64_t program_bytes(exec_format::Contents& contents, const ScheduleTable& schedules);
-
-/// The tensors that take most of a footprint, the largest first: a description and a size for each.
-std::vector<std::pair<std::string, int64_t>> largest_tensors(const Module& module,
-                                                             const std::vector<Plan>& plans);
 
 }  // namespace kiln

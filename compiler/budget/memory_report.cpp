@@ -1,6 +1,8 @@
+#include "kiln/compiler/budget/memory_report.h"
+
 #include <algorithm>
 
-#include "kiln/compiler/budget/memory_plan.h"
+#include "kiln/compiler/budget/tensor_sizes.h"
 #include "kiln/support/byte_sizes.h"
 #include "kiln/support/concat.h"
 

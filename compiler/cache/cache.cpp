@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 
 #include "kiln/compiler/cache/key.h"
@@ -13,6 +12,7 @@
 #include "kiln/os/mapped_file.h"
 #include "kiln/os/open_file.h"
 #include "kiln/os/output_file.h"
+#include "kiln/support/parse_number.h"
 
 namespace kiln {
 namespace {
@@ -24,11 +24,9 @@ constexpr uint32_t default_capacity_mib = 2048;
 uint64_t capacity_from_environment() {
   const char* given = std::getenv("KILN_CACHE_MIB");
   const std::string_view text = given ? given : "";
-  uint32_t mib = default_capacity_mib;
-  if (!text.empty() &&
-      std::from_chars(text.begin(), text.end(), mib) != std::from_chars_result{text.end(), {}})
-    fail("KILN_CACHE_MIB: expected a number of MiB, got '{}'", text);
-  return uint64_t{mib} << 20;
+  const auto mib = text.empty() ? default_capacity_mib : parse_number<uint32_t>(text);
+  if (!mib) fail("KILN_CACHE_MIB: expected a number of MiB, got '{}'", text);
+  return uint64_t{*mib} << 20;
 }
 
 /// The folder may hold files of the user's too.

@@ -60,8 +60,7 @@ void find_channels(const Module& module, const Laboratory& laboratory, Precision
   if (options.channels.empty())
     fail(
         "calibration: the samples are of no use to any product. One needs constant weights of floats, must "
-        "lie "
-        "outside loops and branches, and must get finite inputs from the samples");
+        "lie outside loops and branches, and must get finite inputs from the samples");
 }
 
 bool uses_samples(const PrecisionOptions& options) {

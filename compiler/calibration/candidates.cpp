@@ -6,7 +6,6 @@
 #include <unordered_set>
 
 #include "kiln/compiler/precision.h"
-#include "kiln/ir/analysis/walk.h"
 #include "kiln/ir/interpret/interpreter.h"
 #include "kiln/ir/primitives/control.h"
 #include "kiln/ir/primitives/state.h"

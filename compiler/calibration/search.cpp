@@ -13,7 +13,6 @@
 #include <ranges>
 
 #include "kiln/compiler/calibration/probing.h"
-#include "kiln/compiler/pipeline.h"
 
 namespace kiln {
 namespace {

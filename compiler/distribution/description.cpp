@@ -11,6 +11,7 @@ namespace {
 
 /// As `fb::Variable::device` has them.
 std::map<std::string, int> devices_of_variables(const Module& module, const std::vector<Role>& roles) {
+  constexpr int several_devices = -2;
   std::map<std::string, int> devices;
   std::set<std::string> written;
   for (size_t i = 0; i < roles.size(); ++i)
@@ -21,7 +22,7 @@ std::map<std::string, int> devices_of_variables(const Module& module, const std:
           continue;
         if (int& device = devices.try_emplace(effect.resource.name, roles[i].device).first->second;
             device != roles[i].device)
-          device = -2;
+          device = several_devices;
         if (effect.kind != Effect::Kind::read) written.insert(effect.resource.name);
       }
   std::erase_if(devices, [&](const auto& entry) { return !written.contains(entry.first); });

@@ -11,6 +11,8 @@
 #include "kiln/ir/slices/independence.h"
 #include "kiln/passes/bodies.h"
 #include "kiln/passes/passes.h"
+#include "kiln/scheduler/late_sizes.h"
+#include "kiln/scheduler/plan.h"
 #include "kiln/support/dimension_names.h"
 
 namespace kiln {

@@ -1,10 +1,11 @@
 // Spreads a module over replicas and the stages of pipelines.
 #pragma once
 
-#include "kiln/compiler/budget/footprint.h"
+#include "kiln/compiler/distribution/role.h"
 #include "kiln/compiler/pass_runner.h"
 #include "kiln/ir/primitives/gradients.h"
 #include "kiln/passes/distribution/passes.h"
+#include "kiln/schema/executable_generated.h"
 
 namespace kiln {
 

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <algorithm>
-#include <charconv>
 
 #include "kiln/compiler/options/option.h"
 #include "kiln/support/byte_sizes.h"
 #include "kiln/support/concat.h"
+#include "kiln/support/parse_number.h"
 
 namespace kiln {
 
@@ -52,12 +52,10 @@ Option size_option(const std::string& name, Member& member, const std::string& h
 template <class Member>
 Option count_option(const std::string& name, Member& member, Bounds allowed, const std::string& help) {
   const auto set = [&member, allowed](const std::string& text) {
-    int value = 0;
-    const char* end = text.data() + text.size();
-    if (std::from_chars(text.data(), end, value) != std::from_chars_result{end, {}} || value < allowed.min ||
-        value > allowed.max)
+    const auto value = parse_number<int>(text);
+    if (!value || *value < allowed.min || *value > allowed.max)
       fail("expected a number from {} to {}, got '{}'", allowed.min, allowed.max, text);
-    member = value;
+    member = *value;
   };
   return {.name = name,
           .kind = Option::Kind::single,

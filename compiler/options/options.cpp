@@ -1,19 +1,16 @@
 #include "kiln/compiler/options/options.h"
 
-#include <charconv>
-
 #include "kiln/compiler/options/kinds.h"
 #include "kiln/support/concat.h"
+#include "kiln/support/parse_number.h"
 #include "kiln/target/targets.h"
 
 namespace kiln {
 namespace {
 
 std::optional<int64_t> parse_size(std::string_view text) {
-  int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc{} && end == text.data() + text.size() && value >= 0 ? std::optional(value)
-                                                                                : std::nullopt;
+  const auto size = parse_number<int64_t>(text);
+  return size >= 0 ? size : std::nullopt;
 }
 
 Bounds parse_bounds(std::string_view text) {

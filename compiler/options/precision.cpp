@@ -2,6 +2,7 @@
 
 #include "kiln/compiler/options/kinds.h"
 #include "kiln/support/block_formats.h"
+#include "kiln/support/parse_number.h"
 
 namespace kiln {
 namespace {
@@ -10,11 +11,11 @@ constexpr auto precision_names = std::to_array<std::string_view>({"f32", "bf16",
 constexpr std::array precision_formats{DType::f32, DType::bf16, DType::i16, DType::i8};
 
 std::string ggml_format_names() {
-  std::string names;
+  std::vector<std::string_view> names;
   for (int i = scalar_dtype_count; i < dtype_count; ++i)
     if (const BlockFormat& format = block_format(static_cast<DType>(i)); format.ggml_type >= 0)
-      names += fmt::format("{}{}", names.empty() ? "" : ", ", format.name);
-  return names;
+      names.emplace_back(format.name);
+  return comma_separated(names);
 }
 
 /// `others` starts the list in a refusal.
@@ -27,11 +28,8 @@ DType parse_blocks(const std::string& text, std::string_view others = "") {
 
 Option max_error_option(std::optional<double>& bound) {
   const auto set = [&bound](const std::string& text) {
-    double value = 0;
-    const char* end = text.data() + text.size();
-    if (std::from_chars(text.data(), end, value) != std::from_chars_result{end, {}} ||
-        !(value > 0 && value < 1))
-      fail("expected a share above 0 and below 1, such as 1e-2, got '{}'", text);
+    const auto value = parse_number<double>(text);
+    if (!(value > 0 && value < 1)) fail("expected a share above 0 and below 1, such as 1e-2, got '{}'", text);
     bound = value;
   };
   return {.name = "max-error",

@@ -4,6 +4,7 @@
 #include "kiln/compiler/load_model.h"
 #include "kiln/compiler/specialize/frozen_inputs.h"
 #include "kiln/ir/primitives/generators.h"
+#include "kiln/support/concat.h"
 #include "kiln/support/dimension_names.h"
 
 namespace kiln {
@@ -13,11 +14,10 @@ using Replacements = std::map<std::string, Dim>;
 
 template <class Given>
 void expect_known(const Given& given, const std::set<std::string>& known, std::string_view what) {
-  std::string list;
-  for (const std::string& name : known) list += (list.empty() ? "" : ", ") + name;
   for (const auto& entry : given)
     if (!known.contains(entry.first))
-      fail("the model has no {} '{}'; it has {}", what, entry.first, list.empty() ? "none" : list);
+      fail("the model has no {} '{}'; it has {}", what, entry.first,
+           known.empty() ? "none" : comma_separated(known));
 }
 
 Replacements new_dimensions(const Entry& entry, const ImportOptions& options) {
@@ -85,6 +85,21 @@ Module specialize(const Module& module, const ImportOptions& options) {
   expect_kept(result, options.kept_inputs);
   verify(result);
   return result;
+}
+
+void expect_applied(const Module& module, const ImportOptions& options) {
+  if (!module.metadata.contains("generation.context")) expect_no_generation(options);
+  constexpr std::string_view advice = "give the options to load_model or specialize first";
+  for (const Entry& entry : module.entries) {
+    for (const Dim symbol : input_symbols(entry.graph)) {
+      const auto wanted = options.dims.find(std::string(declared_name(*symbol.symbol_name())));
+      if (wanted != options.dims.end() && symbol.bounds().max > wanted->second.max)
+        fail("dims has not been applied to '{}'; {}", wanted->first, advice);
+    }
+    for (const std::string& input : entry.input_names)
+      if (options.constants.contains(input))
+        fail("constants has not been applied to '{}'; {}", input, advice);
+  }
 }
 
 }  // namespace kiln

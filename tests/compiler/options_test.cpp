@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "kiln/compiler/cache/key.h"
+#include "kiln/compiler/compile.h"
 #include "kiln/compiler/load_model.h"
 #include "kiln/ir/text.h"
 
@@ -84,6 +85,23 @@ TEST(Options, AFrozenInputsValueChangesTheCacheKey) {
   };
   EXPECT_EQ(key_with(1), key_with(1));
   EXPECT_NE(key_with(1), key_with(2));
+}
+
+TEST(Options, ThoseOfTheImportAreRefusedUnlessTheyHaveBeenApplied) {
+  const Module module = parse_module(R"(graph main(%x: f32[n], %y: f32[n]) {
+    %sum = add %x, %y
+    return %sum as sum
+  })");
+  const auto expect_refused = [&](const CompileOptions& options, const char* message) {
+    EXPECT_THAT([&] { compile(clone(module), options); },
+                testing::ThrowsMessage<Error>(testing::HasSubstr(message)));
+  };
+  const CompileOptions bounded{.dims = {{"n", {1, 8}}}, .targets = {"host"}};
+  expect_refused(bounded, "dims has not been applied to 'n'");
+  expect_refused({.constants = {{"y", Array(DType::f32, {2})}}}, "constants has not been applied to 'y'");
+  expect_refused({.generation = true}, "generation has no effect");
+  expect_refused({.cache_type = DType::f16}, "cache-type has no effect");
+  EXPECT_NO_THROW(compile(specialize(module, import_options(bounded)), bounded));
 }
 
 TEST(Options, WhatIsRecordedReadsBackTheSame) {

@@ -101,11 +101,11 @@ exec_format::Contents compile_for_tests(const Module& module, const CompileOptio
 /// The compiler refuses to tune transfers that nothing has asked for.
 CompileOptions without_idle_options(const CompileOptions& options) {
   const MemoryOptions& memory = options.memory;
-  const auto switches = {memory.recompute, memory.offload_weights, memory.offload_variables,
-                         memory.offload_activations};
+  const auto switches = {memory.offload_weights, memory.offload_variables, memory.offload_activations};
   if (memory.budget || std::ranges::count(switches, Switch::on) > 0) return options;
   return {.targets = options.targets,
           .memory = {.order = memory.order,
+                     .recompute = memory.recompute,
                      .slice_memory = memory.slice_memory,
                      .io_tiles = std::min(memory.io_tiles, 1),
                      .worker_limit = memory.worker_limit}};

@@ -88,6 +88,7 @@ def test_a_bad_value_is_wrong_usage(compile_within, option):
         "--look-ahead-search-space=2 --scheduler=clustering",
         "--io-memory=1M",
         "--io-tiles=2",
+        "--io-tiles=2 --recompute=on",
         "--min-offload-size=0",
         "--merge-remote-buffers=off",
         "--merge-limit=0",
