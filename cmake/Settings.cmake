@@ -28,9 +28,12 @@ endif()
 
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
 add_link_options(-Wl,--gc-sections)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # g++ 12 reports these falsely inside std::string and std::vector.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # g++ reports these falsely inside std::string, std::vector and std::optional.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds -Wno-stringop-overread -Wno-stringop-overflow)
+  if(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-dangling-reference> -Wno-free-nonheap-object)
+  endif()
 endif()
 
 find_package(PkgConfig REQUIRED)

@@ -8,7 +8,11 @@ foreach(library lldELF lldCommon LLVM)
   list(APPEND llvm_libraries ${${library}_LIBRARY})
 endforeach()
 
-pkg_check_modules(spirv_cross REQUIRED spirv-cross-c-shared)
+pkg_check_modules(spirv_cross QUIET spirv-cross-c-shared)
+if(NOT spirv_cross_FOUND)
+  message(STATUS "Without SPIRV-Cross, kiln refuses --dump-glsl and --dump-msl")
+endif()
+set_source_files_properties(spirv/source_text.cpp PROPERTIES COMPILE_DEFINITIONS KILN_SPIRV_CROSS=$<BOOL:${spirv_cross_FOUND}>)
 
 kiln_folder(PUBLIC kiln_target kiln_exec_format PRIVATE ${llvm_libraries} z zstd ${spirv_cross_LINK_LIBRARIES})
 target_include_directories(kiln_codegen SYSTEM PRIVATE ${llvm_includedir} ${spirv_cross_INCLUDE_DIRS})

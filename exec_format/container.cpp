@@ -1,7 +1,7 @@
 #include "kiln/exec_format/container.h"
 
 #include <xxhash.h>
-#ifdef __x86_64__
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
 #include <xxh_x86dispatch.h>  // Redirects XXH3_64bits to the widest vectors that this CPU has.
 #endif
 

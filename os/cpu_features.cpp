@@ -103,11 +103,14 @@ struct Feature {
   unsigned long mask;
 };
 
+/// Linux's HWCAP2_I8MM and HWCAP2_BF16, which the headers of glibc 2.28 lack.
+constexpr unsigned long has_i8mm = 1 << 13, has_bf16 = 1 << 14;
+
 constexpr Feature features[] = {
     {"fp-armv8", AT_HWCAP, HWCAP_FP},      {"neon", AT_HWCAP, HWCAP_ASIMD},
     {"fullfp16", AT_HWCAP, HWCAP_ASIMDHP}, {"dotprod", AT_HWCAP, HWCAP_ASIMDDP},
-    {"sve", AT_HWCAP, HWCAP_SVE},          {"i8mm", AT_HWCAP2, HWCAP2_I8MM},
-    {"bf16", AT_HWCAP2, HWCAP2_BF16},
+    {"sve", AT_HWCAP, HWCAP_SVE},          {"i8mm", AT_HWCAP2, has_i8mm},
+    {"bf16", AT_HWCAP2, has_bf16},
 };
 
 struct Host {

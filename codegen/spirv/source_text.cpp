@@ -1,12 +1,15 @@
 // Shaders as GLSL and as Metal, by SPIRV-Cross.
 
+#if KILN_SPIRV_CROSS
 #include <spirv_cross_c.h>
+#endif
 
 #include "kiln/codegen/shader_backend.h"
 
 namespace kiln {
 namespace {
 
+#if KILN_SPIRV_CROSS
 /// The first with pointers to device memory.
 constexpr unsigned metal_version = SPVC_MAKE_MSL_VERSION(2, 3, 0);
 
@@ -33,6 +36,11 @@ std::string translate(const std::vector<uint32_t>& words, ShaderLanguage languag
   check(spvc_compiler_compile(compiler, &source));
   return source;
 }
+#else
+std::string translate(const std::vector<uint32_t>& /*words*/, ShaderLanguage /*language*/) {
+  fail("printing shaders needs SPIRV-Cross, and this Kiln was built without it");
+}
+#endif
 
 }  // namespace
 

@@ -1,6 +1,7 @@
 #include "kiln/python/native/ctrl_c.h"
 
 #include <nanobind/nanobind.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -35,7 +36,7 @@ void CtrlCWatch::beat() noexcept try {
   if (!next_look_) next_look_ = now + time_between_looks;
   if (now < *next_look_) return;
   // Python handles signals on its main thread alone.
-  const bool is_main_thread = gettid() == this_process();
+  const bool is_main_thread = syscall(SYS_gettid) == this_process();
   next_look_ = is_main_thread ? now + time_between_looks : std::chrono::steady_clock::time_point::max();
   if (!is_main_thread) return;
   const GilHeld locked;

@@ -16,7 +16,7 @@ constexpr std::string_view metadata_key = "__metadata__";
 /// With a tensor's name after it, the key of its `stands_for` in the metadata.
 constexpr std::string_view type_key = "kiln.dtype.";
 
-std::string quoted(std::string_view text) {
+std::string json_string(std::string_view text) {
   std::string out = "\"";
   for (const unsigned char c : text) {
     if (c >= ' ' && c != '"' && c != '\\')
@@ -171,13 +171,14 @@ std::string lay_out_safetensors(std::vector<StoredTensor>& tensors) {
   for (size_t end = 0; auto& [name, dtype, shape, offset, bytes, stands_for] : tensors) {
     if (name == metadata_key) refuse({"a checkpoint cannot hold a variable named '", name, "'"});
     if (!stands_for.empty())
-      metadata +=
-          concat({metadata.empty() ? "" : ",", quoted(concat({type_key, name})), ":", quoted(stands_for)});
+      metadata += concat(
+          {metadata.empty() ? "" : ",", json_string(concat({type_key, name})), ":", json_string(stands_for)});
     offset = std::exchange(end, end + bytes);
-    text += concat({text.back() == '{' ? "" : ",", quoted(name), R"(:{"dtype":")", dtype, R"(","shape":[)",
-                    comma_separated(shape), R"(],"data_offsets":[)", offset, ",", end, "]}"});
+    text +=
+        concat({text.back() == '{' ? "" : ",", json_string(name), R"(:{"dtype":")", dtype, R"(","shape":[)",
+                comma_separated(shape), R"(],"data_offsets":[)", offset, ",", end, "]}"});
   }
-  if (!metadata.empty()) text += concat({",", quoted(metadata_key), ":{", metadata, "}"});
+  if (!metadata.empty()) text += concat({",", json_string(metadata_key), ":{", metadata, "}"});
   text += '}';
   text.append(-text.size() % prefix_bytes, ' ');
   const uint64_t size = text.size() - prefix_bytes;

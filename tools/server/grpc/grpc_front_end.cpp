@@ -1,7 +1,6 @@
 #include "kiln/server/grpc/grpc_front_end.h"
 
 #include <absl/synchronization/mutex.h>
-#include <grpc/support/log.h>
 #include <grpcpp/server_builder.h>
 #include <unistd.h>
 
@@ -11,16 +10,11 @@
 #include <utility>
 #include <vector>
 
+#include "kiln/server/grpc/library_log.h"
 #include "kiln/server/grpc/rpc.h"
 
 namespace kiln::server {
 namespace {
-
-Log* library_log = nullptr;
-
-void log_for_library(gpr_log_func_args* line) {
-  library_log->write(Level::warning, "grpc", {{"message", line->message}});
-}
 
 /// It uses gRPC's queue of events, and calls without generated code. Those are seen from their start, before
 /// their message has come, so they can be given a deadline.
@@ -97,8 +91,7 @@ class GrpcFrontEnd final : public FrontEnd {
 std::unique_ptr<FrontEnd> start_grpc(Environment& environment, Service& service, int most_descriptors) {
   // Debian builds Abseil with this check on, which takes a global lock whenever gRPC takes any.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  library_log = &environment.log;
-  gpr_set_log_function(log_for_library);
+  log_library_messages(environment.log);
   return std::make_unique<GrpcFrontEnd>(environment, service, most_descriptors);
 }
 
