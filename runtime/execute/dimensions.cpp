@@ -117,7 +117,9 @@ void Dimensions::refuse_sizes(const fb::Check& check, const std::string& advice)
   const int64_t left = values_[check.left()], right = values_[check.right()];
   const std::string sizes = symbols_text(exec_format::symbols_in(signature_.description, check));
   const bool is_readable = exec_format::is_readable(check);
-  if (!is_readable && !sizes.empty()) refuse({source, colon, reason, ", which fails", sizes});
+  // A condition is checked as 1 <= its value, and those two numbers would say nothing.
+  if (!is_readable && (!sizes.empty() || (left == 1 && right == 0)))
+    refuse({source, colon, reason, sizes.empty() ? "" : ", which fails", sizes});
   refuse({source, colon, reason, is_readable ? ": expected " : "", is_readable ? text_of(check.text()) : "",
           ", got ", left, " and ", right, sizes});
 }
