@@ -39,6 +39,21 @@ Module from_onnx(const std::function<Module(const ImportOptions&)>& import, cons
   return completed(options.generation ? generating(import, options) : import(options), options);
 }
 
+enum class Format : uint8_t { kir, pt2, gguf, onnx, text };
+
+Format format_of(const std::string& path, std::string_view start) {
+  if (is_kir(std::as_bytes(std::span(start))) || path.ends_with(".kir")) return Format::kir;
+  if (path.ends_with(".pt2") || start.starts_with("PK\x03\x04")) return Format::pt2;
+  if (path.ends_with(".gguf") || start.starts_with("GGUF")) return Format::gguf;
+  // ONNX has no signature, but it starts with the tag of its version field, which no text does.
+  if (path.ends_with(".onnx") || start.starts_with('\x08')) return Format::onnx;
+  return Format::text;
+}
+
+std::string_view text_of(const MappedFile& file) {
+  return {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()};
+}
+
 }  // namespace
 
 void expect_no_generation(const ImportOptions& options) {
@@ -53,17 +68,15 @@ Module load_model(const std::string& path, const ImportOptions& options) {
   if (is_executable_file(path)) fail("{}: expected a model, got a compiled .kiln file", path);
   const MappedFile file(path);
   refuse_git_lfs_pointer(file.bytes(), path);
-  if (is_kir(file.bytes()) || path.ends_with(".kir")) return specialize(load_kir(path), options);
-  const std::string_view text(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size());
-  if (path.ends_with(".pt2") || text.starts_with("PK\x03\x04")) {
-    expect_no_generation(options);
-    return completed(import_pt2(path, options), options);
+  const std::string_view text = text_of(file);
+  switch (format_of(path, text)) {
+    case Format::kir: return specialize(load_kir(path), options);
+    case Format::pt2: expect_no_generation(options); return completed(import_pt2(path, options), options);
+    case Format::gguf: return completed(import_gguf(path, options), options);
+    case Format::onnx:
+      return from_onnx([&](const ImportOptions& own) { return import_onnx(path, own); }, options);
+    case Format::text: break;
   }
-  if (path.ends_with(".gguf") || text.starts_with("GGUF"))
-    return completed(import_gguf(path, options), options);
-  // ONNX has no signature, but it starts with the tag of its version field, which no text does.
-  if (path.ends_with(".onnx") || text.starts_with('\x08'))
-    return from_onnx([&](const ImportOptions& own) { return import_onnx(path, own); }, options);
   if (text.find('\0') != std::string_view::npos)
     fail("{}: expected ONNX, .pt2, GGUF, .kir or GraphIr text, got another kind of file", path);
   return specialize(parse_module(text, path), options);
@@ -72,6 +85,11 @@ Module load_model(const std::string& path, const ImportOptions& options) {
 Module load_onnx(std::shared_ptr<const std::string> model, const std::string& path,
                  const ImportOptions& options) {
   return from_onnx([&](const ImportOptions& own) { return import_onnx(model, path, own); }, options);
+}
+
+bool is_graphir_file(const std::string& path) {
+  const Format format = format_of(path, text_of(MappedFile(path)));
+  return format == Format::kir || format == Format::text;
 }
 
 bool is_executable_file(const std::string& path) {

@@ -18,6 +18,9 @@ Module specialize(const Module& module, const ImportOptions& options);
 /// Refuses options that neither of those has applied to the module, since no later step would.
 void expect_applied(const Module& module, const ImportOptions& options);
 
+/// Whether the model has been captured already, as a .kir file or as text, and so goes through no importer.
+bool is_graphir_file(const std::string& path);
+
 /// Whether the file is a compiled executable rather than a model.
 bool is_executable_file(const std::string& path);
 

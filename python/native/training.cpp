@@ -84,6 +84,7 @@ void define_training(nb::module_& module) {
     return SharedModule(load_onnx(std::make_shared<std::string>(onnx.c_str(), onnx.size()), "",
                                   training_options(options, seed, shares_statistics, variables)));
   });
+  module.def("is_graphir_file", is_graphir_file);
   module.def("declare_inputs", [](Capture& capture, const SharedModule& model) {
     return to_python(declare_inputs(capture, *model.module));
   });

@@ -136,6 +136,14 @@ def test_what_cannot_be_says_why(options, message):
         step_for(**options)
 
 
+def test_a_model_in_text_takes_no_seed(tmp_path):
+    weights = kiln.Variable("weights", np.ones(3, np.float32))
+    captured = kiln.capture(lambda x: kiln.ops.sum(x * weights.read()), np.ones(3, np.float32))
+    (tmp_path / "model.txt").write_text(str(captured))
+    with pytest.raises(kiln.CompileError, match="seed has no effect"):
+        kiln.compile_training(tmp_path / "model.txt", None, kiln.optim.SGD(), seed=3)
+
+
 TRAIN = """
 import sys, kiln
 from tests.training.network import batches
