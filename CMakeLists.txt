@@ -1,8 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
-project(Kiln VERSION 0.1.0 LANGUAGES C CXX)
+project(Kiln VERSION 0.2.0 LANGUAGES C CXX)
 
 option(KILN_COMPILER "Build the compiler; without it only the loader is built, and LLVM is not needed" ON)
-option(KILN_PYTHON "Build the Python package, which needs the compiler, nanobind and NumPy" OFF)
+option(KILN_PYTHON "Build the Python package, which needs nanobind and NumPy" OFF)
 option(KILN_TESTS "Build the tests" OFF)
 option(KILN_FUZZERS "Link the tests' fuzz targets, which needs Clang" OFF)
 
@@ -17,11 +17,11 @@ endif()
 foreach(folder IN LISTS library_folders ITEMS tools examples bench)
   add_subdirectory(${folder})
 endforeach()
+include(cmake/Install.cmake)
+
 if(KILN_PYTHON)
   add_subdirectory(python)
 endif()
-
-include(cmake/Install.cmake)
 
 if(KILN_TESTS)
   enable_testing()

@@ -1,10 +1,20 @@
-# Short cuts for Debian. With the packages in place, plain CMake does the same: see CMakePresets.json.
+# Short cuts that install what they need. With the packages in place, plain CMake does the same: see
+# CMakePresets.json.
 
-.PHONY: build python demo test torch llama-cpp test-install test-gpu test-images test-arm test-memory test-threads fuzz bench docs keep-release
+.PHONY: build python demo wheel test torch llama-cpp test-install test-gpu test-images test-arm test-memory test-threads fuzz bench docs keep-release
 .PHONY: loader-size lint format clean packages arm-packages lint-packages sanitizer-packages vulkan-packages
 .PHONY: test-server-threads build-tests build-fuzzers build-arm-loader
 .NOTPARALLEL:
 
+# Where packages come from: apt, or else conda. A checkout that has used conda keeps to it.
+export KILN_PACKAGES ?= $(if $(and $(shell command -v apt-get),$(if $(wildcard build-conda),,yes)),apt,conda)
+ifeq ($(KILN_PACKAGES),conda)
+  SHELL := bash
+  export PATH := $(CURDIR)/build-conda/bin:$(PATH)
+  export CMAKE_PREFIX_PATH := $(CURDIR)/build-conda
+endif
+
+architectures = x86_64 aarch64
 list_cpp_files = git ls-files -z --cached --others --exclude-standard '*.c' '*.cpp' '*.h' '*.hpp'
 
 build: build/build.ninja
@@ -18,7 +28,13 @@ demo: build
 	build/bin/kiln inspect build/spirals.kiln
 	build/bin/classify build/spirals.kiln
 
-# Vulkan's tests run on Debian's software driver, whatever else the machine has.
+# Writes the wheels, and an archive of the loader for each architecture, to dist/.
+wheel: $(architectures:%=build-dist/libraries-%/made)
+	rm -rf dist
+	release/make-wheels.sh
+	for architecture in $(architectures); do release/make-archive.sh $$architecture || exit; done
+
+# Vulkan's tests run on Mesa's software driver, whatever else the machine has.
 test: export KILN_GPU = llvmpipe
 test: build-tests .venv/installed vulkan-packages
 	ctest --preset dev --parallel $(shell nproc) --timeout 600
@@ -44,8 +60,8 @@ torch: .venv/installed
 llama-cpp: build-llama-cpp/installed
 
 # Tries every way of installing, or some: make test-install WAYS="wheel loader"
-test-install: demo
-	@scripts/install-packages.sh llvm19
+test-install: demo .venv/installed
+	@scripts/install-packages.sh install-tests
 	tests/install/check.sh $(WAYS)
 
 # Runs more of Vulkan's tests, and ONNX's node tests, on a real GPU or else on a recent software driver.
@@ -95,7 +111,7 @@ format: lint-packages .venv/installed
 	.venv/bin/ruff format
 
 clean:
-	rm -rf build build-*
+	rm -rf build build-* dist
 
 packages:
 	@scripts/install-packages.sh build
@@ -124,6 +140,15 @@ build-arm-loader: build-arm/build.ninja
 build-bochs/unpacked: scripts/unpack-bochs.sh
 	@scripts/install-packages.sh bochs
 	scripts/unpack-bochs.sh $(@D)
+	touch $@
+
+build-dist/tools/installed: release/install-tools.sh release/requirements.txt
+	@scripts/install-packages.sh release
+	release/install-tools.sh
+	touch $@
+
+build-dist/libraries-%/made: release/make-libraries.sh build-dist/tools/installed
+	release/make-libraries.sh $*
 	touch $@
 
 # Debian's driver has no cooperative matrices, and its layers do not know of them.

@@ -19,7 +19,9 @@ std::string own_folder() {
 
 }  // namespace
 
-LibraryFunction find_in_optional_library(const char* library, const char* function) {
+LibraryFunction find_in_optional_library(const char* library, const char* function,
+                                         const char* prerequisite) {
+  if (prerequisite && !dlopen(prerequisite, RTLD_NOW | RTLD_GLOBAL)) return {.problem = dlerror()};
   void* opened = nullptr;
   // Open MPI's plug-ins need its symbols to be global.
   for (const std::string& folder : {own_folder(), own_folder() + "../lib/", std::string()})

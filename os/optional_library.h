@@ -9,6 +9,8 @@ struct LibraryFunction {
 };
 
 /// Looks for the library beside the loader, then in ../lib, and then where the system does. It stays open.
-LibraryFunction find_in_optional_library(const char* library, const char* function);
+/// `prerequisite` is a library of the system's that it calls but does not link, since a wheel may not.
+LibraryFunction find_in_optional_library(const char* library, const char* function,
+                                         const char* prerequisite = nullptr);
 
 }  // namespace kiln

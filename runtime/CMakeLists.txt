@@ -48,19 +48,18 @@ target_link_options(kiln_runtime PRIVATE LINKER:--version-script=${exports} LINK
   LINKER:-z,nodelete)  # Its handlers for SIGBUS and for forks outlast a dlclose.
 set_target_properties(kiln_runtime PROPERTIES LINK_DEPENDS ${exports} SOVERSION 0)
 
-# The loader opens this for a file that has a program for a GPU, and does not link it.
-pkg_check_modules(vulkan QUIET IMPORTED_TARGET vulkan>=1.3)
+# The loader opens Vulkan's own loader and then this, for a file that has a program for a GPU. It links neither.
+pkg_check_modules(vulkan QUIET vulkan>=1.3)
 find_path(SPIRV_HEADERS spirv/unified1/spirv.hpp)
-if(vulkan_FOUND AND SPIRV_HEADERS AND NOT CMAKE_CROSSCOMPILING)
+if(vulkan_FOUND AND SPIRV_HEADERS)
   file(GLOB vulkan_sources CONFIGURE_DEPENDS vulkan/*.cpp)
   add_library(kiln_vulkan MODULE ${vulkan_sources} execute/faults.cpp)
   kiln_expose_headers(kiln_vulkan PRIVATE)
-  target_include_directories(kiln_vulkan PRIVATE include ${SPIRV_HEADERS})
+  target_include_directories(kiln_vulkan PRIVATE include ${SPIRV_HEADERS} ${vulkan_INCLUDE_DIRS})
   target_precompile_headers(kiln_vulkan PRIVATE ${precompiled} <vulkan/vulkan.h>)
   target_compile_definitions(kiln_vulkan PRIVATE KILN_VERSION="${PROJECT_VERSION}")
-  target_link_libraries(kiln_vulkan PRIVATE kiln_exec_format PkgConfig::vulkan)
-  target_link_options(kiln_vulkan PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed LINKER:--no-undefined)
-  install(TARGETS kiln_vulkan LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  target_link_libraries(kiln_vulkan PRIVATE kiln_exec_format)
+  target_link_options(kiln_vulkan PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed)
 endif()
 
 # The loader opens this when a context asks for MPI, and does not link it.
@@ -70,5 +69,4 @@ if(MPI_C_FOUND AND NOT CMAKE_CROSSCOMPILING)
   kiln_expose_headers(kiln_mpi PRIVATE)
   target_compile_definitions(kiln_mpi PRIVATE KILN_VERSION="${PROJECT_VERSION}" OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   target_link_libraries(kiln_mpi PRIVATE kiln_os MPI::MPI_C)
-  install(TARGETS kiln_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()

@@ -1,6 +1,10 @@
 #!/bin/bash
-# Installs those Debian packages of a group that are missing.
+# Installs those packages of a group that are missing: Debian's, or conda-forge's where there is no apt.
 set -euo pipefail
+
+if [[ ${KILN_PACKAGES:-} == conda ]] || ! command -v apt-get > /dev/null; then
+  exec "$(dirname "$0")/install-conda-packages.sh" "$@"
+fi
 
 case "${1:-}" in
   build)
@@ -15,7 +19,8 @@ case "${1:-}" in
     ) ;;
   python) packages=(python3-dev python3-venv time openmpi-bin iproute2 curl) ;;
   vulkan) packages=(mesa-vulkan-drivers vulkan-validationlayers glslang-tools spirv-tools) ;;
-  llvm19) packages=(llvm-19-dev liblld-19-dev) ;;
+  release) packages=(cmake ninja-build pkgconf ccache dpkg-dev debian-archive-keyring) ;;
+  install-tests) packages=(llvm-19-dev liblld-19-dev debootstrap qemu-user) ;;
   arm)
     packages=(
       g++-aarch64-linux-gnu qemu-user
@@ -25,13 +30,8 @@ case "${1:-}" in
   sanitizers) packages=(clang-22 libclang-rt-22-dev) ;;
   bench) packages=(wrk) ;;
   lint) packages=(clang-format-22 clang-tidy-22 git) ;;
-  *) echo "usage: $0 build|python|vulkan|llvm19|arm|bochs|sanitizers|bench|lint" >&2; exit 2 ;;
+  *) echo "usage: $0 build|python|vulkan|release|install-tests|arm|bochs|sanitizers|bench|lint" >&2; exit 2 ;;
 esac
-
-if ! command -v dpkg-query > /dev/null; then
-  echo "This is not Debian. Install the equivalents of these, then use CMake: ${packages[*]}" >&2
-  exit 1
-fi
 
 missing=()
 for package in "${packages[@]}"; do
@@ -48,6 +48,7 @@ as_root=()
 for package in "${missing[@]}"; do
   if [[ $package == *-22* ]] && ! apt-cache show "$package" &> /dev/null; then
     echo "apt has no $package. On Debian 12, LLVM 22 is in the suite bookworm-security: add that to apt's sources." >&2
+    echo "On other systems, take the packages from conda-forge: make demo KILN_PACKAGES=conda" >&2
     exit 1
   fi
 done

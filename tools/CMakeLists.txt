@@ -17,10 +17,10 @@ set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
 add_executable(kiln-run kiln_run.cpp)
 target_link_libraries(kiln-run PRIVATE kiln_tools)
 target_link_options(kiln-run PRIVATE LINKER:--as-needed)
-install(TARGETS kiln-run)
+install(TARGETS kiln-run COMPONENT runtime)
 
 add_subdirectory(server)
 
-if(KILN_COMPILER AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/kiln/CMakeLists.txt)
+if(KILN_COMPILER)
   add_subdirectory(kiln)
 endif()

@@ -37,6 +37,13 @@ class Results final : public loader::OutputRoom {
   std::vector<OutputPool::Block> blocks_;
 };
 
+/// Most arguments are arrays, which the cheap test in the middle rules out.
+bool is_mapping(nb::handle value) {
+  return nb::isinstance<nb::dict>(value) ||
+         (nb::hasattr(value, "keys") &&
+          nb::isinstance(value, nb::module_::import_("collections.abc").attr("Mapping")));
+}
+
 }  // namespace
 namespace {
 
@@ -80,7 +87,7 @@ nb::object to_result(std::vector<OwnedArray> outputs) {
 }
 
 std::vector<BorrowedArray> Caller::bind(const nb::args& by_position, const nb::kwargs& by_name) const {
-  if (by_position.size() == 1 && PyType_HasFeature(Py_TYPE(by_position[0].ptr()), Py_TPFLAGS_MAPPING) != 0) {
+  if (by_position.size() == 1 && is_mapping(by_position[0])) {
     nb::kwargs all;
     all.update(by_position[0]);
     for (const auto [name, value] : by_name) {

@@ -58,7 +58,8 @@ uint32_t choose_cpu_image(const exec_format::Reader& file, const Wish& target) {
 }
 
 std::unique_ptr<Gpu> open_gpu(const GpuRequest& request) {
-  const LibraryFunction found = find_in_optional_library("libkiln_vulkan.so", "kiln_open_vulkan");
+  const LibraryFunction found =
+      find_in_optional_library("libkiln_vulkan.so", "kiln_open_vulkan", "libvulkan.so.1");
   if (!found.address)
     throw Failure(KILN_NO_GPU, {"libkiln_vulkan.so and Vulkan's own loader are needed: ", found.problem});
   return std::unique_ptr<Gpu>(reinterpret_cast<OpenVulkan*>(found.address)(request));

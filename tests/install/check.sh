@@ -1,18 +1,14 @@
 #!/bin/bash
 # Tries each way of installing Kiln, or those that are named, and uses the result in a folder outside the
-# checkout. It expects `make demo` to have run. The way `git` takes what has been committed.
+# checkout. It expects `make demo` to have run. The ways `git` and `conda` take what has been committed.
 set -euo pipefail
 
-root=$(cd "$(dirname "$0")/../.." && pwd)
+here=$(cd "$(dirname "$0")" && pwd)
+root=$(dirname "$(dirname "$here")")
 scratch=$(mktemp --directory)
-trap 'rm -rf "$scratch"' EXIT
+trap 'rm -rf --one-file-system "$scratch"' EXIT
 export KILN_CACHE=off PIP_DISABLE_PIP_VERSION_CHECK=1
-
-# The flags of the dev preset, and build folders as deep as its own, so that ccache has most objects already.
-settings=("CMAKE_CXX_FLAGS_RELEASE=-O2 -D_GLIBCXX_ASSERTIONS" CMAKE_COMPILE_WARNING_AS_ERROR=ON)
-pip_settings=("${settings[@]/#/--config-settings=cmake.define.}")
-# Python would otherwise change the locale and name another compiler, and ccache hashes both.
-export PYTHONCOERCECLOCALE=0 CC=${CC:-cc} CXX=${CXX:-c++}
+unset PYTHONPATH
 
 expect_the_demos_picture() {
   "$@" > picture.txt
@@ -24,70 +20,26 @@ expect_it_to_serve() {
   read -r _ _ address <&"${server[0]}"
   curl --fail --noproxy '*' "$address/v2/models/spirals/ready" || { kill "$server_PID"; false; }
   kill "$server_PID"
+  wait
 }
 
-install_with_pip() {
-  python3 -m venv venv
-  venv/bin/pip install "${pip_settings[@]}" "$1"
-  venv/bin/kiln compile spirals.onnx -o spirals.kiln
-  venv/bin/python "$root/tests/install/use_package.py"
-  expect_it_to_serve venv/bin/kiln-server
-}
-
-install_with_cmake() {
-  cmake -S "$root" -B "$root/build-install-$way" -G Ninja "${settings[@]/#/-D}" "$@"
-  cmake --build "$root/build-install-$way" --parallel "$(nproc)"
-  cmake --install "$root/build-install-$way" --prefix "$PWD/prefix"
-}
-
-build_the_examples() {
-  cp "$root"/tests/install/consumer/CMakeLists.txt "$root"/examples/{classify.c,running_mean.cpp} .
-  cmake -B build -G Ninja -DCMAKE_PREFIX_PATH="$PWD/prefix"
+# Builds the examples against the Kiln in a prefix, with CMake and with pkg-config.
+expect_the_examples_to_build() {
+  local -x PKG_CONFIG_PATH
+  cp "$here"/consumer/CMakeLists.txt "$root"/examples/{classify.c,running_mean.cpp} .
+  cmake -B build -G Ninja -DCMAKE_PREFIX_PATH="$PWD/$1"
   cmake --build build
   expect_the_demos_picture build/classify spirals.kiln
-  expect_the_demos_picture build/classify_static spirals.kiln
 
-  export PKG_CONFIG_PATH=$(dirname prefix/lib*/pkgconfig/kiln.pc)
+  PKG_CONFIG_PATH=$(dirname "$1"/lib*/pkgconfig/kiln.pc | sort --unique | head -1)
   cc classify.c $(pkg-config --cflags --libs kiln) -o classify
   LD_LIBRARY_PATH=$(pkg-config --variable=libdir kiln) expect_the_demos_picture ./classify spirals.kiln
 }
 
-try_pip() { install_with_pip "$root"; }
+source "$here/from_source.sh"
+source "$here/released.sh"
 
-try_wheel() {
-  python3 -m pip wheel --no-deps "${pip_settings[@]}" "$root"
-  install_with_pip ./kiln_compiler-*.whl
-}
-
-try_git() { install_with_pip "git+file://$root@$(git -C "$root" rev-parse HEAD)"; }
-
-try_cmake() {
-  install_with_cmake
-  prefix/bin/kiln compile spirals.onnx -o spirals.kiln
-  build_the_examples
-  build/running_mean mean.kiln
-  expect_it_to_serve prefix/bin/kiln-server --grpc-port 0
-}
-
-try_loader() {
-  install_with_cmake -DKILN_COMPILER=OFF -DKILN_GRPC=OFF -DLLVM_CONFIG=/bin/false
-  cp "$root/build/spirals.kiln" .
-  prefix/bin/kiln-run --version
-  expect_it_to_serve prefix/bin/kiln-server
-  (prefix/bin/kiln-server spirals.kiln --port 0 --grpc-port 0 2>&1 || true) | grep 'built without gRPC'
-  build_the_examples
-}
-
-try_llvm19() {
-  install_with_cmake -DLLVM_CONFIG="$(command -v llvm-config-19)"
-  ldd prefix/bin/kiln | grep 'libLLVM.*19'
-  prefix/bin/kiln verify spirals.onnx
-  prefix/bin/kiln bench spirals.onnx
-  prefix/bin/kiln compile spirals.onnx -o spirals.kiln
-  expect_the_demos_picture "$root/build/bin/classify" spirals.kiln
-}
-
-(( $# > 0 )) || set -- pip wheel git cmake loader llvm19
+(( $# > 0 )) || set -- wheel minimal archive pip runtime git cmake loader llvm19 conda
 for way in "$@"; do
   log=$root/build/install-$way.log
   mkdir "$scratch/$way"

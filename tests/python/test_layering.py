@@ -13,10 +13,11 @@ def imports_of(source):
 
 
 def test_there_is_no_import_circle(root):
-    sources = (source for source in (root / "python/kiln").rglob("*.py") if source.stem != "__init__")
     imports = {
-        ".".join(source.relative_to(root / "python").with_suffix("").parts): set(imports_of(source))
-        for source in sources
+        ".".join(source.relative_to(distribution).with_suffix("").parts): set(imports_of(source))
+        for distribution in root.glob("python/kiln-*")
+        for source in distribution.glob("kiln/**/*.py")
+        if source.stem != "__init__"
     }
     order = list(TopologicalSorter(imports).static_order())
     assert order.index("kiln._torch.importing") < order.index("kiln._compile")

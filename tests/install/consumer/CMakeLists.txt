@@ -7,8 +7,10 @@ find_package(Kiln 0.1 REQUIRED)
 add_executable(classify classify.c)
 target_link_libraries(classify PRIVATE Kiln::runtime)
 
-add_executable(classify_static classify.c)
-target_link_libraries(classify_static PRIVATE Kiln::runtime_static)
+if(TARGET Kiln::runtime_static)
+  add_executable(classify_static classify.c)
+  target_link_libraries(classify_static PRIVATE Kiln::runtime_static)
+endif()
 
 if(TARGET Kiln::compiler)
   enable_language(CXX)

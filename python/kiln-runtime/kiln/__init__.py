@@ -8,7 +8,7 @@ y = kiln.load("model.kiln")(x)
 import importlib
 from typing import TYPE_CHECKING
 
-from kiln import _runtime, optim
+from kiln import _runtime
 from kiln._arrays import TensorSpec
 from kiln._arrays import numpy_dtype as dtype
 from kiln._errors import (
@@ -21,6 +21,7 @@ from kiln._errors import (
     RunError,
 )
 from kiln._executable import Entry, Executable, Variables, load, register_custom_op, register_host_embedding
+from kiln._installation import has_compiler, require_compiler
 from kiln._stream import Stream
 
 __all__ = [
@@ -59,9 +60,9 @@ __all__ = [
 ]
 __version__ = _runtime.version()
 
-# These need LLVM, so they are imported on first use.
+# These come with kiln-compiler and load LLVM, so they are imported on first use.
 if TYPE_CHECKING:
-    from kiln import ops
+    from kiln import ops, optim
     from kiln._compile import Program, capture, compile
     from kiln._custom import Effect, custom_op
     from kiln._dim import Dim
@@ -89,11 +90,18 @@ else:
         "value_and_grad": "_gradients",
     }
 
+    _COMPILER_MODULES = ("ops", "optim", "transformers")
+    if not has_compiler():
+        __all__ = [name for name in __all__ if name not in (*_HOMES, *_COMPILER_MODULES)]
+
     def __getattr__(name: str) -> object:
-        if name in ("onnx", "ops", "transformers"):
-            return importlib.import_module(f"kiln.{name}")
-        if name not in _HOMES:
+        if name == "onnx":
+            return importlib.import_module("kiln.onnx")
+        if name not in (*_HOMES, *_COMPILER_MODULES):
             raise AttributeError(f"module 'kiln' has no attribute '{name}'")
+        require_compiler(f"kiln.{name}")
+        if name in _COMPILER_MODULES:
+            return importlib.import_module(f"kiln.{name}")
         return getattr(importlib.import_module(f"kiln.{_HOMES[name]}"), name)
 
     def __dir__() -> list[str]:

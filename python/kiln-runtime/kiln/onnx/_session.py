@@ -12,6 +12,7 @@ from kiln import _runtime
 from kiln._arrays import Array, numpy_dtype
 from kiln._errors import CompileError, InputError, NeedsInputsError
 from kiln._executable import Executable, PathLike, load
+from kiln._installation import require_compiler
 from kiln.onnx._description import ONNX_TYPE_NAMES, Description, ModelMetadata, NodeArg
 from kiln.onnx._environment import CPU, Providers, check_providers
 from kiln.onnx._options import RunOptions, SessionOptions
@@ -72,6 +73,7 @@ class InferenceSession:
         self._source: Source | None = None
         executable = load_compiled(model, self._options)
         if executable is None:
+            require_compiler("a session on anything but a .kiln file")
             from kiln.onnx import _source
 
             self._source = _source.Source(model, self._options)

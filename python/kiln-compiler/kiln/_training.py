@@ -115,7 +115,7 @@ def compile_training(
     def load(source: str | bytes, given: _compiler.Options) -> _compiler.Module:
         """What is a variable of the step, such as running statistics, is one of "predict" too."""
         nonlocal is_imported
-        is_imported = isinstance(source, bytes) or not source.endswith(".kir")
+        is_imported = isinstance(source, bytes) or not _compiler.is_graphir_file(source)
         loaded = _compiler.load_for_training(source, given, seed, share_statistics, variables)
         variables.extend(_compiler.variable_names(loaded))
         return loaded

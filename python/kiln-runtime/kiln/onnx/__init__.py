@@ -9,6 +9,7 @@ outputs = session.run(None, {"x": x})
 import importlib
 from typing import TYPE_CHECKING
 
+from kiln._installation import require_compiler
 from kiln.onnx._description import ModelMetadata, NodeArg
 from kiln.onnx._environment import (
     disable_telemetry_events,
@@ -56,4 +57,5 @@ else:
     def __getattr__(name: str) -> object:
         if name not in ("Backend", "PreparedModel"):
             raise AttributeError(f"module 'kiln.onnx' has no attribute '{name}'")
+        require_compiler(f"kiln.onnx.{name}")
         return getattr(importlib.import_module("kiln.onnx._backend"), name)
