@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -146,6 +147,34 @@ def check_quantized(model):
         assert_allclose(result, x @ weights, atol=0.01 * (np.abs(x) @ np.abs(weights)).max())
 
 
+TABLE = kiln.Variable("table", np.zeros((1024, 32), "float32"))
+
+
+def guarded(rows, picks):
+    """It can fail after it has written to a variable that is too large to copy."""
+    TABLE.write(ops.put(TABLE.read(), rows, ops.ones([rows.shape[0], 32]), combine="sum"))
+    return ops.take(TABLE.read(), picks + ops.cast(TABLE.read()[0, 0], "int64"), 0)
+
+
+def check_guarded(model):
+    assert_array_equal(model([3, 3], [3, 4])[:, 0], [2, 0])
+    for rows, picks in (([3, 1024], [3, 4]), ([3], [1024, 4])):
+        with pytest.raises(kiln.RunError):
+            model(rows, picks)
+    assert_array_equal(model([4], [3, 4])[:, 0], [2, 1])
+
+
+def widened(x):
+    return ops.tanh(x @ waves(32, 256)) @ waves(256, 32)
+
+
+def check_widened(model):
+    x = waves(1001, 32) / 8
+    hidden = np.tanh(x @ waves(32, 256))
+    bound = 1e-3 * (np.abs(hidden) @ np.abs(waves(256, 32))).max()
+    assert_allclose(model(x), hidden @ waves(256, 32), atol=bound)
+
+
 WEIGHTS = kiln.Variable("weights", waves(4))
 
 
@@ -174,6 +203,7 @@ class Program:
     examples: object
     check: Callable
     options: dict = field(default_factory=dict)
+    kept_for: str = "x86-64-v2,aarch64"
 
 
 PROGRAMS = {
@@ -191,4 +221,7 @@ PROGRAMS = {
     "pipeline": Program(pipeline, batch_of(4), check_pipeline, {"replicas": 2}),
     "feeds": Program(feeds, (), check_feeds),
     "quantized": Program(quantized, batch_of(32), check_quantized, {"precision": "bf16"}),
+    "shaders": Program(network, batch_of(2, 4, 4), check_network, kept_for="vulkan"),
+    "guarded": Program(guarded, (batch_of(dtype="int64"), kiln.TensorSpec("int64", (2,))), check_guarded),
+    "sliced": Program(widened, batch_of(32), check_widened, {"precision": "i16", "slice_memory": "256KiB"}),
 }

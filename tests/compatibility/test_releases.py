@@ -35,6 +35,19 @@ def test_a_capture_compiles(file):
     CHECKS[file.stem](kiln.compile(file, target="host", **PROGRAMS[file.stem].options))
 
 
+@kept("control.txt")
+def test_graphir_text_compiles(file):
+    CHECKS[file.stem](kiln.compile(file, target="host"))
+
+
+@kept("*.json")
+def test_an_options_file_compiles(file, build, tmp_path, output_of):
+    compiled = tmp_path / "compiled.kiln"
+    output_of(build / "bin/kiln", "compile", file.with_suffix(".kir"), "--config", file, "-o", compiled)
+    assert kiln.load(compiled).options.items() >= kiln.load(file.with_suffix(".kiln")).options.items()
+    CHECKS[file.stem](kiln.load(compiled))
+
+
 @kept("*.safetensors")
 def test_training_resumes(file):
     step = kiln.load(file.with_suffix(".kiln"))
