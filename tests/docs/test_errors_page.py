@@ -168,7 +168,7 @@ def importing_pytorch():
 def capturing():
     yield not_compiled(lambda x: x if ops.sum(x) > 0 else -x, VECTOR)
     yield not_compiled(lambda x: x if x.shape[0] > 4 else -x, VECTOR)
-    yield raised(TypeError, compiled, lambda x: np.sin(x), VECTOR)
+    yield not_compiled(lambda x: np.sin(x), VECTOR)
     torch = pytest.importorskip("torch")
     yield not_compiled(lambda x: torch.sin(x), VECTOR)
 

@@ -14,7 +14,8 @@ import pytest
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / name for name in ("README.md", "CHANGELOG.md", "CONTRIBUTING.md")]
+PAGES += sorted((ROOT / "docs").glob("*.md"))
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
 
 # `make test-install` and `make test-arm` run these, which take minutes and change the machine.
@@ -102,4 +103,4 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
-    assert page == PAGES[0] or f"(docs/{page.name})" in PAGES[0].read_text()
+    assert page == PAGES[0] or f"({page.relative_to(ROOT)})" in PAGES[0].read_text()
