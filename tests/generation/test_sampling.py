@@ -50,7 +50,7 @@ def test_draws_follow_the_distribution_of_transformers(model, temperature, top_k
     [
         ((LOGITS, -1, 0, 1), "temperature"),
         ((LOGITS, np.nan, 0, 1), "temperature"),
-        ((LOGITS, 1, -1, 1), "top_k"),
+        ((LOGITS, 1, -1, 1), "top_k must be 0 or more$"),
         ((LOGITS, 1, 0, 0), "top_p"),
         ((LOGITS * np.float32("nan"), 0, 0, 1), "finite"),
     ],
