@@ -12,6 +12,6 @@ cmake -S "$root" -B "$build" -G Ninja --fresh --toolchain "$root/release/Toolcha
 cmake --build "$build" --target kiln_deployment --parallel "$(nproc)"
 
 name=kiln-runtime-$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' "$build/CMakeCache.txt")-linux-$architecture
-cmake --install "$build" --component runtime --strip --prefix "$scratch/$name"
+cmake --install "$build" --component runtime --strip --prefix "$scratch/$name" > /dev/null
 mkdir -p "$root/dist"
 tar --create --gzip --owner=0 --group=0 --sort=name --file "$root/dist/$name.tar.gz" --directory "$scratch" "$name"

@@ -10,9 +10,10 @@ trap 'rm -rf --one-file-system "$scratch"' EXIT
 export KILN_CACHE=off PIP_DISABLE_PIP_VERSION_CHECK=1
 unset PYTHONPATH
 
+# The heading names the CPU's level, which differs in an emulator.
 expect_the_demos_picture() {
-  "$@" > picture.txt
-  "$root/build/bin/classify" "$root/build/spirals.kiln" | cmp - picture.txt
+  "$@" | tail --lines=+3 > picture.txt
+  "$root/build/bin/classify" "$root/build/spirals.kiln" | tail --lines=+3 | cmp - picture.txt
 }
 
 expect_it_to_serve() {

@@ -15,7 +15,7 @@ make_the_release() {
 }
 
 # Nothing may look for libraries in a folder of the machine that built it.
-expect_no_search_paths() { ! readelf --dynamic "$@" | grep -E 'R(UN)?PATH' || false; }
+expect_no_search_paths() { [[ $(readelf --dynamic "$@") != *@(RPATH|RUNPATH)* ]]; }
 
 # With the Python that the first wheels are for, and with a later one than the stable ABI's were built with.
 try_wheel() {
@@ -73,14 +73,15 @@ try_archive() {
     mkdir "$architecture"
     tar --extract --file "$dist"/kiln-runtime-*-"$architecture".tar.gz --strip-components 1 --directory "$architecture"
     expect_no_search_paths "$architecture"/{bin/*,lib/*.so}
-    local system=$tools/compilers/$architecture-conda-linux-gnu
-    local run=("qemu-$architecture" -L "$system/sysroot" -E "LD_LIBRARY_PATH=$system/sysroot/lib64:$system/lib:$PWD/$architecture/lib")
+    local cc=$tools/compilers/bin/$architecture-conda-linux-gnu-gcc sysroot libgcc
+    sysroot=$("$cc" -print-sysroot)
+    libgcc=$(dirname "$("$cc" -print-libgcc-file-name)")
+    local run=("qemu-$architecture" -L "$sysroot" -E "LD_LIBRARY_PATH=$sysroot/lib64:$libgcc:$PWD/$architecture/lib")
     "${run[@]}" "$architecture/bin/kiln-run" spirals.kiln --inputs inputs --outputs "$architecture/outputs"
     "$root/.venv/bin/python" -c 'import sys, numpy as np; np.testing.assert_allclose(*map(np.load, sys.argv[1:]), atol=1e-5)' \
       {"$architecture/outputs",expected}/probabilities.npy
     expect_it_to_serve "${run[@]}" "$architecture/bin/kiln-server" --grpc-port 0
-    "$tools/compilers/bin/$architecture-conda-linux-gnu-gcc" "$root/examples/classify.c" -I"$architecture/include" \
-      -L"$architecture/lib" -lkiln_runtime -o "$architecture/classify"
+    "$cc" "$root/examples/classify.c" -I"$architecture/include" -L"$architecture/lib" -lkiln_runtime -o "$architecture/classify"
     expect_the_demos_picture "${run[@]}" "$architecture/classify" spirals.kiln
   done
   expect_the_examples_to_build x86_64
