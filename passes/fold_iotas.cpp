@@ -71,7 +71,7 @@ Value* fold_gather(const Builder& build, const Node& node, const Gather& gather)
   for (size_t axis = 0; axis < range->shape.size(); ++axis)
     end += (range->shape[axis] - 1) * range->strides[axis];
   const Check check{provably_at_most(end, gather.limit) ? 0 : end * min(product(range->shape), 1),
-                    Check::Relation::at_most, gather.limit, "an index is out of range", node.source()};
+                    Check::Relation::at_most, gather.limit, "an index must be in range", node.source()};
   if (check.is_disproved()) return nullptr;
   build.graph().add_check(check);
   return build.add(View{plus(gather.map, *range, gather.stride)}, {before_reshapes(node.operand(0))});

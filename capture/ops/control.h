@@ -26,11 +26,11 @@ Tensors conditional(const Operand& condition, const Branch& if_true, const Branc
 /// They keep their element types and ranks. If a size changes, the body is recorded again with a symbol
 /// in its place.
 Tensors repeat(Dim count, const IndexedFunction& body, const Tensors& initial, CallSite = {});
-/// The same, with the promise that no trip reads what another writes to a variable. If each trip only fills
-/// its own row of the carried values, they run side by side, and their products share one pass over the
-/// weights.
+/// The same, with the promise that no iteration reads what another writes to a variable. If each iteration
+/// only fills its own row of the carried values, they run side by side, and their products share one pass
+/// over the weights.
 Tensors repeat_in_parallel(Dim count, const IndexedFunction& body, const Tensors& initial, CallSite = {});
-/// `repeat` for as long as `condition` holds, which is asked before each trip.
+/// `repeat` for as long as `condition` holds, which is asked before each iteration.
 Tensors while_loop(const Predicate& condition, const Function& body, const Tensors& initial, CallSite = {});
 
 /// Loops over the first axis of `sequences`. The body takes the carried values and then one slice of each

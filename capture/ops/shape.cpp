@@ -112,7 +112,7 @@ Tensor broadcast_to(const Operand& x, const Shape& shape) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (source[axis].is_constant() || !is_capped(source[axis], shape[axis])) continue;
     require_at_most(shape[axis], source[axis].bounds().max,
-                    "a slice must be as long as the axis that it meets");
+                    "the input is longer than a table that the model slices to fit it");
     source[axis] = shape[axis];
   }
   const Tensor aligned = reshape(x, source);

@@ -204,6 +204,10 @@ def calling():
     yield refused(model)
     yield refused(model, y=ROWS)
     yield refused(kiln.onnx.InferenceSession("model.onnx").run, None, {"y": ROWS})
+    session = kiln.onnx.InferenceSession("model.onnx")
+    yield refused(session.run, None, {"x": ROWS, "y": ROWS})
+    yield refused(session.run, None, {"x": ROWS.astype(np.float64)})
+    yield refused(compiled(lambda x: x + ops.constant(ROWS[0])[: x.shape[0]], VECTOR), ROWS.ravel())
     for x in ROWS.astype(np.float64), ROWS[:, :3], ROWS[:1], np.vstack([ROWS, ROWS]):
         yield refused(model, x)
     model.save("model.kiln")

@@ -196,6 +196,25 @@ def test_the_tools_choose_sizes_that_fit_and_inspect_names_the_rule(build, outpu
     assert any("height" in line and "must be a multiple of 48" in line for line in lines)
 
 
+def test_inspect_makes_no_rule_of_a_limit_that_moves_with_another_size(build, output_of, tmp_path):
+    model = parse("""(float[rows, width] x, float[count] y) => (float[] z) {
+        zero = Constant<value_int = 0>()
+        one = Constant<value_int = 1>()
+        size = Size(x)
+        half = Constant<value_int = 2>()
+        halved = Div(size, half)
+        some = Range(zero, halved, one)
+        z = Gather(y, some)
+    }""")
+    onnx.save(model, tmp_path / "model.onnx")
+    output_of(
+        build / "bin/kiln", "compile", tmp_path / "model.onnx", "-o", tmp_path / "m.kiln", "--target=host"
+    )
+    report = output_of(build / "bin/kiln", "inspect", tmp_path / "m.kiln")
+    assert "Checked in each call" in report
+    assert "must be at" not in report
+
+
 @pytest.mark.parametrize(("tokens", "total"), [("s1", 256), ("1", 129)])
 def test_the_tools_give_a_decoder_a_mask_for_its_whole_cache(build, output_of, tmp_path, tokens, total):
     model = parse(

@@ -153,12 +153,13 @@ class Steps {
   size_t first_step_ = 0;
 };
 
-/// What the checks that nobody could read ask of each dimension, as far as sizes beside a good one show.
-Json size_rules(const fb::Entry& entry, const std::vector<int64_t>& planned) {
+using SizeRules = std::map<std::string, std::set<std::string>>;
+
+/// What the checks that nobody could read ask of each dimension, as far as sizes beside `good` show.
+SizeRules rules_near(const fb::Entry& entry, const std::vector<int64_t>& good) {
   constexpr size_t most_dimensions = 16;
-  const std::vector<int64_t> good = fitting_sizes(entry, planned, {});
   std::vector<int64_t> values(entry.expressions()->size());
-  std::map<std::string, std::set<std::string>> rules;
+  SizeRules rules;
   for (size_t symbol = 0; symbol < std::min(good.size(), most_dimensions); ++symbol)
     for (const int64_t step : {int64_t{1}, int64_t{5}, int64_t{17}, -good[symbol]}) {
       const fb::Symbol& bounds = *entry.symbols()->Get(symbol);
@@ -178,6 +179,22 @@ Json size_rules(const fb::Entry& entry, const std::vector<int64_t>& planned) {
         rules[std::string(declared_name(entry.symbols()->Get(advice->symbol)->name()->str()))].insert(
             advice->rule);
     }
+  return rules;
+}
+
+/// A check that ties two dimensions gives one a limit that moves with the other. That is no rule of its own,
+/// so only what is found at two different sizes counts.
+Json size_rules(const fb::Entry& entry, const std::vector<int64_t>& planned) {
+  std::vector<int64_t> others;
+  for (const fb::Symbol* symbol : *entry.symbols()) {
+    const int64_t size = planned[others.size()];
+    others.push_back(size <= symbol->max() / 2 ? 2 * size : std::max(size / 2, symbol->min()));
+  }
+  SizeRules elsewhere = rules_near(entry, fitting_sizes(entry, others, {}));
+  Json rules = Json::object();
+  for (const auto& [name, found] : rules_near(entry, fitting_sizes(entry, planned, {})))
+    for (const std::string& rule : found)
+      if (elsewhere[name].contains(rule)) rules[name].push_back(rule);
   return rules;
 }
 
