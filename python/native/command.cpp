@@ -1,4 +1,4 @@
-// The entry point of a wheel's `kiln` command: see python/kiln-compiler/command.py.
+// The entry point of a wheel's `kiln` command: see python/kiln-compiler/_kiln_commands.py.
 
 #include "kiln/tools/kiln/arguments.h"
 

@@ -12,6 +12,7 @@
 #include "kiln/python/native/conversions.h"
 #include "kiln/python/native/gil.h"
 #include "kiln/python/native/interruptible.h"
+#include "kiln/python/native/path.h"
 #include "kiln/python/native/pytorch.h"
 #include "kiln/python/native/tracing.h"
 #include "kiln/python/native/training.h"
@@ -99,7 +100,7 @@ SharedModule language_model(const nb::dict& parts, const CompileOptions& options
   return SharedModule(generation::with_entry_points(decoder, import_options(options)));
 }
 
-void compile_file(const SharedModule& self, const CompileOptions& options, const std::string& path,
+void compile_file(const SharedModule& self, const CompileOptions& options, const Path& path,
                   bool uses_cache) {
   const CompileCache cache = uses_cache ? CompileCache::from_environment() : CompileCache();
   run_interruptibly(
@@ -111,7 +112,7 @@ runtime::Executable compile_in_memory(const SharedModule& self, const runtime::C
   return interruptibly([=] { return compile_just_in_time(clone(*self.module), {}, custom_ops); });
 }
 
-SharedModule load(const std::string& path, const CompileOptions& options) {
+SharedModule load(const Path& path, const CompileOptions& options) {
   return interruptibly([=] { return SharedModule(load_model(path, import_options(options))); });
 }
 
@@ -166,7 +167,7 @@ void define(nb::module_& module) {
   nb::class_<SharedModule>(module, "Module")
       .def("text", [](const SharedModule& self) { return to_text(*self.module, {.large_constants = false}); })
       .def(
-          "save", [](const SharedModule& self, const std::string& path) { save_kir(*self.module, path); },
+          "save", [](const SharedModule& self, const Path& path) { save_kir(*self.module, path); },
           WithoutGil())
       .def("with_named_axes",
            [](const SharedModule& self, const nb::list& names) {
@@ -183,7 +184,7 @@ void define(nb::module_& module) {
 
   nb::class_<OnnxModel>(module, "OnnxModel")
       .def("__init__",
-           [](OnnxModel* self, const nb::bytes& bytes, const std::string& path) {
+           [](OnnxModel* self, const nb::bytes& bytes, const Path& path) {
              new (self) OnnxModel{std::make_shared<std::string>(bytes.c_str(), bytes.size()), path};
            })
       .def("metadata", metadata_of)

@@ -7,6 +7,7 @@
 #include "kiln/compiler/specialize/frozen_inputs.h"
 #include "kiln/compiler/specialize/size_cases.h"
 #include "kiln/python/native/interruptible.h"
+#include "kiln/python/native/path.h"
 #include "kiln/python/native/tracing.h"
 
 namespace kiln::python {
@@ -14,7 +15,7 @@ namespace {
 
 namespace nb = nanobind;
 
-ImportedProgram load_program(const std::string& path, const ImportOptions& options) {
+ImportedProgram load_program(const Path& path, const ImportOptions& options) {
   ImportedProgram imported = import_program(path, options);
   for (const auto& [input, value] : options.constants)
     note_frozen(imported.module.entries.front(), input, value);
@@ -22,7 +23,7 @@ ImportedProgram load_program(const std::string& path, const ImportOptions& optio
   return imported;
 }
 
-nb::tuple load_with_memory_orders(const std::string& path, const CompileOptions& options) {
+nb::tuple load_with_memory_orders(const Path& path, const CompileOptions& options) {
   ImportedProgram imported =
       interruptibly([path, importing = import_options(options)] { return load_program(path, importing); });
   nb::dict orders;

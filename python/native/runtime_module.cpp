@@ -8,6 +8,7 @@
 #include "kiln/python/native/caller.h"
 #include "kiln/python/native/custom_ops.h"
 #include "kiln/python/native/gil.h"
+#include "kiln/python/native/path.h"
 #include "kiln/python/native/stream.h"
 #include "kiln/runtime/api/internal.h"
 #include "kiln/support/dimension_names.h"
@@ -69,7 +70,7 @@ nb::dict metadata_of(const Executable& executable) {
   return items;
 }
 
-void save(const Executable& executable, const std::string& path) try {
+void save(const Executable& executable, const Path& path) try {
   runtime::save(executable, path);
 } catch (const Error& error) {
   throw runtime::Error(KILN_SYSTEM_ERROR, error.what());
@@ -92,7 +93,7 @@ void define(nb::module_& module) {
   module.def("to_custom_ops", to_custom_ops);
   module.def(
       "load",
-      [](const std::string& path, int threads, const std::string& target, const std::string& gpu,
+      [](const Path& path, int threads, const std::string& target, const std::string& gpu,
          const runtime::CustomOps& custom_ops) {
         return Executable::load(path,
                                 {.threads = threads, .target = target, .custom_ops = custom_ops, .gpu = gpu});
@@ -114,11 +115,11 @@ void define(nb::module_& module) {
       .def("get_variable", get_variable)
       .def("set_variable", set_variable, nb::arg("index"), nb::arg("value").none())
       .def("save_variables",
-           [](ContextPool& self, const std::string& path) {
+           [](ContextPool& self, const Path& path) {
              self.use([&](Context& context) { context.save_variables(path); });
            })
       .def("load_variables",
-           [](ContextPool& self, const std::string& path) {
+           [](ContextPool& self, const Path& path) {
              self.use([&](Context& context) { context.load_variables(path); });
            })
       .def("reset_variable", [](ContextPool& self, size_t index) {

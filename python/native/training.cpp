@@ -9,6 +9,7 @@
 #include "kiln/compiler/load_model.h"
 #include "kiln/compiler/options/options.h"
 #include "kiln/python/native/op_table.h"
+#include "kiln/python/native/path.h"
 #include "kiln/python/native/tracing.h"
 
 namespace kiln::python {
@@ -75,7 +76,7 @@ ImportOptions training_options(const CompileOptions& options, int64_t seed, bool
 }  // namespace
 
 void define_training(nb::module_& module) {
-  module.def("load_for_training", [](const std::string& path, const CompileOptions& options, int64_t seed,
+  module.def("load_for_training", [](const Path& path, const CompileOptions& options, int64_t seed,
                                      bool shares_statistics, nb::handle variables) {
     return SharedModule(load_model(path, training_options(options, seed, shares_statistics, variables)));
   });
@@ -84,7 +85,7 @@ void define_training(nb::module_& module) {
     return SharedModule(load_onnx(std::make_shared<std::string>(onnx.c_str(), onnx.size()), "",
                                   training_options(options, seed, shares_statistics, variables)));
   });
-  module.def("is_graphir_file", is_graphir_file);
+  module.def("is_graphir_file", [](const Path& path) { return is_graphir_file(path); });
   module.def("declare_inputs", [](Capture& capture, const SharedModule& model) {
     return to_python(declare_inputs(capture, *model.module));
   });

@@ -1,6 +1,7 @@
 """Loading, calling, and how arrays cross."""
 
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -219,3 +220,15 @@ def test_loading_and_running_need_no_llvm(counter_file, build):
 def test_load_takes_a_path_and_not_bytes():
     with pytest.raises(TypeError, match=r"expected the path of a \.kiln file as a str or a Path, got bytes"):
         kiln.load(b"\x89KILN")
+
+
+def test_a_file_name_need_not_be_utf8(root, tmp_path):
+    stem = tmp_path / os.fsdecode(b"caf\xe9")
+    source = shutil.copy(root / "examples/spirals.onnx", f"{stem}.onnx")
+    points = np.float32([[1, 2]])
+    (expected,) = kiln.onnx.InferenceSession(source).run(None, {"points": points})
+    kiln.capture(source).save(f"{stem}.kir")
+    kiln.compile(f"{stem}.kir", target="host").save(f"{stem}.kiln")
+    assert_array_equal(kiln.load(f"{stem}.kiln")(points), expected)
+    with pytest.raises(kiln.LoadError, match="No such file"):
+        kiln.load(f"{stem}.absent")
