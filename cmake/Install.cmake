@@ -32,6 +32,10 @@ cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR BASE_DIRECTORY ${CMAKE_IN
 configure_file(cmake/kiln.pc.in kiln.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/kiln.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT runtime)
 
+# The manual's pages use these.
+install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/kiln COMPONENT runtime
+        PATTERN CMakeLists.txt EXCLUDE PATTERN __pycache__ EXCLUDE)
+
 # A release has other projects' libraries linked in, and passes on their licences.
 if(KILN_LICENCES)
   install(DIRECTORY ${KILN_LICENCES}/ DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/kiln/licences COMPONENT runtime)

@@ -73,7 +73,7 @@ target_compile_options(_compiler PRIVATE -O0)
 
 if(SKBUILD)
   install(FILES ${package}/ops.py DESTINATION ${SKBUILD_PLATLIB_DIR}/kiln COMPONENT python-compiler)
-  install(PROGRAMS kiln-compiler/command.py DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME kiln COMPONENT python-compiler)
+  install(FILES kiln-compiler/_kiln_commands.py DESTINATION ${SKBUILD_PLATLIB_DIR} COMPONENT python-compiler)
 else()
   # What pyproject.toml tells an installer, so that torch.compile finds the back end here too.
   set(metadata ${CMAKE_CURRENT_BINARY_DIR}/kiln_compiler.dist-info)

@@ -13,6 +13,7 @@ build_with_pip() {
 expect_the_whole_package() {
   venv/bin/kiln compile spirals.onnx -o spirals.kiln
   venv/bin/python "$here/use_package.py"
+  (venv/bin/kiln-generate --help 2>&1 || true) | grep 'torch is missing'
   expect_it_to_serve venv/bin/kiln-server --grpc-port 0
 }
 

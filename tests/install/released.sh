@@ -28,8 +28,10 @@ try_wheel() {
 
   micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$PWD/later" 'python=3.14=*_cp314'
   for python in "$tools/python3.11/bin/python" later/bin/python; do
-    rm -rf venv build
-    "$python" -m venv venv
+    # A space in its path breaks a script's first line, unless pip has written that script.
+    rm -rf venv "my venv" build
+    "$python" -m venv "my venv"
+    ln -s "my venv" venv
     venv/bin/pip install numpy
     venv/bin/pip install --no-index --find-links "$dist" kiln-runtime
     expect_only_the_runtime

@@ -17,7 +17,9 @@ np.testing.assert_allclose(y.sum(axis=1), 1, rtol=1e-5)
 np.testing.assert_array_equal(kiln.onnx.InferenceSession("spirals.kiln").run(None, {"points": x})[0], y)
 
 names = dict(inspect.getmembers(kiln))
-assert "load" in names and "compile" not in names
+assert "load" in names and "compile" not in names and not hasattr(kiln, "compile")
 for compiles in (lambda: kiln.compile, lambda: kiln.ops, lambda: kiln.onnx.InferenceSession("spirals.onnx")):
-    with unittest.TestCase().assertRaisesRegex(ModuleNotFoundError, "needs the package kiln-compiler"):
+    with unittest.TestCase().assertRaisesRegex(
+        (AttributeError, ImportError), "needs the package kiln-compiler"
+    ):
         compiles()

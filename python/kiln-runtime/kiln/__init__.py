@@ -99,7 +99,7 @@ else:
             return importlib.import_module("kiln.onnx")
         if name not in (*_HOMES, *_COMPILER_MODULES):
             raise AttributeError(f"module 'kiln' has no attribute '{name}'")
-        require_compiler(f"kiln.{name}")
+        require_compiler(f"kiln.{name}", AttributeError)
         if name in _COMPILER_MODULES:
             return importlib.import_module(f"kiln.{name}")
         return getattr(importlib.import_module(f"kiln.{_HOMES[name]}"), name)

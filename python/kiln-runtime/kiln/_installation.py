@@ -7,9 +7,6 @@ def has_compiler() -> bool:
     return importlib.util.find_spec("kiln._compiler") is not None
 
 
-def require_compiler(feature: str) -> None:
+def require_compiler(feature: str, error: type[Exception]) -> None:
     if not has_compiler():
-        raise ModuleNotFoundError(
-            f"{feature} needs the package kiln-compiler, and only kiln-runtime is installed",
-            name="kiln._compiler",
-        )
+        raise error(f"{feature} needs the package kiln-compiler, and only kiln-runtime is installed")

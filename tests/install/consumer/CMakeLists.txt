@@ -2,7 +2,9 @@
 cmake_minimum_required(VERSION 3.25)
 project(Consumer LANGUAGES C)
 
+# What was written for an earlier release finds this one too.
 find_package(Kiln 0.1 REQUIRED)
+find_package(Kiln 0.2 REQUIRED)
 
 add_executable(classify classify.c)
 target_link_libraries(classify PRIVATE Kiln::runtime)

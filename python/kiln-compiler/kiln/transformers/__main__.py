@@ -1,6 +1,8 @@
 """Continues a prompt, or answers it if the model is made for chat."""
 
 import argparse
+import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -27,6 +29,7 @@ def parse_options() -> argparse.Namespace:
     add("--context", type=int, metavar="N", help="the most tokens, with the prompt's")
     add("--quantize", metavar="FORMAT", help="for weights that are floats, such as q8_0")
     add("--save", type=Path, metavar="FILE", help="keep the .kiln file, which starts at once the next time")
+    add("--version", action="version", version=f"kiln-generate {kiln.__version__}")
     options = parser.parse_args()
     for name in "tokens", "context":
         if (count := getattr(options, name)) is not None and count < 1:
@@ -105,6 +108,8 @@ def main() -> int:
     transformers.logging.set_verbosity_error()
     try:
         generate(options)
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)  # Python would try to flush the pipe again.
     except (kiln.Error, OSError, ValueError) as error:
         print(f"kiln-generate: {error}", file=sys.stderr)
         return 1

@@ -57,5 +57,5 @@ else:
     def __getattr__(name: str) -> object:
         if name not in ("Backend", "PreparedModel"):
             raise AttributeError(f"module 'kiln.onnx' has no attribute '{name}'")
-        require_compiler(f"kiln.onnx.{name}")
+        require_compiler(f"kiln.onnx.{name}", AttributeError)
         return getattr(importlib.import_module("kiln.onnx._backend"), name)

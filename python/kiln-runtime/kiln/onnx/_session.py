@@ -73,7 +73,7 @@ class InferenceSession:
         self._source: Source | None = None
         executable = load_compiled(model, self._options)
         if executable is None:
-            require_compiler("a session on anything but a .kiln file")
+            require_compiler("a session on anything but a .kiln file", ModuleNotFoundError)
             from kiln.onnx import _source
 
             self._source = _source.Source(model, self._options)
