@@ -15,7 +15,7 @@ def kiln() -> int:
         signal.signal(number, signal.SIG_DFL)
     (module,) = Path(__file__).with_name("kiln").glob("_compiler.*.so")
     arguments = (ctypes.c_char_p * (len(sys.argv) + 1))(*map(os.fsencode, sys.argv))
-    return int(ctypes.CDLL(module).kiln_main(len(sys.argv), arguments))
+    return int(ctypes.CDLL(str(module)).kiln_main(len(sys.argv), arguments))
 
 
 def kiln_generate() -> int:
