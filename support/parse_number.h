@@ -11,7 +11,8 @@ template <class T>
 std::optional<T> parse_number(std::string_view text) {
   T value{};
   const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, value) != std::from_chars_result{end, {}}) return std::nullopt;
+  if (std::from_chars(text.data(), text.data() + text.size(), value) != std::from_chars_result{end, {}})
+    return std::nullopt;
   return value;
 }
 

@@ -52,10 +52,10 @@ Option size_option(const std::string& name, Member& member, const std::string& h
 template <class Member>
 Option count_option(const std::string& name, Member& member, Bounds allowed, const std::string& help) {
   const auto set = [&member, allowed](const std::string& text) {
-    const auto value = parse_number<int>(text);
+    const auto value = parse_number<int64_t>(text);
     if (!value || *value < allowed.min || *value > allowed.max)
       fail("expected a number from {} to {}, got '{}'", allowed.min, allowed.max, text);
-    member = *value;
+    member = static_cast<int>(*value);
   };
   return {.name = name,
           .kind = Option::Kind::single,
