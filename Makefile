@@ -139,6 +139,7 @@ build-arm-loader: build-arm/build.ninja
 
 build-bochs/unpacked: scripts/unpack-bochs.sh
 	@scripts/install-packages.sh bochs
+	rm -rf $(@D)
 	scripts/unpack-bochs.sh $(@D)
 	touch $@
 

@@ -46,5 +46,9 @@ installer=$(command -v micromamba mamba conda | sed -n 1p) ||
 echo "Installing into build-conda: ${packages[*]}" >&2
 [[ -d $prefix/conda-meta ]] && action=install || action=create
 "$installer" "$action" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}"
-[[ $group != build ]] || link_protozero
+if [[ $group == build ]]; then
+  link_protozero
+  # CMake looks for this name first, and would otherwise take a system's LLVM.
+  ln -sf llvm-config "$prefix/bin/llvm-config-22"
+fi
 touch "$stamp"
