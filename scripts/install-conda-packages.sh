@@ -12,7 +12,7 @@ group=${1:-}
 case $group in
   build)
     packages=(
-      gxx=14.3.0 binutils cmake=3.31 ninja pkg-config ccache python=3.12
+      gxx=14.3.0 conda-gcc-specs=14.3.0 binutils cmake=3.31 ninja pkg-config ccache python=3.12
       llvmdev=22.1.2 lld=22.1.2 zlib=1.3
       flatbuffers=25.9.23 xxhash=0.8.3 zstd=1.5.7
       cli11=2.6.0 fmt=12.0.0 minizip=4.0.10 nlohmann_json=3.12.0
