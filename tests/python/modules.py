@@ -1,6 +1,8 @@
 """Functions as PyTorch modules."""
 
-from torch import nn
+import pytest
+
+nn = pytest.importorskip("torch", reason="these tests need PyTorch").nn
 
 
 class Function(nn.Module):

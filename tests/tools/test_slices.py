@@ -6,12 +6,14 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
-import torch
-from torch import nn
 
 import kiln
-from bench.models.unet import UNet
-from bench.models.weights import randomized
+
+torch = pytest.importorskip("torch", reason="these tests need PyTorch")
+nn = torch.nn
+
+from bench.models.unet import UNet  # noqa: E402
+from bench.models.weights import randomized  # noqa: E402
 
 MIB = 1 << 20
 
