@@ -11,7 +11,7 @@ from kiln import _compiler, _runtime
 from kiln._caches import PAST, ExecutableWithCaches, caches_among, described, is_cache, passing_caches
 from kiln._calibration import Calibration, warn_of_outcome, with_samples
 from kiln._errors import CompileError, LoadError
-from kiln._examples import BATCH, Call, as_call, batch_size, describe_examples
+from kiln._examples import Call, as_call, batch_size, describe_examples
 from kiln._executable import Executable, PathLike, load_file
 from kiln._memory_orders import OrderedExecutable
 from kiln._options import Dims, Loader, parse_options
@@ -165,7 +165,7 @@ def to_module(
             lambda _, leaf: described(leaf, options.bounds()) if is_cache(leaf) else leaf, as_call(examples)
         )
         (call,) = describe_calls({"main": plain}, options).values()
-        sizes = batch_size(examples) if BATCH in options.bounds() else {}
+        sizes = batch_size(examples, options.bounds())
         if caches:
             sizes[PAST] = next(iter(caches.values())).get_seq_length()
         with passing_caches(model, caches):

@@ -31,8 +31,10 @@ def as_call(examples: Any) -> Call:
     return Call(tuple(examples) if isinstance(examples, tuple | list) else (examples,), {})
 
 
-def batch_size(examples: Any) -> dict[str, int]:
-    """The size that "batch" has in the examples, if an array has an axis."""
+def batch_size(examples: Any, dim_names: Collection[str]) -> dict[str, int]:
+    """The size that "batch" has in the examples, if `dim_names` has it and an array has an axis."""
+    if BATCH not in dim_names:
+        return {}
     shapes = [spec_of(leaf).shape for _, leaf in leaves(as_call(examples)) if is_array(leaf)]
     return next(({BATCH: int(shape[0])} for shape in shapes if shape), {})
 
@@ -40,7 +42,7 @@ def batch_size(examples: Any) -> dict[str, int]:
 def describe_examples(examples: Any, dim_names: Collection[str]) -> Call:
     """If `dim_names` has "batch", that is the first axis of the first array, and of each as long as it."""
     given = as_call(examples)
-    batch = batch_size(given).get(BATCH) if BATCH in dim_names else None
+    batch = batch_size(given, dim_names).get(BATCH)
 
     def describe(_: str, leaf: Any) -> Any:
         if not is_array(leaf):

@@ -10,7 +10,7 @@ from kiln import _compiler, _runtime, optim
 from kiln._arrays import DTypeLike, TensorSpec, is_array, spec_of
 from kiln._compile import Program, compile_module, describe_calls, to_module
 from kiln._errors import CompileError, InputError
-from kiln._examples import BATCH, Call, as_call, batch_size, describe_examples
+from kiln._examples import Call, as_call, batch_size, describe_examples
 from kiln._executable import Executable
 from kiln._memory_orders import OrderedSpec
 from kiln._options import Dims, Loader, parse_options
@@ -207,7 +207,7 @@ def module_with_loss(
     from kiln._torch.importing import import_module
     from kiln._torch.training import evaluating, import_with_loss
 
-    sizes = batch_size((as_call(examples), targets)) if BATCH in options.bounds() else {}
+    sizes = batch_size((as_call(examples), targets), options.bounds())
     own_sizes = {name: size // _compiler.replicas_of(options) for name, size in sizes.items()}
     call, targets = describe(examples, targets, options)
     own_call, own_targets = one_replicas_share((call, targets), options)
