@@ -16,7 +16,7 @@ case $group in
       llvmdev=22.1.2 lld=22.1.2 zlib=1.3
       flatbuffers=25.9.23 xxhash=0.8.3 zstd=1.5.7
       cli11=2.6.0 fmt=12.0.0 minizip=4.0.10 nlohmann_json=3.12.0
-      libboost-headers=1.88.0 brotli=1.1.0 prometheus-cpp=1.3.0 libgrpc=1.73.1
+      libboost-devel=1.88.0 brotli=1.1.0 prometheus-cpp=1.3.0 libgrpc=1.73.1
       openmpi=4.1.6 gmock=1.17.0 gtest=1.17.0
       spirv-headers=1.4.341.0 libvulkan-headers=1.4.341.0 libvulkan-loader=1.4.341.0
     ) ;;

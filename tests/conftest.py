@@ -21,6 +21,13 @@ def build() -> Path:
     return ROOT / "build"
 
 
+@pytest.fixture
+def spirv_cross(build):
+    """Printing shaders is an optional part, which conda-forge's environment lacks."""
+    if "spirv_cross_FOUND:INTERNAL=1" not in (build / "CMakeCache.txt").read_text():
+        pytest.skip("Kiln was built without SPIRV-Cross")
+
+
 @pytest.fixture(scope="session")
 def output_of() -> Callable[..., str]:
     """Runs a command that must succeed, and gives its standard output."""

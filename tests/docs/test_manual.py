@@ -66,11 +66,13 @@ RUNNABLE = ("sh", "console", "python", "json", "graphir")
 
 
 @each([page for page in PAGES if blocks(page, *RUNNABLE)])
-def test_the_blocks_run_in_order(page, folder):
+def test_the_blocks_run_in_order(page, folder, request):
     script = HERE / "pages" / f"{page.stem}.py"
     before, _, after = (script.read_text() if script.exists() else "").partition(PLACE)
     if "import torch" in before:
         pytest.importorskip("torch")
+    if any("--dump-glsl" in block[2] for block in blocks(page, *RUNNABLE)):
+        request.getfixturevalue("spirv_cross")
     parts = ["from tests.docs import languages", before, *map(as_python, blocks(page, *RUNNABLE)), after]
     (folder / "page.py").write_text("\n".join(parts))
     result = subprocess.run(

@@ -69,6 +69,7 @@ def test_damage_to_either_program_is_found(both, build, tmp_path):
         kiln.load(tmp_path / "m.kiln", target="vulkan")
 
 
+@pytest.mark.usefixtures("spirv_cross")
 def test_the_kernels_are_printed_as_source(model, build, tmp_path, output_of):
     dumps = "--dump-glsl", tmp_path / "glsl", "--dump-msl", tmp_path / "msl"
     output_of(build / "bin/kiln", "compile", model, "-o", tmp_path / "m.kiln", "--target", "vulkan", *dumps)
