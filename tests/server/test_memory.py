@@ -5,6 +5,7 @@ import pytest
 
 import kiln
 from bench.serving.models import place
+from bench.serving.process import triton_inputs
 from kiln import ops
 from tests.server.calls import infer, refused, saved, tensor
 
@@ -65,9 +66,10 @@ def test_a_request_that_needs_more_than_is_left_is_refused_and_holds_none(serve,
 
 def test_a_huge_grpc_message_is_cut_off_before_it_has_arrived(serve, tables):
     server = serve(*tables, "--max-request-size=1MB", "--max-memory=64MiB")
-    with refused(413, "RST_STREAM"):
-        infer(server, "grpc", "a", {"x": np.zeros(60_000_000, "f")})
-    assert infer(server, "grpc", "a", {"x": np.ones(3, "f")}).as_numpy("corner") == 9
+    with server.client("grpc") as client:
+        with refused(413, "RST_STREAM"):
+            client.infer("a", triton_inputs("grpc", {"x": np.zeros(60_000_000, "f")}))
+        assert client.infer("a", triton_inputs("grpc", {"x": np.ones(3, "f")})).as_numpy("corner") == 9
 
 
 def test_an_idle_cache_makes_way_for_another_models(serve, chat, tmp_path):

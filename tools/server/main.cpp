@@ -79,7 +79,9 @@ struct Port {
   ports.emplace_back("http", settings.host, settings.port);
   if (settings.grpc_port) ports.emplace_back("grpc", settings.host, *settings.grpc_port);
   // Neither protocol can take all of the descriptors, and a twentieth are left for the models' files.
-  if (settings.grpc_port) ports.back().front_end = start_grpc(environment, service, files * 11 / 20);
+  if (settings.grpc_port)
+    ports.back().front_end =
+        start_grpc(environment, service, ports.back().listener.socket(), files * 11 / 20);
   ports.front().front_end = start_http(environment, service, files * 8 / 20);
   for (Port& port : ports) {
     port.listener.start([&port](int socket) { port.front_end->adopt(socket); });

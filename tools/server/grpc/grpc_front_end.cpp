@@ -20,8 +20,9 @@ namespace {
 /// their message has come, so they can be given a deadline.
 class GrpcFrontEnd final : public FrontEnd {
  public:
-  GrpcFrontEnd(Environment& environment, Service& service, int most_descriptors)
-      : most_descriptors_(most_descriptors),
+  GrpcFrontEnd(Environment& environment, Service& service, int listener, int most_descriptors)
+      : listener_(listener),
+        most_descriptors_(most_descriptors),
         acceptor_(builder_.experimental().AddExternalConnectionAcceptor(
             grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
             grpc::InsecureServerCredentials())),
@@ -39,7 +40,8 @@ class GrpcFrontEnd final : public FrontEnd {
   /// The system gives out the lowest descriptor that is free, so a high one shows how many are open.
   void adopt(int socket) override {
     if (socket >= most_descriptors_) return static_cast<void>(close(socket));
-    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection{.fd = socket};
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection{
+        .listener_fd = listener_, .fd = socket};
     acceptor_->HandleNewConnection(&connection);
   }
 
@@ -77,6 +79,7 @@ class GrpcFrontEnd final : public FrontEnd {
     for (const auto& rpc : std::vector(rpcs_.all.begin(), rpcs_.all.end())) rpc->check(now);
   }
 
+  const int listener_;  // gRPC only names it, but its newer versions abort without one
   const int most_descriptors_;
   grpc::ServerBuilder builder_;
   grpc::AsyncGenericService generic_;
@@ -88,11 +91,12 @@ class GrpcFrontEnd final : public FrontEnd {
 
 }  // namespace
 
-std::unique_ptr<FrontEnd> start_grpc(Environment& environment, Service& service, int most_descriptors) {
+std::unique_ptr<FrontEnd> start_grpc(Environment& environment, Service& service, int listener,
+                                     int most_descriptors) {
   // Debian builds Abseil with this check on, which takes a global lock whenever gRPC takes any.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   log_library_messages(environment.log);
-  return std::make_unique<GrpcFrontEnd>(environment, service, most_descriptors);
+  return std::make_unique<GrpcFrontEnd>(environment, service, listener, most_descriptors);
 }
 
 }  // namespace kiln::server

@@ -9,6 +9,7 @@ namespace kiln::server {
 
 /// It turns new connections away while the process has `most_descriptors` open. Throws in a build without
 /// gRPC.
-std::unique_ptr<FrontEnd> start_grpc(Environment& environment, Service& service, int most_descriptors);
+std::unique_ptr<FrontEnd> start_grpc(Environment& environment, Service& service, int listener,
+                                     int most_descriptors);
 
 }  // namespace kiln::server

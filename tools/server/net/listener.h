@@ -16,6 +16,8 @@ class Listener {
   /// As in a URL, such as 127.0.0.1:8000.
   const std::string& address() const { return address_; }
 
+  int socket() const { return socket_; }
+
   /// Hands each new socket to `take`, which then owns it. The sockets do not block.
   void start(std::function<void(int)> take);
   void stop();
