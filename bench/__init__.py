@@ -1,4 +1,4 @@
-"""Measures Kiln against ONNX Runtime and OpenVINO. docs/benchmarks.md describes the method."""
+"""Measures Kiln against ONNX Runtime and OpenVINO. docs/benchmark-method.md describes the method."""
 
 import sys
 from pathlib import Path

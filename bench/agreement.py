@@ -16,7 +16,7 @@ from bench.session import Session
 
 @dataclass(frozen=True)
 class Rule:
-    """docs/benchmarks.md gives the reason for each."""
+    """docs/benchmark-method.md gives the reason for each."""
 
     tolerance: float | None = TOLERANCE
     """Of the file's outputs. With None, they need only be finite."""

@@ -8,20 +8,25 @@ refuse() {
   exit 1
 }
 
+# Each installation names these again, or the solver would be free to remove them.
+packages=(
+  gxx=12.4.0 conda-gcc-specs=12.4.0 binutils cmake=3.31 ninja pkg-config ccache python=3.12
+  llvmdev=22.1.2 lld=22.1.2 zlib=1.3
+  flatbuffers=25.9.23 xxhash=0.8.3 zstd=1.5.7
+  cli11=2.6.0 fmt=12.0.0 minizip=4.0.10 nlohmann_json=3.12.0
+  libboost-devel=1.88.0 brotli=1.1.0 prometheus-cpp=1.3.0 libgrpc=1.73.1
+  openmpi=4.1.6 gmock=1.17.0 gtest=1.17.0
+  spirv-headers=1.4.341.0 libvulkan-headers=1.4.341.0 libvulkan-loader=1.4.341.0
+)
 group=${1:-}
+environment=$prefix
 case $group in
-  build)
-    packages=(
-      gxx=14.3.0 conda-gcc-specs=14.3.0 binutils cmake=3.31 ninja pkg-config ccache python=3.12
-      llvmdev=22.1.2 lld=22.1.2 zlib=1.3
-      flatbuffers=25.9.23 xxhash=0.8.3 zstd=1.5.7
-      cli11=2.6.0 fmt=12.0.0 minizip=4.0.10 nlohmann_json=3.12.0
-      libboost-devel=1.88.0 brotli=1.1.0 prometheus-cpp=1.3.0 libgrpc=1.73.1
-      openmpi=4.1.6 gmock=1.17.0 gtest=1.17.0
-      spirv-headers=1.4.341.0 libvulkan-headers=1.4.341.0 libvulkan-loader=1.4.341.0
-    ) ;;
-  python) packages=(python=3.12 time curl) ;;
-  vulkan) packages=(mesa-lavapipe=26.2.3 vulkan-validation-layers=1.4.341 glslang spirv-tools) ;;
+  build) ;;
+  python) packages+=(time curl) ;;
+  vulkan)
+    # This driver cannot be installed beside LLVM 22's headers.
+    environment=$prefix/vulkan
+    packages=(mesa-lavapipe=26.2.3 vulkan-validation-layers=1.4.341 glslang spirv-tools) ;;
   *) refuse "The packages for '$group' come only from Debian, so this target needs apt." ;;
 esac
 
@@ -37,6 +42,12 @@ link_protozero() {
     "or set PROTOZERO to a checkout of https://github.com/mapbox/protozero. Then run this command again."
 }
 
+link_vulkan() {
+  ln -sf ../../vulkan/share/vulkan/{icd.d,explicit_layer.d} "$prefix/share/vulkan"
+  ln -sf ../vulkan/lib/libVkLayer_khronos_validation.so "$prefix/lib"
+  ln -sf ../vulkan/bin/{glslangValidator,spirv-dis,spirv-val} "$prefix/bin"
+}
+
 stamp=$prefix/installed-$group
 [[ ! $stamp -nt $0 ]] || exit 0
 installer=$(command -v micromamba mamba conda | sed -n 1p) ||
@@ -44,11 +55,12 @@ installer=$(command -v micromamba mamba conda | sed -n 1p) ||
     "and run this command again. docs/install.md lists the packages, if you would rather install them yourself."
 
 echo "Installing into build-conda: ${packages[*]}" >&2
-[[ -d $prefix/conda-meta ]] && action=install || action=create
-"$installer" "$action" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}"
+[[ -d $environment/conda-meta ]] && action=install || action=create
+"$installer" "$action" --yes --prefix "$environment" --override-channels --channel conda-forge "${packages[@]}"
 if [[ $group == build ]]; then
   link_protozero
   # CMake looks for this name first, and would otherwise take a system's LLVM.
   ln -sf llvm-config "$prefix/bin/llvm-config-22"
 fi
+[[ $group != vulkan ]] || link_vulkan
 touch "$stamp"

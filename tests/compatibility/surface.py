@@ -38,7 +38,7 @@ def flags(programs):
         ).stdout
         yield from (
             f"{command.replace(' ', '.')} {flag}"
-            for flag in re.findall(r"^  (?:-\w,)?(--[\w-]+)", text, re.M)
+            for flag in re.findall(r"^ {2,10}(?:-\w, *)?(--[\w-]+)", text, re.M)
         )
 
 
