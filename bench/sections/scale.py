@@ -41,7 +41,7 @@ def scale(session: Session) -> Iterator[Table]:
     for scheduler in SCHEDULERS:
         with session.measuring(scheduler):
             messages, _ = watch_compile(model, "-o", executable, f"--scheduler={scheduler}")
-            (ms,) = re.findall(r"([\d.]+) ms +schedule", messages)
+            (ms,) = re.findall(r"([\d.]+) ms +plan", messages)
             plan = inspect(executable)
             arena = plan["arena_bytes"]
             table.add(scheduler, float(ms) / 1000, arena / 1024, arena / plan["peak_live_bytes"])
