@@ -84,6 +84,9 @@ OTHERS = {
     "scatters to one index": lambda x, y: (
         x.scatter(0, torch.tensor([4, 4]), y[:2]) + 2 * x.index_copy(0, torch.tensor([5, 5]), y[2:4])
     ),
+    "unpools to one index": lambda x, y: (
+        torch.nn.functional.max_unpool1d(y[None, :2], torch.tensor([[1, 1]]), 2) * torch.arange(4)
+    ).sum(),
     "singular determinant": lambda x, y: (
         torch.stack([y[:3], y[1:4], y[:3] + y[1:4]]).det() + x[:4].abs().clamp(max=0).view(2, 2).det()
     ),

@@ -158,7 +158,13 @@ Results max_unpool(Call& call) {
   const Shape sizes = call.dims("output_size");
   const Tensor x = call.self(), indices = call.tensor("indices");
   return batched(x, std::ssize(sizes), [&](const Tensor& planes) {
-    return ops::max_unpool(planes, ops::reshape(indices, planes.shape()), sizes);
+    const Tensor places = ops::reshape(indices, planes.shape());
+    // Overlapping windows can repeat an index. PyTorch gives each of those values the gradient.
+    const auto rule = [&](const Tensors& gradients) {
+      const Tensor gathered = ops::gather(ops::flatten(gradients[0], 2), ops::flatten(places, 2), 2);
+      return Tensors{ops::reshape(gathered, planes.shape())};
+    };
+    return ops::with_gradient({ops::max_unpool(planes, places, sizes)}, {planes}, rule)[0];
   });
 }
 
