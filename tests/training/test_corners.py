@@ -91,6 +91,18 @@ OTHERS = {
         torch.stack([y[:3], y[1:4], y[:3] + y[1:4]]).det() + x[:4].abs().clamp(max=0).view(2, 2).det()
     ),
     "cholesky": lambda x, y: torch.linalg.cholesky(y[:4].view(2, 2) + torch.eye(2) * x[7]).sum(),
+    "cholesky_inverse": lambda x, y: sum(
+        torch.cholesky_inverse(y[:4].view(2, 2) + torch.eye(2) * x[7], upper).sum() for upper in (False, True)
+    ),
+    "cholesky_solve": lambda x, y: torch.cholesky_solve(
+        y[2:6].view(2, 2), y[:4].view(2, 2) + torch.eye(2) * x[7]
+    ).sum(),
+    "a norm's statistics": lambda _, y: sum(
+        each.sum()
+        for each in torch.native_layer_norm(y[:6].view(2, 3), [3], None, None, 1e-5)
+        + torch.native_group_norm(y[:6].view(1, 6), None, None, 1, 6, 1, 2, 1e-5)
+        + torch.native_batch_norm(y[:6].view(3, 2), None, None, None, None, True, 0.1, 1e-5)
+    ),
     "lerp": lambda x, y: torch.lerp(x, y, y.sigmoid()),
 }
 CASES = {

@@ -48,7 +48,7 @@ Results batch_norm(Call& call) {
   const Tensor count = Operand(samples).as(variance.dtype());
   if (has_running) track("running_mean", mean);
   if (has_variance) track("running_var", variance * (count / (count - 1)));
-  return {result, mean, ops::rsqrt(variance + call.real("eps"))};
+  return {result, ops::detach(mean), ops::rsqrt(ops::detach(variance) + call.real("eps"))};
 }
 
 Results instance_norm(Call& call) {
@@ -72,7 +72,8 @@ Results layer_norm(Call& call) {
   const int64_t first = -std::ssize(call.dims("normalized_shape"));
   const Tensor y = ops::layer_norm(x, call.optional_tensor("weight"), call.optional_tensor("bias"),
                                    call.real("eps", 1e-5), first);
-  return with_statistics(call, y, ops::flatten(x, first));
+  // In PyTorch, only a group norm's statistics have a gradient.
+  return with_statistics(call, y, ops::detach(ops::flatten(x, first)));
 }
 
 Results rms_norm(Call& call) {

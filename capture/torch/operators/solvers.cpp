@@ -46,7 +46,14 @@ Tensor solved_by_factor(Call& call, const Tensor& factor, const Tensor& b) {
 
 Results cholesky_inverse(Call& call) {
   const Tensor factor = call.self();
-  return solved_by_factor(call, factor, ops::eye(factor.size(-1), factor.size(-1), 0, factor.dtype()));
+  const Tensor inverse =
+      solved_by_factor(call, factor, ops::eye(factor.size(-1), factor.size(-1), 0, factor.dtype()));
+  // One triangle is read, but PyTorch's gradient fills both.
+  const auto rule = [&](const Tensors& dy) -> Tensors {
+    const Tensor of_product = -ops::matmul(inverse, ops::matmul(dy[0] + ops::transpose(dy[0]), inverse));
+    return {call.flag("upper") ? ops::matmul(factor, of_product) : ops::matmul(of_product, factor)};
+  };
+  return ops::with_gradient({inverse}, {factor}, rule)[0];
 }
 
 Results solve_triangular(Call& call) {
